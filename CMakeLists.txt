@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(Steelyard VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STEELYARD_TESTS "Build the tests and benchmarks" ON)
+option(STEELYARD_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(PkgConfig REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(core)
+
+if(STEELYARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

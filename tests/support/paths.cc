@@ -1,0 +1,23 @@
+#include "tests/support/paths.h"
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+namespace steelyard::testing {
+
+std::string SourcePath(const std::string& relative) { return STEELYARD_SOURCE_DIR "/" + relative; }
+std::string ProgramPath(const std::string& name) { return STEELYARD_BINARY_DIR "/bin/" + name; }
+std::string SharedPath(const std::string& relative) { return SourcePath("../shared/" + relative); }
+bool HaveSharedData() { return std::filesystem::exists(SharedPath("data")); }
+
+std::string ReadFile(const std::string& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error("cannot open " + path);
+  std::ostringstream text;
+  text << file.rdbuf();
+  return text.str();
+}
+
+}  // namespace steelyard::testing
