@@ -1,0 +1,38 @@
+// Reads table files that are already in memory. A file's name serves only messages and the
+// column `source`: its format is told by its content. docs/tables.md lists the formats.
+//
+// Reading checks form alone. A cell that is empty or is text becomes NaN, which is an error only
+// once a model reads it.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "core/base/parallel.h"
+#include "core/base/status.h"
+#include "core/base/table.h"
+#include "steelyard/v1/table.pb.h"
+
+namespace steelyard {
+
+struct FileBytes {
+  std::string name;
+  std::string bytes;
+};
+
+// Passing one is RESOURCE_EXHAUSTED, before the memory is taken.
+struct TableLimits {
+  // Holds for each file after decompression, and for the table as a whole.
+  size_t bytes = size_t{8} << 30;
+  size_t columns = 100'000;
+};
+
+// The rows of all the files, in order. They must have the same columns, in any order.
+absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
+                                const Execution& execution = {}, const TableLimits& limits = {});
+
+// All but the id, which the server gives.
+v1::TableInfo DescribeTable(const Table& table);
+
+}  // namespace steelyard

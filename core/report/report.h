@@ -1,0 +1,38 @@
+// Pages of figures. Each is one HTML file that opens offline and stays under kLargestPage, since
+// large inputs are thinned or binned. Vega draws the figures, which can be saved as SVG or PNG.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "core/base/parallel.h"
+#include "core/base/status.h"
+#include "core/base/table.h"
+#include "core/io/file_sink.h"
+#include "core/io/writers.h"
+#include "core/model/model.h"
+#include "steelyard/v1/analysis.pb.h"
+#include "steelyard/v1/prediction.pb.h"
+#include "steelyard/v1/run.pb.h"
+
+namespace steelyard {
+
+inline constexpr size_t kLargestPage = 5'000'000;
+
+// report.html: the verdict and table of run.summary(), the corner plot, the traces, and the data
+// against the model. `model` may be null if it was deleted, which leaves out the last.
+absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model* model,
+                            const FileSink& sink, const Execution& execution = {});
+
+// scan.csv, and scan.html with the contour map.
+absl::Status WriteScanFiles(const v1::ScanGrid& grid, const v1::ModelInfo& model,
+                            const FileSink& sink);
+
+// prediction.csv, and prediction.html with its bands. `prediction` is what Predict() returned.
+absl::Status WritePredictionFiles(const Table& prediction, const FileSink& sink);
+
+// trials.csv, and calibration.html with the verdict, the pulls and the coverage.
+absl::Status WriteCalibrationFiles(const v1::Calibration& calibration,
+                                   std::span<const v1::Trial> trials, const FileSink& sink);
+
+}  // namespace steelyard
