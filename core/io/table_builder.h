@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/base/status.h"
 #include "core/base/table.h"
@@ -29,6 +30,7 @@ class TableBuilder {
   size_t bytes_ = 0;
   std::deque<ColumnBuilder> columns_;
   std::map<std::string, size_t> index_of_;
+  std::vector<double> aligned_;
 };
 
 }  // namespace steelyard

@@ -3,6 +3,7 @@
 // gives every name back as it was.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -27,8 +28,12 @@ absl::Status WriteSummary(const v1::FitSummary& summary, const FileSink& sink);
 // chain_1.csv and so on, with the run's options and ids in their comments.
 absl::Status WriteStanCsv(const v1::Run& run, ChainValues chains, const FileSink& sink);
 
-// getdist_1.txt and so on, getdist.paramnames and getdist.ranges.
+// What `lp__` holds beyond the log-posterior, at a point in the user's parameters.
+using LogJacobian = std::function<double(std::span<const double> point)>;
+
+// getdist_1.txt and so on, getdist.paramnames and getdist.ranges. Without `log_jacobian`, the
+// second column is -lp__.
 absl::Status WriteGetDist(const v1::Run& run, ChainValues chains, const v1::ModelInfo& model,
-                          const FileSink& sink);
+                          const FileSink& sink, const LogJacobian& log_jacobian = {});
 
 }  // namespace steelyard

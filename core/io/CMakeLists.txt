@@ -1,0 +1,7 @@
+find_package(FastFloat REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(ZLIB REQUIRED)
+
+steelyard_library(io
+  PUBLIC steelyard_base steelyard_messages absl::flat_hash_map
+  PRIVATE FastFloat::fast_float tomlplusplus::tomlplusplus ZLIB::ZLIB)

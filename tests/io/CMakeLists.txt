@@ -1,0 +1,2 @@
+find_package(ZLIB REQUIRED)
+steelyard_test(io steelyard_io ZLIB::ZLIB)
