@@ -1,7 +1,8 @@
 find_package(FastFloat REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
+pkg_check_modules(CFITSIO REQUIRED IMPORTED_TARGET GLOBAL cfitsio)
 
 steelyard_library(io
   PUBLIC steelyard_base steelyard_messages absl::flat_hash_map
-  PRIVATE FastFloat::fast_float tomlplusplus::tomlplusplus ZLIB::ZLIB)
+  PRIVATE FastFloat::fast_float tomlplusplus::tomlplusplus ZLIB::ZLIB PkgConfig::CFITSIO)

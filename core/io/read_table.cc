@@ -10,6 +10,7 @@
 #include "core/io/column_builder.h"
 #include "core/io/column_names.h"
 #include "core/io/decode.h"
+#include "core/io/fits.h"
 #include "core/io/matrix.h"
 #include "core/io/npy.h"
 #include "core/io/text_table.h"
@@ -37,6 +38,8 @@ absl::Status Decode(const FileBytes& file, size_t most_bytes, const Execution& e
   }
   if (IsNpy(content.bytes)) {
     content.binary_reader = ReadNpy;
+  } else if (IsFits(content.bytes)) {
+    content.binary_reader = ReadFits;
   } else {
     ASSIGN_OR_RETURN(content.bytes, PlainText(content.bytes, content.storage));
   }

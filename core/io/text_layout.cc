@@ -107,8 +107,8 @@ class Sample {
   }
 
   bool RowsFit(const TextLayout& layout) const {
-    return std::ranges::all_of(std::span(rows_).subspan(first_data_), [&](const SampleRow& row) {
-      return row.cells.size() == layout.names.size();
+    return std::ranges::all_of(rows_, [&](const SampleRow& row) {
+      return row.record.line < layout.first_line || row.cells.size() == layout.names.size();
     });
   }
 

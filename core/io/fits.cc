@@ -1,0 +1,190 @@
+#include "core/io/fits.h"
+
+#include <fitsio.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <mutex>
+
+#include "core/base/numbers.h"
+#include "core/io/column_builder.h"
+
+namespace steelyard {
+namespace {
+
+// CFITSIO's calls do nothing once `status` is set, so it is checked after each group of them.
+absl::Status FitsStatus(int status) {
+  if (status == 0) return absl::OkStatus();
+  std::array<char, FLEN_STATUS> text{};
+  fits_get_errstatus(status, text.data());
+  fits_clear_errmsg();
+  return BadInput("the FITS file is damaged: ", text.data());
+}
+
+struct FitsCloser {
+  void operator()(fitsfile* file) const {
+    int status = 0;
+    fits_close_file(file, &status);
+  }
+};
+
+struct FitsField {
+  int number = 0;
+  int type = 0;
+  // Values in a cell; for text, its characters.
+  size_t repeat = 0;
+  // Its first column in the table.
+  size_t column = 0;
+};
+
+absl::Status MoveToBinaryTable(fitsfile* file) {
+  int status = 0;
+  for (int type = IMAGE_HDU; type != BINARY_TBL && status == 0;) {
+    fits_movrel_hdu(file, 1, &type, &status);
+  }
+  if (status != END_OF_FILE) return FitsStatus(status);
+  fits_clear_errmsg();
+  return BadInput("the FITS file holds no binary table, or is cut short");
+}
+
+absl::StatusOr<size_t> CountFitsRows(fitsfile* file, size_t file_bytes) {
+  int status = 0;
+  LONGLONG rows = 0;
+  LONGLONG row_bytes = 0;
+  LONGLONG data_start = 0;
+  fits_get_num_rowsll(file, &rows, &status);
+  fits_read_key(file, TLONGLONG, "NAXIS1", &row_bytes, nullptr, &status);
+  fits_get_hduaddrll(file, nullptr, &data_start, nullptr, &status);
+  RETURN_IF_ERROR(FitsStatus(status));
+  if (rows < 0 || row_bytes <= 0) return BadInput("the FITS table has no columns");
+  if (rows > (static_cast<LONGLONG>(file_bytes) - data_start) / row_bytes) {
+    return BadInput("the FITS file is cut short: it cannot hold its ", rows, " rows");
+  }
+  return rows;
+}
+
+std::string FitsColumnName(fitsfile* file, int number) {
+  std::array<char, FLEN_VALUE> name{};
+  int status = 0;
+  fits_read_key(file, TSTRING, Cat("TTYPE", number).c_str(), name.data(), nullptr, &status);
+  fits_clear_errmsg();
+  return name.data();
+}
+
+// Gives `table` its named, empty columns.
+absl::StatusOr<std::vector<FitsField>> ListFitsFields(fitsfile* file, const TableLimits& limits,
+                                                      Table& table) {
+  std::vector<FitsField> fields;
+  int status = 0;
+  int count = 0;
+  fits_get_num_cols(file, &count, &status);
+  for (int number = 1; number <= count; ++number) {
+    int type = 0;
+    LONGLONG repeat = 0;
+    LONGLONG width = 0;
+    fits_get_coltypell(file, number, &type, &repeat, &width, &status);
+    if (type < 0 || type == TBIT || type == TCOMPLEX || type == TDBLCOMPLEX || repeat <= 0)
+      continue;
+    const size_t columns = type == TSTRING ? 1 : repeat;
+    if (columns > limits.columns - table.columns.size()) {
+      return OverLimit("the FITS table has more than ", limits.columns, " columns");
+    }
+    fields.push_back({number, type, static_cast<size_t>(repeat), table.columns.size()});
+    const std::string name = FitsColumnName(file, number);
+    for (size_t i = 1; i <= columns; ++i) {
+      table.columns.push_back({.name = columns == 1 ? name : Cat(name, "_", i)});
+    }
+  }
+  RETURN_IF_ERROR(FitsStatus(status));
+  if (fields.empty()) return BadInput("the FITS table has no column of numbers or text");
+  return fields;
+}
+
+void ReadFitsNumbers(fitsfile* file, const FitsField& field, size_t first_row, size_t rows,
+                     Table& table, int& status) {
+  std::vector<double> values(rows * field.repeat);
+  int any_null = 0;
+  if (field.type == TLOGICAL) {
+    constexpr char kUndefined = 2;
+    std::vector<char> flags(values.size());
+    fits_read_col_log(file, field.number, first_row + 1, 1, flags.size(), kUndefined, flags.data(),
+                      &any_null, &status);
+    std::ranges::transform(flags, values.begin(),
+                           [](char f) { return f == 0 || f == 1 ? f : kNaN; });
+  } else {
+    // 0 turns the search for nulls off. Among floats it would take infinities for nulls too.
+    const double null = field.type == TFLOAT || field.type == TDOUBLE ? 0 : kNaN;
+    fits_read_col_dbl(file, field.number, first_row + 1, 1, values.size(), null, values.data(),
+                      &any_null, &status);
+  }
+  for (size_t i = 0; i < field.repeat; ++i) {
+    double* column = table.columns[field.column + i].numbers.data() + first_row;
+    for (size_t row = 0; row < rows; ++row) column[row] = values[row * field.repeat + i];
+  }
+}
+
+// As bytes, since CFITSIO's own reader of strings has buffers of fixed size.
+Column ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, std::string name,
+                    int& status) {
+  ColumnBuilder builder(std::move(name));
+  std::string cell(rows == 0 ? 0 : field.repeat, '\0');
+  const LONGLONG offset = file->Fptr->tableptr[field.number - 1].tbcol;
+  for (size_t row = 0; row < rows && status == 0; ++row) {
+    fits_read_tblbytes(file, row + 1, offset + 1, cell.size(),
+                       reinterpret_cast<unsigned char*>(cell.data()), &status);
+    const std::string_view text = cell.c_str();
+    builder.AddText(text.substr(0, text.find_last_not_of(' ') + 1));
+  }
+  return std::move(builder).Finish();
+}
+
+absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, size_t file_bytes,
+                                      const TableLimits& limits) {
+  ASSIGN_OR_RETURN(const size_t rows, CountFitsRows(file, file_bytes));
+  Table table;
+  ASSIGN_OR_RETURN(std::vector<FitsField> fields, ListFitsFields(file, limits, table));
+  RETURN_IF_ERROR(
+      CheckTableBytes("the FITS table", rows * table.columns.size() * sizeof(double), limits));
+  int status = 0;
+  for (const FitsField& field : fields) {
+    if (field.type != TSTRING) continue;
+    Column& column = table.columns[field.column];
+    column = ReadFitsText(file, field, rows, column.name, status);
+  }
+  std::erase_if(fields, [](const FitsField& field) { return field.type == TSTRING; });
+  for (Column& column : table.columns) AllocateNumbers(column.numbers, rows);
+  // As many rows at a time as CFITSIO's buffers hold.
+  long step = 1;
+  fits_get_rowsize(file, &step, &status);
+  for (size_t first = 0; first < rows && status == 0; first += step) {
+    for (const FitsField& field : fields) {
+      ReadFitsNumbers(file, field, first, std::min<size_t>(step, rows - first), table, status);
+    }
+  }
+  RETURN_IF_ERROR(FitsStatus(status));
+  return table;
+}
+
+}  // namespace
+
+bool IsFits(std::string_view bytes) { return bytes.starts_with("SIMPLE  ="); }
+
+absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits) {
+  // CFITSIO is safe between threads only if it was built so.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  // It keeps the addresses of these two, and writes nothing when opened READONLY.
+  void* memory = const_cast<char*>(bytes.data());
+  size_t size = bytes.size();
+  fitsfile* opened = nullptr;
+  int status = 0;
+  // CFITSIO obeys commands in a file's name, so it never sees the user's.
+  fits_open_memfile(&opened, "table", READONLY, &memory, &size, 0, nullptr, &status);
+  const std::unique_ptr<fitsfile, FitsCloser> file(opened);
+  RETURN_IF_ERROR(FitsStatus(status));
+  RETURN_IF_ERROR(MoveToBinaryTable(file.get()));
+  return ReadBinaryTable(file.get(), bytes.size(), limits);
+}
+
+}  // namespace steelyard
