@@ -14,6 +14,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(proto)
 add_subdirectory(core)
+add_subdirectory(client)
 
 if(STEELYARD_TESTS)
   enable_testing()

@@ -1,0 +1,40 @@
+// Results and resources, as a person reads them. A verdict comes first.
+#pragma once
+
+#include <string>
+
+#include "client/cli/arguments.h"
+#include "client/cli/text.h"
+
+namespace steelyard::cli {
+
+// describe_results.cc
+std::string Describe(const v1::FitSummary& summary);
+std::string Describe(const v1::Optimum& optimum);
+std::string Describe(const v1::ScanGrid& grid);
+std::string Describe(const v1::Calibration& calibration);
+
+// describe_catalog.cc
+std::string Describe(const v1::TableInfo& table);
+std::string Describe(const v1::TableList& list);
+std::string Describe(const v1::ModelInfo& model);
+std::string Describe(const v1::ModelList& list);
+std::string Describe(const v1::Run& run);
+std::string Describe(const v1::RunList& list);
+std::string Describe(const v1::Empty& nothing);
+
+// Prints a result in the form asked for, and returns the exit code that it deserves.
+template <typename Message>
+ExitCode Show(const Arguments& arguments, const Message& result) {
+  Print(arguments.json ? Json(result) : Describe(result));
+  if constexpr (requires { result.ok(); }) return result.ok() ? kDone : kFailedChecks;
+  return kDone;
+}
+
+template <typename Message>
+absl::StatusOr<ExitCode> Show(const Arguments& arguments, const absl::StatusOr<Message>& result) {
+  if (!result.ok()) return result.status();
+  return Show(arguments, *result);
+}
+
+}  // namespace steelyard::cli

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_split.h"
+#include "client/cli/describe.h"
+#include "core/base/status.h"
+
+namespace steelyard::cli {
+namespace {
+
+constexpr size_t kLineWidth = 100;
+
+std::string Bullet(const std::string& sentence) {
+  std::string text;
+  std::string line = "  -";
+  for (const absl::string_view word : absl::StrSplit(sentence, ' ')) {
+    if (line.size() + 1 + word.size() > kLineWidth) text += std::exchange(line, "   ") + "\n";
+    absl::StrAppend(&line, " ", word);
+  }
+  return text + line + "\n";
+}
+
+template <typename Result>
+std::string VerdictOf(const Result& result, const std::string& subject) {
+  std::string text = result.ok() ? Cat("OK: ", subject, " passed its checks.\n")
+                                 : Cat("NOT OK: ", subject, " failed its checks.\n");
+  for (const std::string& problem : result.problems()) text += Bullet(problem);
+  return text + "\n";
+}
+
+template <typename Parameter>
+std::string BankError(const Parameter& parameter) {
+  if (!parameter.has_bank_noise()) return "";
+  return Decimals(std::hypot(parameter.bank_noise(), parameter.bank_drift()), 2);
+}
+
+template <typename Result>
+std::string AuditOf(const Result& result) {
+  if (!result.has_audit()) return "";
+  const v1::BankAudit& audit = result.audit();
+  std::string text = Cat("Bank error, in sd, joins noise (up to ", Decimals(audit.noise(), 2),
+                         ") and drift (up to ", Decimals(std::abs(audit.drift()), 2), ").\n");
+  for (const v1::BankHealth& bank : audit.health()) {
+    text += Cat("The bank of ", bank.term(), " has ", Count(bank.effective_rows()),
+                " effective rows; the heaviest (", bank.heaviest_row(), ") has ",
+                Digits(100 * bank.heaviest_share(), 2), "% of the weight.\n");
+  }
+  return text;
+}
+
+std::vector<std::string> SummaryRow(const v1::ParameterSummary& p) {
+  const auto rounded = [&](double value) { return RoundedLike(value, p.sd()); };
+  return {p.name(),
+          rounded(p.mean()),
+          rounded(p.sd()),
+          p.has_truth() ? rounded(p.truth()) : "",
+          p.has_truth() && p.sd() > 0 ? Decimals((p.mean() - p.truth()) / p.sd(), 1) : "",
+          rounded(p.q05()),
+          rounded(p.q95()),
+          Count(p.ess_bulk()),
+          Count(p.ess_tail()),
+          Decimals(p.r_hat(), 3),
+          p.has_autocorrelation_time() ? Decimals(p.autocorrelation_time(), 1) : "",
+          BankError(p)};
+}
+
+std::string WithError(const v1::Measured& measured) {
+  return Decimals(measured.value(), 2) + " +- " + Decimals(measured.error(), 2);
+}
+
+}  // namespace
+
+std::string Describe(const v1::FitSummary& summary) {
+  TextTable table({"<parameter", "mean", "sd", "truth", "pull", "5%", "95%", "ESS bulk", "ESS tail",
+                   "R-hat", "autocorr", "bank error"});
+  for (const v1::ParameterSummary& parameter : summary.parameters()) {
+    table.Add(SummaryRow(parameter));
+  }
+  std::string effort = Cat(summary.chains(), " x ", Count(summary.draws()), " draws");
+  for (const auto& [count, noun] : {std::pair{summary.divergences(), "divergent"},
+                                    {summary.gradient_evaluations(), "gradients"},
+                                    {summary.value_evaluations(), "values"}}) {
+    if (count > 0) effort += Cat(", ", Count(count), " ", noun);
+  }
+  return Cat(VerdictOf(summary, "the fit"), table.Render(), "\n", effort, ".\n", AuditOf(summary));
+}
+
+std::string Describe(const v1::Optimum& optimum) {
+  TextTable table({"<parameter", "value", "sd", "bank error", "<"});
+  for (const v1::Estimate& p : optimum.parameters()) {
+    // One digit more than a mean gets: an optimum has no sampling noise.
+    table.Add({p.name(), RoundedLike(p.value(), p.sd() / 10), RoundedLike(p.sd(), p.sd()),
+               BankError(p), p.at_bound() ? "at a bound" : ""});
+  }
+  return Cat(VerdictOf(optimum, "the optimum"), table.Render(), "\nLog-likelihood ",
+             Digits(optimum.log_likelihood(), 10), ", log-prior ", Digits(optimum.log_prior(), 6),
+             "; ", optimum.converged() ? "converged" : "NOT converged", " after ",
+             Count(optimum.gradient_evaluations()), " gradients.\n", AuditOf(optimum));
+}
+
+std::string Describe(const v1::ScanGrid& grid) {
+  const auto& values = grid.log_likelihood();
+  const auto best = std::max_element(values.begin(), values.end());
+  if (best == values.end() || std::isinf(*best)) return "The likelihood is 0 on the whole grid.\n";
+  TextTable table({"<parameter", "first", "last", "points", "best", "<"});
+  int64_t stride = values.size();
+  for (const v1::ScanAxis& axis : grid.axes()) {
+    stride /= axis.points();
+    const int64_t index = (best - values.begin()) / stride % axis.points();
+    const double step = (axis.max() - axis.min()) / std::max(axis.points() - 1, 1);
+    const bool on_edge = index == 0 || index == axis.points() - 1;
+    table.Add({axis.parameter(), InFull(axis.min()), InFull(axis.max()), Count(axis.points()),
+               RoundedLike(axis.min() + index * step, std::abs(step)),
+               on_edge ? "on the edge of the grid" : ""});
+  }
+  return Cat("The highest log-likelihood on the grid is ", Digits(*best, 10), ".\n\n",
+             table.Render());
+}
+
+std::string Describe(const v1::Calibration& calibration) {
+  TextTable table({"<parameter", "mean", "quoted sd", "scatter", "bias, in sd", "pull width",
+                   "68% covers", "95% covers"});
+  for (const v1::ParameterCalibration& p : calibration.parameters()) {
+    const auto rounded = [&](double value) { return RoundedLike(value, p.quoted_sd()); };
+    table.Add({p.name(), rounded(p.mean()), rounded(p.quoted_sd()), rounded(p.scatter()),
+               WithError(p.bias()), WithError(p.pull_width()), WithError(p.coverage_68()),
+               WithError(p.coverage_95())});
+  }
+  return Cat(VerdictOf(calibration, "the calibration"), table.Render(), "\n",
+             Count(calibration.trials()), " trials.\n");
+}
+
+}  // namespace steelyard::cli

@@ -1,0 +1,115 @@
+#include "client/cli/inputs.h"
+
+#include <fnmatch.h>
+
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "core/base/status.h"
+
+namespace steelyard::cli {
+namespace {
+
+// Splits at the commas that lie outside brackets, since a group's name may hold one.
+std::vector<std::string> SplitItems(const std::string& list) {
+  std::vector<std::string> items(1);
+  bool in_brackets = false;
+  for (const char letter : list) {
+    if (letter == '[' || letter == ']') in_brackets = letter == '[';
+    if (letter == ',' && !in_brackets) {
+      items.emplace_back();
+    } else {
+      items.back() += letter;
+    }
+  }
+  return items;
+}
+
+// Both are empty if there is no `=`.
+std::pair<std::string, std::string> NameAndValue(const std::string& item) {
+  const size_t equals = item.rfind('=');
+  if (equals == std::string::npos) return {};
+  return {std::string(absl::StripAsciiWhitespace(item.substr(0, equals))), item.substr(equals + 1)};
+}
+
+bool ParseFinite(const std::string& text, double& value) {
+  return absl::SimpleAtod(text, &value) && std::isfinite(value);
+}
+
+}  // namespace
+
+absl::StatusOr<Assignments> ParseAssignments(const std::string& flag,
+                                             const std::vector<std::string>& lists) {
+  Assignments values;
+  for (const std::string& list : lists) {
+    for (const std::string& item : SplitItems(list)) {
+      const auto [name, text] = NameAndValue(item);
+      if (name.empty()) return BadInput(flag, ": expected NAME=VALUE, not '", item, "'");
+      if (values.contains(name)) return BadInput(flag, ": '", name, "' is given twice");
+      if (!ParseFinite(text, values[name])) {
+        return BadInput(flag, ": '", name, "' needs a finite number, not '", text, "'");
+      }
+    }
+  }
+  return values;
+}
+
+absl::StatusOr<v1::ScanAxis> ParseScanAxis(const std::string& word) {
+  const auto [name, range] = NameAndValue(word);
+  const std::vector<std::string> fields = absl::StrSplit(range, ':');
+  double first = 0;
+  double last = 0;
+  int points = 0;
+  if (name.empty() || fields.size() != 3 || !ParseFinite(fields[0], first) ||
+      !ParseFinite(fields[1], last) || !absl::SimpleAtoi(fields[2], &points)) {
+    return BadInput("expected NAME=FIRST:LAST:POINTS, such as om=0.1:0.5:30, not '", word, "'");
+  }
+  v1::ScanAxis axis;
+  axis.set_parameter(name);
+  axis.set_min(first);
+  axis.set_max(last);
+  axis.set_points(points);
+  return axis;
+}
+
+absl::StatusOr<v1::ModelSpec> ReadSpec(const Arguments& arguments, const Client& client) {
+  ASSIGN_OR_RETURN(const Assignments fixed, ParseAssignments("--set", arguments.set));
+  ASSIGN_OR_RETURN(v1::ModelSpec spec, client.ReadModelFile(arguments.model));
+  for (const auto& [name, value] : fixed) (*spec.mutable_fixed())[name] = value;
+  return spec;
+}
+
+absl::StatusOr<client::Model> LoadModel(const Arguments& arguments, const Client& client) {
+  ASSIGN_OR_RETURN(v1::ModelSpec spec, ReadSpec(arguments, client));
+  return client::Model::Create(client, std::move(spec));
+}
+
+absl::StatusOr<std::vector<std::string>> UploadEach(const std::vector<std::string>& files,
+                                                    const Client& client) {
+  std::vector<std::string> ids;
+  for (const std::string& file : files) {
+    ASSIGN_OR_RETURN(const v1::TableInfo table, client.UploadFiles({file}));
+    ids.push_back(table.id());
+  }
+  return ids;
+}
+
+v1::FitOptions FitOptionsOf(const Arguments& arguments) {
+  v1::FitOptions options = arguments.fit;
+  options.set_seed(arguments.seed.value_or(0));
+  return options;
+}
+
+std::filesystem::path OutputPath(const Arguments& arguments) {
+  if (!arguments.output.empty()) return arguments.output;
+  const std::filesystem::path name = arguments.model.empty() ? arguments.id : arguments.model;
+  return "results" / name.stem();
+}
+
+bool IsChainFile(const std::string& name) {
+  return fnmatch("chain_+([0-9]).csv", name.c_str(), FNM_EXTMATCH) == 0;
+}
+
+}  // namespace steelyard::cli

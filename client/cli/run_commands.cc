@@ -1,0 +1,137 @@
+#include <fnmatch.h>
+
+#include <csignal>
+
+#include "client/cli/commands.h"
+#include "client/cli/describe.h"
+#include "client/cli/inputs.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/output_folder.h"
+#include "client/cli/progress.h"
+#include "core/base/status.h"
+
+namespace steelyard::cli {
+namespace {
+
+using Export = v1::ExportRunRequest;
+
+// What an earlier fit, perhaps with more chains, may have left in the folder.
+bool IsFileOfFit(const std::string& name) {
+  constexpr char kOthers[] =
+      "@(summary.json|report.html|getdist_+([0-9]).txt|getdist.paramnames|getdist.ranges)";
+  return IsChainFile(name) || fnmatch(kOthers, name.c_str(), FNM_EXTMATCH) == 0;
+}
+
+void ShowProgress(const v1::Run& run, ProgressBar& bar) {
+  double done = 0;
+  double total = 0;
+  bool warming_up = false;
+  for (const v1::ChainProgress& chain : run.chains()) {
+    done += chain.done();
+    total += chain.total();
+    warming_up |= chain.warming_up();
+  }
+  const char* stage = warming_up ? "Warming up" : done < total ? "Sampling" : "Checking";
+  if (done == 0) stage = run.state() == v1::Run::QUEUED ? "Queued" : "Starting";
+  bar.Update(stage, done, total);
+}
+
+absl::StatusOr<v1::Run> Follow(const std::string& id, const Client& client) {
+  ProgressBar bar;
+  return client.WaitForRun(id, [&](const v1::Run& run) { ShowProgress(run, bar); });
+}
+
+absl::Status RequireFinished(const v1::Run& run) {
+  if (run.state() == v1::Run::FINISHED) return absl::OkStatus();
+  return absl::CancelledError(Cat("the run was cancelled. `steelyard runs resume ", run.id(),
+                                  "` continues it, and `runs get` writes its draws"));
+}
+
+absl::StatusOr<v1::Run> FollowUntilInterrupted(const std::string& id, const Client& client) {
+  // Any other signal leaves the run going, as when a terminal is closed.
+  const OnInterrupt cancel([&](int signal) {
+    if (signal != SIGINT || client.is_private()) return;
+    const absl::StatusOr<v1::Run> run = client.CancelRun(id);
+    Note(Cat("steelyard: ", (run.ok() ? RequireFinished(*run) : run.status()).message()));
+  });
+  return Follow(id, client);
+}
+
+absl::Status Download(const v1::Run& run, const std::vector<Export::Format>& formats,
+                      const Client& client, OutputFolder& folder) {
+  Export request;
+  request.set_id(run.id());
+  request.mutable_formats()->Add(formats.begin(), formats.end());
+  return client.ExportRun(request, [&](const v1::FileChunk& chunk) {
+    return folder.Write(chunk.name(), chunk.data());
+  });
+}
+
+// The draws are put in place first, so that a report that fails cannot lose them.
+absl::Status WriteRun(const v1::Run& run, const Arguments& arguments, const Client& client,
+                      OutputFolder& folder) {
+  const bool finished = run.state() == v1::Run::FINISHED;
+  std::vector<Export::Format> formats = {Export::STAN_CSV};
+  if (arguments.getdist) formats.push_back(Export::GETDIST);
+  if (finished) formats.push_back(Export::SUMMARY);
+  RETURN_IF_ERROR(Download(run, formats, client, folder));
+  RETURN_IF_ERROR(folder.Commit(IsFileOfFit));
+  if (finished) {
+    RETURN_IF_ERROR(At("the chains are written, but not the report",
+                       Download(run, {Export::REPORT}, client, folder)));
+    RETURN_IF_ERROR(folder.Commit());
+  }
+  Note(Cat(finished ? "Wrote summary.json, the chains and report.html in "
+                    : "The run has not finished. Wrote its draws so far in ",
+           folder.path().string()));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Outcome Fit(const Arguments& arguments, const Client& client) {
+  OutputFolder folder(OutputPath(arguments));
+  if (!arguments.detach) RETURN_IF_ERROR(folder.CheckWritable());
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
+  ASSIGN_OR_RETURN(const v1::Run started, model.StartFit(FitOptionsOf(arguments)));
+  if (arguments.detach) {
+    v1::Id id;
+    id.set_id(started.id());
+    Print(arguments.json ? Json(id) : started.id() + "\n");
+    return kDone;
+  }
+  if (!client.is_private()) Note(Cat("Run ", started.id(), " on ", client.address()));
+  ASSIGN_OR_RETURN(const v1::Run run, FollowUntilInterrupted(started.id(), client));
+  RETURN_IF_ERROR(RequireFinished(run));
+  const absl::Status written = WriteRun(run, arguments, client, folder);
+  const ExitCode code = Show(arguments, run.summary());
+  RETURN_IF_ERROR(written);
+  return code;
+}
+
+Outcome WatchRun(const Arguments& arguments, const Client& client) {
+  ASSIGN_OR_RETURN(const v1::Run run, Follow(arguments.id, client));
+  RETURN_IF_ERROR(RequireFinished(run));
+  return Show(arguments, run.summary());
+}
+
+Outcome GetRun(const Arguments& arguments, const Client& client) {
+  ASSIGN_OR_RETURN(const v1::Run run, client.GetRun(arguments.id));
+  OutputFolder folder(OutputPath(arguments));
+  RETURN_IF_ERROR(folder.CheckWritable());
+  RETURN_IF_ERROR(WriteRun(run, arguments, client, folder));
+  return run.state() == v1::Run::FINISHED ? Show(arguments, run.summary()) : Show(arguments, run);
+}
+
+Outcome CancelRun(const Arguments& arguments, const Client& client) {
+  return Show(arguments, client.CancelRun(arguments.id));
+}
+
+Outcome ResumeRun(const Arguments& arguments, const Client& client) {
+  v1::ResumeRunRequest request;
+  request.set_id(arguments.id);
+  if (arguments.fit.has_draws()) request.set_draws(arguments.fit.draws());
+  return Show(arguments, client.ResumeRun(request));
+}
+
+}  // namespace steelyard::cli
