@@ -1,0 +1,41 @@
+"""The client of a Steelyard server.
+
+import steelyard as sy
+
+with sy.connect() as server:
+    model = server.model("toy.toml")
+    print(model.fit())
+"""
+
+from steelyard.calibration import Calibration
+from steelyard.errors import (
+    AccessDenied,
+    BadInput,
+    Error,
+    FailedChecksWarning,
+    NotFound,
+    OverLimit,
+    Unavailable,
+)
+from steelyard.fit import Fit
+from steelyard.likelihood import Evaluation
+from steelyard.model import Model
+from steelyard.run import Run
+from steelyard.server import Server, connect
+
+__all__ = [
+    "AccessDenied",
+    "BadInput",
+    "Calibration",
+    "Error",
+    "Evaluation",
+    "FailedChecksWarning",
+    "Fit",
+    "Model",
+    "NotFound",
+    "OverLimit",
+    "Run",
+    "Server",
+    "Unavailable",
+    "connect",
+]

@@ -1,0 +1,59 @@
+"""Draws as ArviZ wants them."""
+
+from typing import Any
+
+import arviz
+import numpy as np
+
+from steelyard._columns import Floats
+from steelyard.errors import BadInput
+from steelyard.v1.run_pb2 import Run
+
+_STATISTICS: dict[str, tuple[str, type]] = {
+    "lp__": ("lp", float),
+    "accept_stat__": ("acceptance_rate", float),
+    "stepsize__": ("step_size", float),
+    "treedepth__": ("tree_depth", int),
+    "n_leapfrog__": ("n_steps", int),
+    "divergent__": ("diverging", bool),
+    "energy__": ("energy", float),
+    "walker__": ("walker", int),
+}
+
+
+def to_arviz(draws: dict[str, Floats], statistics: dict[str, Floats], run: Run) -> Any:
+    # Walker after walker: interleaved, they would look like independent draws.
+    walkers = statistics.get("walker__")
+    order = slice(None) if walkers is None else np.argsort(walkers[0], kind="stable")
+
+    posterior: dict[str, Any] = {}
+    groups: dict[str, dict[str, Floats]] = {}
+    for name, values in draws.items():
+        stem, bracket, label = name.partition("[")
+        if stem in ("chain", "draw"):
+            raise BadInput(f"ArviZ keeps the name '{stem}' for itself: rename the parameter")
+        posterior[stem] = values[:, order]
+        if bracket:
+            groups.setdefault(stem, {})[label.removesuffix("]")] = values[:, order]
+    for stem, members in groups.items():
+        posterior[stem] = np.stack(list(members.values()), axis=-1)
+
+    sample_stats: dict[str, Any] = {}
+    for column, values in statistics.items():
+        name, kind = _STATISTICS.get(column, (column.removesuffix("__"), float))
+        sample_stats[name] = values[:, order].astype(kind)
+
+    data = {"posterior": posterior, "sample_stats": sample_stats}
+    layout = {
+        "coords": {f"{stem}_group": list(members) for stem, members in groups.items()},
+        "dims": {stem: [f"{stem}_group"] for stem in groups},
+    }
+    # ArviZ 1 takes the groups as one argument.
+    old = arviz.__version__.startswith("0.")
+    result = arviz.from_dict(**data, **layout) if old else arviz.from_dict(data, **layout)
+    result.posterior.attrs.update(
+        inference_library="steelyard",
+        inference_library_version=run.server_version,
+        model_id=run.model_id,
+    )
+    return result

@@ -1,0 +1,95 @@
+"""Tables in memory: from what users hold to columns, and back from the server's chunks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.errors import BadInput
+from steelyard.v1.table_pb2 import ColumnChunk
+
+Floats = NDArray[np.float64]
+Cells = Floats | list[str]
+Columns = dict[str, NDArray[Any]]
+
+
+def _text(cell: object) -> str:
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def _missing(column: Any) -> Any:
+    """Which cells are masked or null, whatever value lies under them."""
+    if hasattr(column, "isna"):
+        return np.asarray(column.isna())
+    return np.asarray(getattr(column, "mask", False))
+
+
+def _cells(name: str, column: Any) -> Cells:
+    values = np.asarray(column)
+    if values.ndim != 1:
+        raise BadInput(f"the column '{name}' has the shape {values.shape}, not one value a row")
+    if values.dtype.kind not in "biufOSUT":
+        raise BadInput(f"the column '{name}' holds {values.dtype}: give real numbers or text")
+    missing = _missing(column)
+    if values.dtype.kind == "O":
+        missing = missing | np.array([cell is None for cell in values], dtype=bool)
+        if not any(isinstance(cell, str | bytes) for cell in values):
+            try:
+                values = np.where(missing, np.nan, values).astype(float)
+            except TypeError:
+                raise BadInput(f"the column '{name}' holds neither numbers nor text") from None
+    if values.dtype.kind in "biuf" or len(values) == 0:
+        numbers = np.ascontiguousarray(values, dtype="<f8")
+        return np.where(missing, np.nan, numbers) if missing.any() else numbers
+    gaps = np.broadcast_to(missing, values.shape)
+    return ["" if gap else _text(cell) for cell, gap in zip(values.tolist(), gaps, strict=True)]
+
+
+def _named_columns(data: Any, names: Sequence[str]) -> list[tuple[Any, Any]]:
+    if isinstance(data, Mapping):
+        return list(data.items())
+    # Astropy's tables, structured arrays, and data frames.
+    for own in (
+        getattr(data, "colnames", None),
+        getattr(getattr(data, "dtype", None), "names", None),
+        getattr(data, "columns", None),
+    ):
+        if own is not None:
+            return [(name, data[name]) for name in own]
+    array = np.ma.asarray(data)
+    if array.ndim not in (1, 2) or len(names) != (array.shape[1] if array.ndim == 2 else 1):
+        raise BadInput(
+            f"an array of shape {array.shape} needs a name for each column. Give "
+            '{"file": array, "names": [...]}, {"matrix": array}, a dict of columns or a DataFrame'
+        )
+    return list(zip(names, array.reshape(len(array), len(names)).T, strict=True))
+
+
+def to_columns(data: Any, names: Sequence[str] = ()) -> dict[str, Cells]:
+    """`names` serves an array that has none. Contiguous float64 columns are not copied."""
+    named = _named_columns(data, names)
+    columns = {str(name): _cells(name, column) for name, column in named}
+    if len(columns) != len(named):
+        raise BadInput("two columns have the same name")
+    return columns
+
+
+def matrix_column(data: Any) -> dict[str, Cells]:
+    matrix = np.ma.asarray(data)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise BadInput(f"a matrix must be square, not of shape {matrix.shape}")
+    return {"matrix": _cells("matrix", matrix.ravel())}
+
+
+def from_chunks(chunks: Iterable[ColumnChunk]) -> Columns:
+    pieces: dict[str, list[NDArray[Any]]] = {}
+    for chunk in chunks:
+        if chunk.texts:
+            piece = np.array(list(chunk.texts))
+        else:
+            piece = (
+                np.frombuffer(chunk.float64, "<f8") if chunk.float64 else np.array(chunk.numbers)
+            )
+        pieces.setdefault(chunk.name, []).append(piece)
+    return {name: np.concatenate(column) for name, column in pieces.items()}

@@ -1,0 +1,145 @@
+"""All that it takes to make a model on any server, or to make it again on one that has lost it."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from steelyard._connection import Connection
+from steelyard._files import PathLike
+from steelyard._model_dict import split_model_dict
+from steelyard._upload import Upload, as_patterns
+from steelyard.errors import BadInput, NotFound
+from steelyard.v1.model_pb2 import ModelInfo, ModelSpec, SourceMap
+from steelyard.v1.service_pb2 import ModelFile
+
+Result = TypeVar("Result")
+ModelSource = PathLike | Mapping[str, Any]
+
+_LARGEST_MODEL_FILE = 4_000_000
+# A pool pickles the model for every task, so larger tables stay behind.
+_MOST_PICKLED_CELLS = 125_000
+_MOST_RESTORATIONS = 8
+
+
+@contextmanager
+def _errors_at(source: SourceMap, name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        keys = [f"tables.{name}.file", f"tables.{name}.matrix", f"tables.{name}"]
+        places = [
+            f"{source.file}:{source.lines[key]}: {key}" for key in keys if key in source.lines
+        ]
+        raise BadInput(f"{places[0] if places else keys[-1]}: {error}") from None
+
+
+def _parse_file(connection: Connection, path: Path) -> ModelSpec:
+    try:
+        with path.expanduser().open("rb") as file:
+            text = file.read(_LARGEST_MODEL_FILE + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > _LARGEST_MODEL_FILE:
+        raise BadInput(f"{path} is over 4 MB, more than any model file: is it a table?")
+    return connection.call("ParseModel", ModelFile(name=str(path), text=text), ModelSpec)
+
+
+def _parse_text(connection: Connection, text: str) -> ModelSpec:
+    """The user never saw this text, so errors name keys and not its lines."""
+    try:
+        spec = connection.call("ParseModel", ModelFile(name="dict", text=text.encode()), ModelSpec)
+    except BadInput as error:
+        raise BadInput(re.sub(r"^dict(:\d+)*: ", "", str(error))) from None
+    spec.ClearField("source")
+    return spec
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # Its tables are ids or simulations.
+    spec: ModelSpec
+    # By table name.
+    uploads: dict[str, Upload]
+
+    @staticmethod
+    def read(
+        connection: Connection,
+        model: ModelSource,
+        tables: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        only: str | None = None,
+    ) -> "Recipe":
+        """With `only`, the files of every other table need not exist."""
+        if isinstance(model, Mapping):
+            # Here `tables` may add a table too.
+            text, data = split_model_dict(
+                {**model, "tables": {**dict.fromkeys(tables or {}), **model.get("tables", {})}}
+            )
+            spec, folder = _parse_text(connection, text), Path()
+        else:
+            data = {}
+            spec, folder = _parse_file(connection, Path(model)), Path(model).expanduser().parent
+        spec.fixed.update(fixed or {})
+        data.update(tables or {})
+        names = [table.name for table in spec.tables]
+        if unknown := data.keys() - set(names):
+            raise BadInput(f"the model has no table '{min(unknown)}', only {', '.join(names)}")
+
+        uploads = {}
+        for table in spec.tables:
+            given = table.name in data
+            if not (given or table.HasField("files")) or only not in (None, table.name):
+                continue
+            form = table.files.format
+            source = data[table.name] if given else list(table.files.paths)
+            with _errors_at(spec.source, table.name):
+                uploads[table.name] = Upload(
+                    source,
+                    folder=Path() if given else folder,
+                    names=form.names,
+                    matrix=form.matrix,
+                    add_source=form.add_source and as_patterns(source) is not None,
+                )
+            table.id = uploads[table.name].id
+        return Recipe(spec, uploads)
+
+    def light(self) -> "Recipe":
+        """A copy that is cheap to pickle. It cannot send a large table in memory again."""
+        uploads = self.uploads.items()
+        small = {name: one for name, one in uploads if one.cells_in_memory() <= _MOST_PICKLED_CELLS}
+        return replace(self, uploads=small)
+
+    def upload(self, connection: Connection, copies: int = 1) -> None:
+        for name, upload in self.uploads.items():
+            with _errors_at(self.spec.source, name):
+                if copies == 1:
+                    upload.ensure(connection)
+                    continue
+                for _ in range(copies):
+                    upload.send(connection)
+
+    def create(self, connection: Connection, copies: int = 1) -> ModelInfo:
+        self.upload(connection, copies)
+        infos = [connection.call("CreateModel", self.spec, ModelInfo) for _ in range(copies)]
+        return infos[0]
+
+
+def restoring(restore: Callable[[int], object], call: Callable[[], Result]) -> Result:
+    """Makes `call`, and whenever the server lacks something for it, `restore(copies)` first.
+
+    A load balancer may give each call to the next replica. So every round sends one more copy,
+    until all the replicas have been reached.
+    """
+    copies = 0
+    while True:
+        try:
+            if copies:
+                restore(copies)
+            return call()
+        except NotFound:
+            if copies == _MOST_RESTORATIONS:
+                raise
+            copies += 1

@@ -1,0 +1,144 @@
+"""Sends a table, unless the server has it. docs/api.md gives the layout behind a table's id."""
+
+import hashlib
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steelyard._columns import Cells, matrix_column, to_columns
+from steelyard._connection import Connection
+from steelyard._files import distinct_names, find_files
+from steelyard.errors import BadInput, NotFound
+from steelyard.v1.service_pb2 import Id, UploadTableRequest
+from steelyard.v1.table_pb2 import ColumnChunk, FileChunk, TableFormat, TableInfo
+
+# With its name and framing, a piece stays under 1 MiB.
+_PIECE_BYTES = 1_000_000
+
+Part = Path | Cells
+
+
+def as_patterns(source: object) -> list[str] | None:
+    """The paths or globs that `source` is, if it is any."""
+    items: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [os.fspath(item) for item in items]
+    return None
+
+
+def _framed(text: str) -> bytes:
+    encoded = text.encode()
+    return struct.pack("<Q", len(encoded)) + encoded
+
+
+def _read(path: Path) -> Iterator[bytes]:
+    """An empty file is one empty piece."""
+    try:
+        with path.open("rb") as file:
+            yield file.read(_PIECE_BYTES)
+            yield from iter(lambda: file.read(_PIECE_BYTES), b"")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def _layout(name: str, part: Part) -> bytes:
+    content = hashlib.sha256()
+    if isinstance(part, np.ndarray):
+        kind = "numbers"
+        content.update(part.data)
+    else:
+        kind = "file" if isinstance(part, Path) else "texts"
+        for piece in _read(part) if isinstance(part, Path) else map(_framed, part):
+            content.update(piece)
+    return _framed(kind) + _framed(name) + content.digest()
+
+
+def _text_pieces(cells: list[str]) -> Iterator[list[str]]:
+    piece: list[str] = []
+    size = 0
+    for cell in cells:
+        # A character takes up to 4 bytes, and so does a cell's framing.
+        size += 4 * (len(cell) + 1)
+        piece.append(cell)
+        if size > _PIECE_BYTES:
+            yield piece
+            piece, size = [], 0
+    if piece:
+        yield piece
+
+
+def _requests(name: str, part: Part) -> Iterator[UploadTableRequest]:
+    if isinstance(part, Path):
+        for data in _read(part):
+            yield UploadTableRequest(file=FileChunk(name=name, data=data))
+    elif isinstance(part, np.ndarray):
+        rows = _PIECE_BYTES // part.itemsize
+        for first in range(0, max(len(part), 1), rows):
+            request = UploadTableRequest()
+            request.column.name = name
+            request.column.float64 = part[first : first + rows].tobytes()
+            yield request
+    else:
+        for texts in _text_pieces(part):
+            yield UploadTableRequest(column=ColumnChunk(name=name, texts=texts))
+
+
+class Upload:
+    """A table as this side holds it: files or columns, and the id that they had when first seen."""
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        folder: Path = Path(),
+        names: Sequence[str] = (),
+        matrix: bool = False,
+        add_source: bool = False,
+    ) -> None:
+        self.parts: dict[str, Part]
+        if patterns := as_patterns(source):
+            paths = [path for pattern in patterns for path in find_files(folder, pattern)]
+            self.parts = dict(zip(distinct_names(paths), paths, strict=True))
+            self.format = TableFormat(names=names, matrix=matrix, add_source=add_source)
+        else:
+            self.parts = dict(matrix_column(source) if matrix else to_columns(source, names))
+            self.format = TableFormat(matrix=matrix)
+        self.id = self._hash()
+
+    def cells_in_memory(self) -> int:
+        return sum(len(part) for part in self.parts.values() if not isinstance(part, Path))
+
+    def ensure(self, connection: Connection) -> TableInfo:
+        with suppress(NotFound):
+            return connection.call("GetTable", Id(id=self.id), TableInfo)
+        return self.send(connection)
+
+    def send(self, connection: Connection) -> TableInfo:
+        # gRPC would hide an error raised inside the stream.
+        for part in self.parts.values():
+            if isinstance(part, Path):
+                next(_read(part))
+        info = connection.attempt("UploadTable", self._stream, TableInfo)
+        if info.id != self.id:
+            raise BadInput("the table has changed since it was first read: make the model again")
+        return info
+
+    def _stream(self) -> Iterator[UploadTableRequest]:
+        yield UploadTableRequest(format=self.format)
+        for name, part in self.parts.items():
+            yield from _requests(name, part)
+
+    def _hash(self) -> str:
+        form = self.format
+        layout = [
+            _framed("steelyard table 1"),
+            struct.pack("<3Q", form.matrix, form.add_source, len(form.names)),
+            *map(_framed, form.names),
+            *(_layout(name, part) for name, part in self.parts.items()),
+        ]
+        return hashlib.sha256(b"".join(layout)).hexdigest()

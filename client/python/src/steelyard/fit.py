@@ -1,0 +1,83 @@
+"""A finished fit: its verdict, summary and draws."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from steelyard._columns import Floats
+from steelyard._connection import Connection
+from steelyard._files import PathLike, write_files
+from steelyard.errors import Error, verdict
+from steelyard.v1.fit_pb2 import ParameterSummary
+from steelyard.v1.run_pb2 import Run
+from steelyard.v1.service_pb2 import ExportRunRequest
+from steelyard.v1.table_pb2 import FileChunk
+
+# What an earlier fit, perhaps with more chains, may have left in a folder.
+_FILES_OF_A_FIT = (
+    r"summary\.json|report\.html|chain_\d+\.csv|getdist_\d+\.txt|getdist\.(paramnames|ranges)"
+)
+
+
+def _row(p: ParameterSummary) -> list[str]:
+    decimals = max(0, 1 - math.floor(math.log10(p.sd))) if 0 < p.sd < math.inf else 6
+    numbers = [f"{value:.{decimals}f}" for value in (p.mean, p.sd, p.q05, p.q95)]
+    return [p.name, *numbers, f"{p.ess_bulk:.0f}", f"{p.r_hat:.3f}"]
+
+
+class Fit:
+    """Only `save` needs the server.
+
+    Attributes:
+        summary: The FitSummary, as in summary.json.
+        parameters: Its rows by name, as in `fit.parameters["om"].mean`.
+        draws: For each parameter and derived value, an array of shape (chains, draws). An ensemble
+            has one row for each walker in each iteration.
+        sampler_stats: Likewise for `lp__` and the sampler's other columns.
+        run: What made the fit.
+    """
+
+    def __init__(self, connection: Connection | None, run: Run, values: Floats) -> None:
+        self._connection = connection
+        self._values = values
+        self.run = run
+        self.summary = run.summary
+        self.ok = run.summary.ok
+        self.problems = list(run.summary.problems)
+        self.parameters = {parameter.name: parameter for parameter in run.summary.parameters}
+        columns = {name: values[:, :, i] for i, name in enumerate(run.columns)}
+        self.draws = {name: columns.pop(name) for name in self.parameters}
+        self.sampler_stats = columns
+
+    def __reduce__(self) -> tuple[type["Fit"], tuple[None, Run, Floats]]:
+        # A stored result must open where there is no server.
+        return Fit, (None, self.run, self._values)
+
+    def __repr__(self) -> str:
+        rows = [["parameter", "mean", "sd", "5%", "95%", "ESS bulk", "R-hat"]]
+        rows += map(_row, self.summary.parameters)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+            for name, *cells in rows
+        ]
+        return "\n".join([verdict("the fit", self.ok, self.problems), "", *lines])
+
+    def to_arviz(self) -> Any:
+        """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""
+        from steelyard._arviz import to_arviz
+
+        return to_arviz(self.draws, self.sampler_stats, self.run)
+
+    def save(self, folder: PathLike, *, getdist: bool = False) -> None:
+        """Writes summary.json, chain_1.csv... and report.html, in place of any earlier fit's."""
+        formats = [ExportRunRequest.SUMMARY, ExportRunRequest.STAN_CSV]
+        formats += [ExportRunRequest.GETDIST] if getdist else []
+        write_files(folder, self._export(formats), stale=_FILES_OF_A_FIT)
+        write_files(folder, self._export([ExportRunRequest.REPORT]))
+
+    def _export(self, formats: list[ExportRunRequest.Format]) -> Iterator[FileChunk]:
+        if self._connection is None:
+            raise Error("a pickled fit has no server to write its files: save() it before pickling")
+        request = ExportRunRequest(id=self.run.id, formats=formats)
+        return self._connection.stream("ExportRun", request, FileChunk)

@@ -1,0 +1,82 @@
+"""A fit in progress on a server."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from steelyard._columns import Floats
+from steelyard._connection import Connection
+from steelyard._progress import Update, progress_bar
+from steelyard.errors import Error, error_for, warn_unless
+from steelyard.fit import Fit
+from steelyard.v1 import run_pb2
+from steelyard.v1.service_pb2 import Empty, Id, ResumeRunRequest, WatchRunRequest, WatchRunResponse
+
+
+def _show(run: run_pb2.Run, update: Update) -> None:
+    done = sum(chain.done for chain in run.chains)
+    total = sum(chain.total for chain in run.chains)
+    warming_up = any(chain.warming_up for chain in run.chains)
+    stage = "Warming up" if warming_up else "Sampling" if done < total else "Checking"
+    if total:
+        update(stage, done, total)
+
+
+class Run:
+    """On a shared server a run outlives this process: find it again with `server.run(id)`."""
+
+    def __init__(self, connection: Connection, id: str) -> None:
+        self._connection = connection
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"<steelyard.Run {self.id}>"
+
+    def status(self) -> run_pb2.Run:
+        return self._connection.call("GetRun", Id(id=self.id), run_pb2.Run)
+
+    def cancel(self) -> None:
+        """Stops the run, and keeps its draws."""
+        self._connection.call("CancelRun", Id(id=self.id), run_pb2.Run)
+
+    def resume(self, draws: int | None = None) -> None:
+        """Continues a run that has ended, to a new total of `draws` for each chain if given."""
+        self._connection.call("ResumeRun", ResumeRunRequest(id=self.id, draws=draws), run_pb2.Run)
+
+    def delete(self) -> None:
+        self._connection.call("DeleteRun", Id(id=self.id), Empty)
+
+    def wait(self, *, progress: bool | None = None) -> Fit:
+        """Waits, through restarts of the server. Ctrl-C ends the wait and not the run."""
+        fit = self._collect(progress)
+        warn_unless(fit.ok, "the fit", fit.problems)
+        return fit
+
+    def _collect_or_cancel(self, progress: bool | None) -> Fit:
+        try:
+            return self._collect(progress)
+        except KeyboardInterrupt:
+            with suppress(Error):
+                self.cancel()
+            raise
+
+    def _collect(self, progress: bool | None) -> Fit:
+        run = self.status()
+        width = len(run.columns)
+        blocks: list[list[Floats]] = [[] for _ in range(run.options.chains)]
+        request = WatchRunRequest(id=self.id, draws=True, rows_seen=[0] * len(blocks))
+        replies = self._connection.stream("WatchRun", request, WatchRunResponse, resumable=True)
+        with progress_bar(progress) as update:
+            for reply in replies:
+                if reply.HasField("draws"):
+                    rows = np.array(reply.draws.values).reshape(-1, width)
+                    blocks[reply.draws.chain].append(rows)
+                    request.rows_seen[reply.draws.chain] += len(rows)
+                else:
+                    run = reply.run
+                    _show(run, update)
+        if run.state == run_pb2.Run.FAILED:
+            raise error_for(run.error_code, run.error)
+        if run.state != run_pb2.Run.FINISHED:
+            raise Error(f"the run {self.id} was cancelled: resume() continues it")
+        return Fit(self._connection, run, np.array([np.concatenate(chain) for chain in blocks]))
