@@ -1,0 +1,56 @@
+// A model as samplers and optimisers see it: a log-density over the unconstrained space.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/analysis/fit.h"
+#include "core/base/random.h"
+#include "core/infer/density.h"
+#include "core/model/model.h"
+
+namespace steelyard {
+
+class Posterior : public LogDensity {
+ public:
+  enum class Form : uint8_t {
+    // Likelihood, prior and Jacobian: what a sampler draws from.
+    kDensity,
+    // Without the Jacobian, so that its peak is the mode in the user's parameters.
+    kPosterior,
+    // The likelihood alone, wherever the prior does not vanish.
+    kLikelihood,
+  };
+
+  // The model must outlive it.
+  Posterior(const Model& model, Form form) : model_(model), form_(form) {}
+
+  size_t size() const override { return model_.parameters().size(); }
+  double Evaluate(std::span<const double> position, std::span<double> gradient,
+                  const Execution& execution) const override;
+
+  const Model& model() const { return model_; }
+  // A position, in the user's parameters.
+  std::vector<double> Constrained(std::span<const double> position) const;
+
+  EvaluationCounts counts() const { return {gradients_, values_, rejected_}; }
+  void set_counts(const EvaluationCounts& counts);
+
+ private:
+  double Compute(std::span<const double> position, std::span<double> gradient,
+                 const Execution& execution) const;
+
+  const Model& model_;
+  Form form_;
+  mutable std::atomic<int64_t> gradients_ = 0;
+  mutable std::atomic<int64_t> values_ = 0;
+  mutable std::atomic<int64_t> rejected_ = 0;
+};
+
+// Whether an evaluation takes long enough, some tens of microseconds, that it pays to spend
+// arithmetic on saving evaluations. It depends only on the model's sizes.
+bool IsCostly(const Model& model);
+
+}  // namespace steelyard

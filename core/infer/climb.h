@@ -1,0 +1,43 @@
+// Finding a peak of a log-density.
+//
+// Each round runs L-BFGS in the whitened coordinates of the last round's curvature, measures the
+// curvature again, and takes Newton steps. So badly scaled problems converge, and to more digits
+// than the log-density itself can resolve.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/infer/density.h"
+#include "core/infer/metric.h"
+
+namespace steelyard {
+
+struct ClimbOptions {
+  int rounds = 10;
+  // Of L-BFGS, in each round.
+  int iterations = 60;
+  // Converged, once a Newton step is predicted to gain less than this in log-density.
+  double tolerance = 0.02;
+  // Goes on until the point and its curvature are as exact as rounding allows.
+  bool polish = false;
+  // Measures the whole Hessian, not only a scale for each coordinate.
+  bool dense = true;
+  // If set, ends the climb at the first point on its way for which it is true.
+  std::function<bool(const Point&)> give_up = nullptr;
+};
+
+struct Peak {
+  Point point = {};
+  Curvature curvature = {};
+  bool converged = false;
+  bool given_up = false;
+  // Some points of the way up, from the start, ever further apart.
+  std::vector<Point> path = {};
+};
+
+// `start` is possible and has its gradient; `guess` gives the scale of the first steps.
+Peak Climb(const LogDensity& density, const Point& start, const Metric& guess,
+           const ClimbOptions& options, const Execution& execution);
+
+}  // namespace steelyard

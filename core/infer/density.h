@@ -1,0 +1,45 @@
+// All that a sampler or an optimiser knows of a model.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "core/base/numbers.h"
+#include "core/base/parallel.h"
+
+namespace steelyard {
+
+// A log-density on all of R^n, up to a constant. Many threads may evaluate it at once.
+class LogDensity {
+ public:
+  virtual ~LogDensity() = default;
+
+  virtual size_t size() const = 0;
+
+  // Finite, with a finite gradient, or -inf. Sets `gradient` unless it is empty.
+  virtual double Evaluate(std::span<const double> position, std::span<double> gradient,
+                          const Execution& execution) const = 0;
+};
+
+struct Point {
+  std::vector<double> position = {};
+  // Empty if it was not asked for.
+  std::vector<double> gradient = {};
+  double log_density = -kInfinity;
+
+  bool possible() const { return log_density > -kInfinity; }
+
+  void Evaluate(const LogDensity& density, const Execution& execution) {
+    gradient.resize(position.size());
+    log_density = density.Evaluate(position, gradient, execution);
+  }
+};
+
+inline double SquaredNorm(std::span<const double> values) {
+  double sum = 0;
+  for (const double value : values) sum += value * value;
+  return sum;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,83 @@
+#include "core/infer/metric.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace steelyard {
+
+double Metric::at(size_t row, size_t column) const {
+  if (!dense()) return row == column ? factor_[row] : 0;
+  return column <= row ? factor_[row * (row + 1) / 2 + column] : 0;
+}
+
+void Metric::Move(double scale, std::span<const double> z, std::span<double> x) const {
+  const double* row = factor_.data();
+  if (!dense()) {
+    for (size_t i = 0; i < size_; ++i) x[i] += scale * row[i] * z[i];
+    return;
+  }
+  for (size_t i = 0; i < size_; row += ++i) {
+    double sum = 0;
+    for (size_t j = 0; j <= i; ++j) sum += row[j] * z[j];
+    x[i] += scale * sum;
+  }
+}
+
+void Metric::WhitenGradient(std::span<const double> gradient, std::span<double> whitened) const {
+  const double* row = factor_.data();
+  if (!dense()) {
+    for (size_t i = 0; i < size_; ++i) whitened[i] = row[i] * gradient[i];
+    return;
+  }
+  for (size_t i = 0; i < size_; row += ++i) {
+    const double slope = gradient[i];
+    for (size_t j = 0; j < i; ++j) whitened[j] += row[j] * slope;
+    whitened[i] = row[i] * slope;
+  }
+}
+
+std::vector<double> Metric::Whiten(std::span<const double> x,
+                                   std::span<const double> centre) const {
+  std::vector<double> z(size_);
+  const double* row = factor_.data();
+  if (!dense()) {
+    for (size_t i = 0; i < size_; ++i) z[i] = (x[i] - centre[i]) / row[i];
+    return z;
+  }
+  for (size_t i = 0; i < size_; row += ++i) {
+    double rest = x[i] - centre[i];
+    for (size_t j = 0; j < i; ++j) rest -= row[j] * z[j];
+    z[i] = rest / row[i];
+  }
+  return z;
+}
+
+std::vector<double> Metric::Draw(std::span<const double> centre, Random& random) const {
+  std::vector<double> z(size_);
+  for (double& value : z) value = random.Normal();
+  std::vector<double> x(centre.begin(), centre.end());
+  Move(1, z, x);
+  return x;
+}
+
+double Metric::LogDeterminant() const {
+  double sum = 0;
+  for (size_t i = 0; i < size_; ++i) sum += std::log(std::abs(at(i, i)));
+  return sum;
+}
+
+double Metric::Covariance(size_t row, size_t column) const {
+  double sum = 0;
+  for (size_t k = dense() ? 0 : row; k <= std::min(row, column); ++k) {
+    sum += at(row, k) * at(column, k);
+  }
+  return sum;
+}
+
+Metric Metric::Scaled(double scale) const {
+  Metric scaled = *this;
+  for (double& value : scaled.factor_) value *= scale;
+  return scaled;
+}
+
+}  // namespace steelyard

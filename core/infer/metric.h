@@ -1,0 +1,75 @@
+// The shape of a density: a linear map x = L z from whitened coordinates z, in which the density
+// is about a unit normal. L is diagonal or lower triangular, and L L' is the inverse mass matrix.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/infer/density.h"
+
+namespace steelyard {
+
+// Beyond this many parameters, a dense metric costs more to learn and to apply than it saves.
+inline constexpr size_t kMaxDenseMetric = 100;
+
+class Metric {
+ public:
+  Metric() = default;
+  // `factor` holds L's diagonal, or its lower triangle by rows.
+  Metric(size_t size, std::vector<double> factor) : size_(size), factor_(std::move(factor)) {}
+  static Metric Identity(size_t size) { return {size, std::vector<double>(size, 1.0)}; }
+
+  size_t size() const { return size_; }
+  bool dense() const { return factor_.size() > size_; }
+  const std::vector<double>& factor() const { return factor_; }
+  double at(size_t row, size_t column) const;
+
+  // x += scale L z.
+  void Move(double scale, std::span<const double> z, std::span<double> x) const;
+  // L' gradient: the gradient in whitened coordinates.
+  void WhitenGradient(std::span<const double> gradient, std::span<double> whitened) const;
+  // L^-1 (x - centre).
+  std::vector<double> Whiten(std::span<const double> x, std::span<const double> centre) const;
+
+  // A draw from the normal distribution of this shape.
+  std::vector<double> Draw(std::span<const double> centre, Random& random) const;
+
+  // Of L.
+  double LogDeterminant() const;
+  // An element of L L'.
+  double Covariance(size_t row, size_t column) const;
+  Metric Scaled(double scale) const;
+
+ private:
+  size_t size_ = 0;
+  std::vector<double> factor_;
+};
+
+// The functions below return `guess` if the density tells them nothing.
+
+// Solves S Cov(gradient) S = Cov(position) for S = L L' (arXiv:2603.18845), which is exact for a
+// normal density from any size() + 1 draws. Directions that the draws do not span keep the shape
+// of `guess`. The metric is dense only if that predicts held-out draws better than a diagonal.
+Metric EstimateMetric(std::span<const Point> draws, const Metric& guess);
+
+struct Curvature {
+  // The inverse of minus the Hessian, with each eigenvalue made positive.
+  Metric metric = {};
+  // The log-density is known to curve down in every direction.
+  bool concave = false;
+  // `guess` was about right, so the finite differences were taken at the right scale.
+  bool settled = false;
+};
+
+// From differences of gradients: size() of them, or twice as many if `central`.
+Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+                         bool central, const Execution& execution);
+
+// From a few random differences of gradients, whatever the size. `guess` must be diagonal.
+Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+                            const Execution& execution);
+
+}  // namespace steelyard

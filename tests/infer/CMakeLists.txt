@@ -1,0 +1,1 @@
+steelyard_test(infer steelyard_infer)
