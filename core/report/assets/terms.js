@@ -1,0 +1,3 @@
+// The data against the model, term by term.
+
+function addTerms() {}

@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/report/page.h"
+#include "core/report/report.h"
+
+namespace steelyard {
+namespace {
+
+constexpr size_t kMostPredictedRows = 3000;
+constexpr size_t kMostComponents = 12;
+constexpr size_t kMostInputs = 4;
+
+// The columns of numbers that say where a row lies, and that vary.
+std::vector<const Column*> InputsOf(const Table& prediction) {
+  std::vector<const Column*> inputs;
+  for (const Column& column : prediction.columns) {
+    if (column.name == "mean" || column.name == "observed" || inputs.size() == kMostInputs) break;
+    if (column.has_text() ||
+        std::ranges::adjacent_find(column.numbers, std::not_equal_to()) == column.numbers.end())
+      continue;
+    inputs.push_back(&column);
+  }
+  return inputs;
+}
+
+Json PackedRows(const Column& column, std::span<const uint32_t> rows) {
+  std::vector<double> values;
+  values.reserve(rows.size());
+  for (const uint32_t row : rows) values.push_back(column.numbers[row]);
+  return Packed(values);
+}
+
+Json DescribeSeries(const Table& prediction, std::span<const Column* const> inputs,
+                    std::span<const uint32_t> all_rows) {
+  std::vector<uint32_t> rows = EvenIndices(all_rows.size(), kMostPredictedRows);
+  for (uint32_t& row : rows) row = all_rows[row];
+  Json series = {{"rows", all_rows.size()},
+                 {"row", Packed(std::vector<double>(rows.begin(), rows.end()))},
+                 {"inputs", Json::array()}};
+  for (const Column* input : inputs) {
+    series["inputs"].push_back(
+        {{"name", Clipped(input->name)}, {"values", PackedRows(*input, rows)}});
+  }
+  for (const char* name : {"q05", "median", "q95", "observed", "draw_1", "draw_2", "draw_3"}) {
+    if (const Column* column = prediction.Find(name)) series[name] = PackedRows(*column, rows);
+  }
+  return series;
+}
+
+}  // namespace
+
+absl::Status WritePredictionFiles(const Table& prediction, const FileSink& sink) {
+  RETURN_IF_ERROR(WriteCsv("prediction.csv", prediction, sink));
+  const Column* component = prediction.Find("component");
+  const bool split = component != nullptr && component->has_text();
+  std::vector<std::vector<uint32_t>> groups(split ? component->labels.size() : 1);
+  for (uint32_t row = 0; row < prediction.rows(); ++row)
+    groups[split ? component->codes[row] : 0].push_back(row);
+
+  const std::vector<const Column*> inputs = InputsOf(prediction);
+  Json content = {{"kind", "prediction"}};
+  for (size_t i = 0; i < std::min(groups.size(), kMostComponents); ++i) {
+    Json series = DescribeSeries(prediction, inputs, groups[i]);
+    if (split) series["name"] = Clipped(component->labels[i]);
+    content["series"].push_back(std::move(series));
+  }
+  return WritePage("prediction.html", content, sink);
+}
+
+}  // namespace steelyard
