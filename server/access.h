@@ -1,0 +1,40 @@
+// Who may call. Immutable once loaded.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/base/status.h"
+
+namespace steelyard::server {
+
+struct User {
+  // Never empty.
+  std::string name;
+  // May read, cancel, resume and delete everyone's runs.
+  bool admin = false;
+};
+
+class Access {
+ public:
+  // Without tokens, every caller is the admin `local`.
+  Access() = default;
+
+  // Lines of `NAME TOKEN` or `NAME TOKEN admin`; `#` starts a comment. Errors name the line, and
+  // never repeat its text.
+  static absl::StatusOr<Access> Parse(std::string_view text);
+
+  bool needs_token() const { return !users_.empty(); }
+
+  // From the value of an `authorization` header: `Bearer TOKEN`, or `Basic` with the token as
+  // the password, for HTTP clients that take nothing but a URL.
+  absl::StatusOr<const User*> Identify(std::string_view authorization) const;
+
+ private:
+  User local_ = {.name = "local", .admin = true};
+  // By the token's SHA-256, so that the time of a look-up tells nothing of any token.
+  std::map<std::string, User> users_;
+};
+
+}  // namespace steelyard::server

@@ -1,0 +1,65 @@
+// The threads that serve gRPC: a bounded number, with bounded queues.
+//
+// Handlers block, yet the server is asynchronous. The thread that receives a call runs it, which
+// spares a hand-over, and first makes sure that another thread is listening. So cancellations,
+// pings and refusals are prompt however busy the handlers are.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace grpc {
+class CompletionQueue;
+}
+
+namespace steelyard::server {
+
+// The tag of an operation on the completion queue: what to do when that ends.
+using Completion = std::function<void(bool ok)>;
+
+// Calls of one kind. Kinds have their own threads, so that slow calls never hold up quick ones.
+class CallQueue {
+ public:
+  CallQueue(size_t threads, size_t length) : threads_(threads), length_(length) {}
+
+ private:
+  friend class Dispatcher;
+
+  const size_t threads_;
+  const size_t length_;
+  size_t running_ = 0;
+  std::deque<std::function<void()>> waiting_;
+};
+
+class Dispatcher {
+ public:
+  explicit Dispatcher(grpc::CompletionQueue& completions);
+  // Shuts the completion queue down, so every call must have ended.
+  ~Dispatcher();
+
+  // Called from a Completion. Runs `handler` now or in its turn, or returns false if the queue
+  // is full.
+  bool Admit(CallQueue& queue, std::function<void()> handler);
+
+ private:
+  void Listen();
+  // Each needs the lock.
+  bool AddListener();
+  void Rejoin(std::unique_lock<std::mutex>& lock);
+
+  grpc::CompletionQueue& completions_;
+  std::mutex mutex_;
+  std::condition_variable needed_;
+  int listening_ = 0;
+  int parked_ = 0;
+  int unparked_ = 0;
+  bool stopping_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace steelyard::server

@@ -1,0 +1,25 @@
+// The ways in which a request can give parameter points.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/base/table.h"
+#include "steelyard/v1/model.pb.h"
+
+namespace steelyard::server {
+
+using Points = std::vector<std::vector<double>>;
+
+// Needs a value for every free parameter, and no others.
+absl::StatusOr<std::vector<double>> PointByName(
+    const v1::ModelInfo& model, const google::protobuf::Map<std::string, double>& values);
+
+// Each appends at most `most` draws, evenly spaced. The parameters are found by name.
+absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points);
+absl::Status AddDraws(const v1::ModelInfo& model, std::span<const std::string> columns,
+                      std::span<const double> rows, size_t most, Points& points);
+
+}  // namespace steelyard::server
