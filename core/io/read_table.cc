@@ -197,12 +197,12 @@ v1::TableInfo DescribeTable(const Table& table) {
     double min = kInfinity;
     double max = -kInfinity;
     for (const double number : column.numbers) {
-      if (std::isfinite(number)) {
-        min = std::min(min, number);
-        max = std::max(max, number);
-      } else if (std::isnan(number)) {
-        ++missing;
-      }
+      if (number >= min && number <= max) [[likely]]
+        continue;
+      missing += std::isnan(number) ? 1 : 0;
+      if (!std::isfinite(number)) continue;
+      min = std::min(min, number);
+      max = std::max(max, number);
     }
     v1::ColumnInfo& described = *info.add_columns();
     described.set_name(column.name);

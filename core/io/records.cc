@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 
 #include "absl/strings/str_replace.h"
 #include "core/base/status.h"
@@ -68,10 +70,15 @@ bool Record::is_blank(Dialect dialect) const {
                              [&](char c) { return c == dialect.separator || IsBlank(c, dialect); });
 }
 
-Record RecordReader::Next() {
+[[gnu::flatten]] Record RecordReader::Next() {
+  constexpr size_t kLookAhead = 4096;
   size_t end = rest_.find('\n');
   Record record = {Trimmed(rest_.substr(0, end), dialect_), line_++};
-  if (record.text.find('"') != kNowhere && !record.is_comment()) {
+  if (quote_free_ < record.text.end()) {
+    const std::string_view ahead = rest_.substr(0, record.text.end() - rest_.begin() + kLookAhead);
+    quote_free_ = ahead.begin() + std::min(ahead.find('"'), ahead.size());
+  }
+  if (quote_free_ < record.text.end() && !record.is_comment()) {
     end = EndOfQuotedRecord(rest_, dialect_);
     record.text = Trimmed(rest_.substr(0, end), dialect_);
     line_ += std::ranges::count(record.text, '\n');
@@ -99,11 +106,29 @@ inline bool CellReader::EndCell(const char* position) {
   return true;
 }
 
-[[gnu::flatten]] bool CellReader::TakeNumber(double& value) {
-  if (dialect_.decimal_mark == dialect_.separator) return false;
+bool CellReader::TakeNumber(double& value) {
+  if (next_ == end_ || dialect_.decimal_mark == dialect_.separator) return false;
+  // Signs come at random in real data, so they are taken off here, where no branch is needed.
+  const auto minus = static_cast<uint64_t>(*next_ == '-');
+  const char* digits = next_ + minus;
   const fast_float::parse_options options(fast_float::chars_format::general, dialect_.decimal_mark);
-  const char* stop = fast_float::from_chars_advanced(next_, end_, value, options).ptr;
-  return stop != next_ && EndCell(stop);
+  double size = 0;
+  const char* stop = fast_float::from_chars_advanced(digits, end_, size, options).ptr;
+  if (stop == digits || *digits == '-') return false;
+  value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | minus << 63);
+  if (stop + 1 < end_ && *stop == dialect_.separator && stop[1] > '#') {
+    next_ = stop + 1;  // No blank, quote or comment follows.
+    return true;
+  }
+  return EndCell(stop);
+}
+
+[[gnu::flatten]] size_t CellReader::TakeNumbers(std::span<double* const> columns, size_t row) {
+  CellReader cells = *this;  // A local copy stays in registers.
+  size_t taken = 0;
+  while (taken < columns.size() && !cells.done() && cells.TakeNumber(columns[taken][row])) ++taken;
+  *this = cells;
+  return taken;
 }
 
 std::string_view CellReader::Take() {

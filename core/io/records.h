@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,12 +26,18 @@ struct Record {
   bool is_comment() const;
   // Holds nothing but separators.
   bool is_blank(Dialect dialect) const;
+  // Neither of those.
+  bool has_cells(Dialect dialect) const {
+    // Asked first, and without a branch on the sign, since most rows start with a number.
+    const bool number = !text.empty() && text[0] >= '-' && text[0] <= '9';
+    return number || !(is_blank(dialect) || is_comment());
+  }
 };
 
 class RecordReader {
  public:
   RecordReader(std::string_view text, Dialect dialect, size_t first_line = 1)
-      : rest_(text), dialect_(dialect), line_(first_line) {}
+      : rest_(text), dialect_(dialect), line_(first_line), quote_free_(text.begin()) {}
 
   bool done() const { return rest_.empty(); }
   Record Next();
@@ -43,6 +50,8 @@ class RecordReader {
   std::string_view rest_;
   Dialect dialect_;
   size_t line_;
+  // No quote lies between the start of `rest_` and here.
+  const char* quote_free_;
 };
 
 // A `#` after a blank starts a comment, unless it may be part of a cell of text.
@@ -55,6 +64,8 @@ class CellReader {
 
   // The quick way through a plain number. If the next cell is anything else, takes nothing.
   bool TakeNumber(double& value);
+  // The same for a run of cells, each into `row` of its column. Returns how many it took.
+  size_t TakeNumbers(std::span<double* const> columns, size_t row);
 
   // The next cell as it is written, with any quotes.
   std::string_view Take();

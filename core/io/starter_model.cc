@@ -73,6 +73,13 @@ Roles ChooseRoles(std::span<const Measure> measures) {
   for (const Measure& measure : measures) {
     if (roles.x == nullptr && &measure != roles.y && &measure != roles.error) roles.x = &measure;
   }
+  // What is in order, as time is, belongs on the x axis.
+  const auto in_order = [](const Measure* measure) {
+    return !measure->has_gaps && std::ranges::is_sorted(measure->column->numbers);
+  };
+  if (roles.error == nullptr && roles.x != nullptr && in_order(roles.y) && !in_order(roles.x)) {
+    std::swap(roles.x, roles.y);
+  }
   return roles;
 }
 

@@ -78,10 +78,10 @@ void ForEachRow(const TextLayout& layout, TextBlock& block, Visit visit) {
   RecordReader reader(block.text, layout.dialect, 0);
   while (!reader.done() && block.error.ok()) {
     const Record record = reader.Next();
-    if (record.is_blank(layout.dialect) || record.is_comment()) continue;
+    if (!record.has_cells(layout.dialect)) continue;
     block.error_line = record.line;
     if (!layout.keyed) {
-      if (record.text == layout.header && layout.names.size() > 1) continue;
+      if (layout.names.size() > 1 && record.text == layout.header) continue;
       block.error = visit(record.text, record.line);
     } else if (const auto row = KeyedRow(record.text, layout); !row.ok()) {
       block.error = row.status();
@@ -131,10 +131,11 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   size_t row = 0;
   ForEachRow(source.layout, block, [&](std::string_view text, size_t) {
     CellReader cells(text, dialect);
-    size_t i = 0;
-    for (; i < targets.size() && !cells.done(); ++i) {
-      if (cells.TakeNumber(targets[i][row])) continue;
+    size_t i = cells.TakeNumbers(targets, row);
+    while (i < targets.size() && !cells.done()) {
       targets[i][row] = NumberOfOddCell(cells.Take(), dialect, block.has_text[source.columns[i]]);
+      ++i;
+      i += cells.TakeNumbers(std::span(targets).subspan(i), row);
     }
     bool fits = i >= source.fewest_cells;
     for (; i < targets.size(); ++i) targets[i][row] = kNaN;

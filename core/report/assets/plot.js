@@ -49,6 +49,7 @@ const band = (columns, fill, style = {}) => layer("area", columns, { fill, ...st
 const bars = (columns, fill, style = {}) => layer("rect", columns, { fill, ...style });
 const dots = (columns, fill, style = {}) => layer("symbol", columns, { fill, size: 16, ...style });
 const rules = (columns, stroke, style = {}) => layer("rule", columns, { stroke, ...style });
+const SLANTED = { labelAngle: -45, labelAlign: "right", labelOverlap: false };
 const DASHED = { strokeDash: [4, 3], strokeWidth: 1.2 };
 const across = (y, stroke, style = DASHED) =>
   layer("rule", { y }, { stroke, x: 0, ...style }, { x2: { field: { group: "width" } } });
@@ -74,31 +75,46 @@ function contour({ width, height, values }, level, style) {
   };
 }
 
-// An axis is {domain, title, labels, type, ticks, names}. `names` label the values 0, 1, 2...
-function axisSpec(scale, axis, length) {
-  const spec = {
-    scale,
-    orient: scale === "x" ? "bottom" : "left",
-    title: axis.title,
-    titleLimit: Math.max(length, 110),
-    labels: axis.labels ?? true,
-    ticks: axis.ticks !== 0,
-    tickCount: axis.ticks || Math.max(3, Math.round(length / (scale === "x" ? 75 : 45))),
-    ...axis.spec,
-  };
-  const size = Math.max(...axis.domain.map(Math.abs));
-  if (axis.type === "log") {
-    const [low, high] = axis.domain.map(Math.log10);
-    const stride = Math.ceil((high - low) / 5);
-    spec.values = range(6).map((i) => 10 ** (Math.ceil(low) + i * stride));
-    spec.encode = { labels: { update: { text: { signal: "format(datum.value, '~g')" } } } };
-  } else if (axis.names) {
-    spec.values = range(axis.names.length);
-    spec.encode = { labels: { update: { text: { scale: "names", field: "value" } } } };
-  } else {
-    spec.format = size >= 1e7 || size < 1e-4 ? "~e" : "f";
+// About `wanted` round values within an axis, and their texts.
+function ticksOf({ domain: [low, high], type, names }, wanted) {
+  if (names) return { values: range(names.length), texts: names };
+  const multiples = (from, to, step) =>
+    range(Math.max(Math.floor(to / step + 1e-9) - Math.ceil(from / step - 1e-9) + 1, 0) || 0)
+      .map((i) => (Math.ceil(from / step - 1e-9) + i) * step);
+  if (type === "log") {
+    const decades = Math.ceil(Math.log10(high / low) / (wanted + 1));
+    const values = multiples(Math.log10(low), Math.log10(high), decades).map((p) => 10 ** p);
+    return { values, texts: values.map((value) => toError(value, value * 10.1)) };
   }
-  return spec;
+  const rough = (high - low) / wanted;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * ([1, 2, 5].find((factor) => factor * unit * 1.3 >= rough) ?? 10);
+  const values = multiples(low, high, step);
+  return { values, texts: values.map((value) => toError(value, step * 10.1)) };
+}
+
+// An axis is {domain, title, type, labels, ticks, names, spec}. `ticks` is about how many,
+// `names` label the values 0, 1, 2..., and `spec` goes to Vega as it is.
+function axisSpec(name, axis, length) {
+  const wanted = axis.ticks ?? Math.max(3, length / (name === "x" ? 75 : 42));
+  const { values, texts } = wanted === 0 ? { values: [], texts: [] } : ticksOf(axis, wanted);
+  const span = name === "x" ? [0, length] : [length, 0];
+  return {
+    scales: [
+      { name, type: axis.type ?? "linear", domain: axis.domain, range: span, zero: false },
+      { name: `${name}Text`, type: "ordinal", domain: values, range: texts },
+    ],
+    axis: {
+      scale: name,
+      orient: name === "x" ? "bottom" : "left",
+      title: axis.title,
+      titleLimit: Math.max(length, 110),
+      labels: axis.labels ?? true,
+      values,
+      encode: { labels: { update: { text: { scale: `${name}Text`, field: "value" } } } },
+      ...axis.spec,
+    },
+  };
 }
 
 function legendSpec(entries, width) {
@@ -109,7 +125,7 @@ function legendSpec(entries, width) {
     scales: [scale("key", (entry) => entry[1]), scale("keyShape", (entry) => entry[2] ?? "square")],
     legends: [{
       fill: "key", stroke: "key", shape: "keyShape", orient: "none", legendX: 0, legendY: -22,
-      direction: "horizontal", columns: Math.floor(width / 70),
+      direction: "horizontal", columnPadding: 14,
     }],
   };
 }
@@ -123,24 +139,16 @@ function panelSpec(panel, index, data) {
     data.push({ name, values: each.values, transform: each.transform?.(panel) });
     return { ...each.mark, from: { data: name }, clip: true, aria: false };
   });
-  const scale = (name, span) => ({
-    name, type: panel[name].type ?? "linear", domain: panel[name].domain, range: span, zero: false,
-  });
+  const [x, y] = [axisSpec("x", panel.x, width), axisSpec("y", panel.y, height)];
   const key = panel.legend ? legendSpec(panel.legend, width) : { scales: [] };
   const box = { x: left, y: top, width, height, stroke: GREY, strokeWidth: 0.8 };
-  const { names } = panel.x;
   return {
     type: "group",
     encode: { enter: Object.fromEntries(Object.entries(box).map(([k, value]) => [k, { value }])) },
     signals: [{ name: "width", value: width }, { name: "height", value: height }],
     title: panel.title && { text: panel.title, frame: "group", limit: width + 10 },
-    scales: [
-      scale("x", [0, width]),
-      scale("y", [height, 0]),
-      ...(names ? [{ name: "names", type: "ordinal", domain: range(names.length), range: names }] : []),
-      ...key.scales,
-    ],
-    axes: [axisSpec("x", panel.x, width), axisSpec("y", panel.y, height)],
+    scales: [...x.scales, ...y.scales, ...key.scales],
+    axes: [x.axis, y.axis],
     legends: key.legends,
     marks,
   };
@@ -166,12 +174,12 @@ function figureSpec(panels) {
 
 // Places cells in rows that fill the page. `draw(cell, place)` gives one cell's panels.
 function inRows(cells, columns, height, draw) {
-  const [gapX, gapY] = [72, 62];
-  const across = Math.min(columns, Math.max(cells.length, 2));
-  const width = Math.floor((PAGE_WIDTH + gapX) / across) - gapX;
+  const [gapX, gapY] = [76, 74];
+  const perRow = Math.min(columns, Math.max(cells.length, 2));
+  const width = Math.floor((PAGE_WIDTH + gapX) / perRow) - gapX;
   return cells.flatMap((cell, i) =>
     draw(cell, {
-      left: (i % across) * (width + gapX), top: Math.floor(i / across) * (height + gapY), width, height,
+      left: (i % perRow) * (width + gapX), top: Math.floor(i / perRow) * (height + gapY), width, height,
     }, i),
   );
 }
@@ -181,9 +189,9 @@ function inRows(cells, columns, height, draw) {
 function triangle(axes, draw) {
   const gap = 8;
   const side = Math.min(300, Math.floor((PAGE_WIDTH + gap) / axes.length) - gap);
-  const ticks = side < 130 ? 3 : 4;
+  const ticks = side < 130 ? 3 : side < 250 ? 4 : 6;
   const shown = (axis, labels, spec) => ({ domain: axis.domain, title: labels ? axis.title : undefined, labels, ticks, spec });
-  const slanted = { labelAngle: -45, labelAlign: "right", labelOverlap: false, minExtent: 40 };
+  const slanted = side < 250 ? { ...SLANTED, minExtent: 40 } : {};
   return axes.flatMap((y, row) =>
     axes.slice(0, row + 1).map((x, column) => ({
       left: column * (side + gap),

@@ -22,7 +22,7 @@ function profilePanel(axis, best) {
 function mapPanel(x, y, profile, best) {
   const height = (value) => -Math.min(Math.sqrt(Math.max(2 * (best - value), 0)), 1e3);
   const grid = { width: x.cells, height: y.cells, values: profile.map(height) };
-  const far = [100, 30, 10, 5].map((root) => contour(grid, -root, { fill: BLUE, fillOpacity: 0.04, stroke: "#dde3ea" }));
+  const far = [100, 30, 10, 5].map((root) => contour(grid, -root, { fill: BLUE, fillOpacity: 0.04, stroke: PALE_BLUE }));
   return {
     layers: [
       ...far,
@@ -42,6 +42,11 @@ function scanPage({ axes, points, best }) {
   const atEdge = axes.filter((axis) => axis.best_at_edge).map((axis) => axis.name);
   if (atEdge.length > 0) {
     add(verdict(false, "The best point lies on the edge of the grid.", `Widen the range of ${atEdge.join(", ")}.`, []));
+  }
+  const resolved = (axis) => axis.profiles.at(-1).filter((value) => 2 * (best - value) < 9).length >= 3;
+  const coarse = axes.filter((axis) => !axis.best_at_edge && !resolved(axis)).map((axis) => axis.name);
+  if (coarse.length > 0) {
+    add(verdict(false, "The grid is too coarse to measure the peak's width.", `Narrow the range of ${coarse.join(", ")}.`, []));
   }
   const caption =
     "Each panel takes the best value over the scan's other axes. " +

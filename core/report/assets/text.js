@@ -47,9 +47,10 @@ function toError(value, sd) {
   if (!Number.isFinite(number)) return fixed(number, 0);
   if (!(sd > 0 && sd < Infinity)) return withMinus(String(Number(number.toPrecision(6))));
   const place = Math.floor(Math.log10(sd)) - 1;
-  const size = Math.floor(Math.log10(Math.max(Math.abs(number), sd)));
+  const size = Math.floor(Math.log10(Math.max(Math.abs(number), 10 ** place)));
+  if (number === 0 && (size < -5 || size > 7)) return "0";
   if (size >= -5 && size <= 7 && place >= -15) return fixed(number, Math.max(-place, 0));
-  return withMinus(number.toExponential(Math.min(size - place, 16)));
+  return withMinus(number.toExponential(Math.min(Math.max(size - place, 0), 16)));
 }
 
 const withError = (value, sd) => `${toError(value, sd)} ± ${toError(sd, sd)}`;
