@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 
 namespace steelyard::cli {
@@ -15,7 +16,8 @@ constexpr char kOverview[] = R"(Examples:
   steelyard fit model.toml -o results/one   Sample, and write chains and a report
   steelyard COMMAND --help                  A command's flags, with examples
 
-Exit codes: 0 done; 2 bad input; 3 finished, but the result failed its checks; 1 anything else.)";
+Exit codes: 0 done; 2 bad input; 3 finished, but the result failed its checks; 1 anything else.
+)";
 
 // CLI11's own conversions read 010 as 8, and wrap a negative seed around.
 template <typename Number, typename Set>
@@ -68,8 +70,9 @@ void AddCommonFlags(CLI::App* app, Arguments& a) {
 CLI::App* AddCommand(CLI::App* parent, Arguments& a, const std::string& name, Command command,
                      const std::string& help, const std::vector<std::string>& examples = {}) {
   CLI::App* app = parent->add_subcommand(name, help);
-  std::string footer = examples.empty() ? "" : "Examples:";
-  for (const std::string& example : examples) footer += "\n  steelyard " + name + " " + example;
+  std::string footer = examples.empty() ? "" : "Examples:\n";
+  for (const std::string& example : examples)
+    absl::StrAppend(&footer, "  steelyard ", name, " ", example, "\n");
   app->footer(footer)->callback([&a, command] { a.command = command; });
   AddCommonFlags(app, a);
   return app;
@@ -129,6 +132,14 @@ void AddEval(CLI::App* root, Arguments& a) {
       ->excludes("--at");
   app->add_flag("--gradient", a.gradient, "Add the gradient of the log-likelihood");
   app->add_flag("--bank-health", a.bank_health, "Add each bank's effective size and heaviest row");
+}
+
+void AddInit(CLI::App* root, Arguments& a) {
+  CLI::App* app = AddCommand(root, a, "init", Init, "Write a starter model for a table",
+                             {"lightcurve.fits", "data.csv -o models/first.toml"});
+  app->add_option("FILE", a.table_file, "The table")->type_name("")->required();
+  app->add_option("-o,--output", a.output, "The new model file, or - (default: FILE's stem.toml)")
+      ->type_name("MODEL");
 }
 
 void AddCheck(CLI::App* root, Arguments& a) {
@@ -242,7 +253,7 @@ CLI::App* AddCatalog(CLI::App* root, Arguments& a, const std::string& name, Comm
                      Command show, Command remove) {
   CLI::App* group = root->add_subcommand(name, "Manage the " + name + " on a shared server");
   group->require_subcommand(1)
-      ->footer("Examples:\n  steelyard " + name + " list --server lab:7411")
+      ->footer("Examples:\n  steelyard " + name + " list --server lab:7411\n")
       ->callback([&a, name] { a.needs_shared_server = "`" + name + "` manages"; });
   AddCommonFlags(group, a);
   AddCommand(group, a, "list", list, "List yours");
@@ -276,7 +287,7 @@ std::variant<Arguments, ExitCode> ParseArguments(int count, char** words) {
   });
   AddCommonFlags(&app, arguments);
   for (const auto add : {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddPredict, AddSimulate,
-                         AddCalibrate, AddDiagnose, AddCatalogs}) {
+                         AddCalibrate, AddDiagnose, AddInit, AddCatalogs}) {
     add(&app, arguments);
   }
   try {

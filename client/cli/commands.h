@@ -8,6 +8,7 @@ namespace steelyard::cli {
 using Outcome = absl::StatusOr<ExitCode>;
 
 // model_commands.cc
+Outcome Init(const Arguments& arguments, const Client& client);
 Outcome Check(const Arguments& arguments, const Client& client);
 Outcome Simulate(const Arguments& arguments, const Client& client);
 

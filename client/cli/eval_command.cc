@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/columns.h"
@@ -43,6 +44,18 @@ absl::StatusOr<Points> PointAt(const Arguments& arguments, const ParameterNames&
       Listed(missing));
 }
 
+// Letter case is ignored where that leaves no doubt.
+const v1::ColumnChunk* ColumnFor(const std::string& name, const ParameterNames& names,
+                                 const Columns& columns) {
+  if (const v1::ColumnChunk* exact = columns.Find(name)) return exact;
+  const auto alike = [&](const std::string& other) { return absl::EqualsIgnoreCase(name, other); };
+  const std::vector<std::string> headings = columns.names();
+  if (std::ranges::count_if(names, alike) != 1 || std::ranges::count_if(headings, alike) != 1) {
+    return nullptr;
+  }
+  return columns.Find(*std::ranges::find_if(headings, alike));
+}
+
 // The server reads the file, so it may be in any format that a model's tables may.
 absl::StatusOr<Points> PointsInFile(const std::string& file, const ParameterNames& names,
                                     const Client& client) {
@@ -61,7 +74,7 @@ absl::StatusOr<Points> PointsInFile(const std::string& file, const ParameterName
   Points points = {static_cast<size_t>(table.rows()),
                    std::vector<double>(table.rows() * names.size())};
   for (size_t j = 0; j < names.size(); ++j) {
-    const v1::ColumnChunk* column = columns.Find(names[j]);
+    const v1::ColumnChunk* column = ColumnFor(names[j], names, columns);
     if (!column) {
       return BadInput(file, " has no column for the parameter '", names[j], "'; its columns are ",
                       Listed(columns.names()));

@@ -59,6 +59,33 @@ absl::StatusOr<v1::SimulateRequest> SimulateRequestOf(const Arguments& arguments
 
 }  // namespace
 
+Outcome Init(const Arguments& arguments, const Client& client) {
+  namespace fs = std::filesystem;
+  fs::path model = arguments.output;
+  if (model.empty()) model = fs::path(arguments.table_file).stem().stem().concat(".toml");
+  std::error_code error;
+  if (fs::is_regular_file(model, error)) {
+    return BadInput(model.string(), " exists, and is left as it is: name another with -o");
+  }
+  ASSIGN_OR_RETURN(const v1::TableInfo table, client.UploadFiles({arguments.table_file}));
+  v1::SuggestModelRequest request;
+  request.set_table_id(table.id());
+  // Paths in a model file are relative to it.
+  const fs::path file = arguments.table_file;
+  const fs::path from_model = fs::proximate(fs::absolute(file, error).parent_path(),
+                                            fs::absolute(model, error).parent_path(), error);
+  request.set_path(file.is_absolute() ? file : (from_model / file.filename()).lexically_normal());
+  ASSIGN_OR_RETURN(v1::ModelFile starter, client.SuggestModel(request));
+  RETURN_IF_ERROR(
+      WriteOneFile(model, [&](const ByteSink& write) { return write(starter.text()); }));
+  if (model == "-") return kDone;
+  starter.set_name(model);
+  Print(arguments.json ? Json(starter)
+                       : Cat("Wrote ", model.string(), ". Edit it, then run: steelyard fit ",
+                             model.string(), "\n"));
+  return kDone;
+}
+
 Outcome Check(const Arguments& arguments, const Client& client) {
   ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
   return Show(arguments, model.info());

@@ -182,6 +182,10 @@ absl::Status Client::DeleteRun(const std::string& id) const {
   return connection_->Call(&Stub::DeleteRun, MakeId(id)).status();
 }
 
+absl::StatusOr<v1::ModelFile> Client::SuggestModel(const v1::SuggestModelRequest& request) const {
+  return connection_->Call(&Stub::SuggestModel, request);
+}
+
 absl::StatusOr<v1::ModelInfo> Client::CreateModel(const v1::ModelSpec& spec) const {
   return connection_->Call(&Stub::CreateModel, spec);
 }

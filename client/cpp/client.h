@@ -56,6 +56,7 @@ class Client {
   absl::StatusOr<v1::ModelSpec> ReadModelFile(const std::filesystem::path& path) const;
   absl::StatusOr<v1::ModelSpec> UploadTables(v1::ModelSpec spec,
                                              const std::string& only = "") const;
+  absl::StatusOr<v1::ModelFile> SuggestModel(const v1::SuggestModelRequest& request) const;
   absl::StatusOr<v1::ModelInfo> CreateModel(const v1::ModelSpec& spec) const;
   absl::StatusOr<v1::ModelInfo> GetModel(const std::string& id) const;
   absl::StatusOr<v1::ModelList> ListModels() const;
