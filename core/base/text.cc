@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -62,7 +63,11 @@ std::string Quoted(std::string_view text) {
 
 std::string FormatNumber(double value) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
+  // Left to itself, to_chars writes 100000 as 1e+05.
+  const bool whole = value == std::trunc(value) && std::abs(value) < 1e15;
+  return {text.data(),
+          whole ? std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed).ptr
+                : std::to_chars(text.begin(), text.end(), value).ptr};
 }
 
 std::string FormatBytes(double bytes) {

@@ -1,23 +1,20 @@
 // A compiled model. It is immutable, so any number of threads may evaluate it at once.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/base/table.h"
 #include "core/model/limits.h"
 #include "core/model/parameters.h"
+#include "core/model/term.h"
 #include "steelyard/v1/model.pb.h"
 
 namespace steelyard {
-
-// Uploaded tables, by id.
-using TableMap = std::map<std::string, std::shared_ptr<const Table>, std::less<>>;
 
 class Model {
  public:
@@ -26,11 +23,17 @@ class Model {
                                                             const Execution& execution = {},
                                                             const ModelLimits& limits = {});
 
-  const v1::ModelSpec& spec() const;
-  const TableMap& tables() const;
+  const v1::ModelSpec& spec() const { return spec_; }
+  const TableMap& tables() const { return tables_; }
   // Without its id, which the server gives.
-  const v1::ModelInfo& info() const;
-  const Parameters& parameters() const;
+  const v1::ModelInfo& info() const { return info_; }
+  const Parameters& parameters() const { return parameters_; }
+  // What the names in its formulas mean.
+  const Scope& scope() const { return scope_; }
+
+  // In the order of spec().terms() and info().terms().
+  const Term& term(size_t index) const { return *terms_[index]; }
+  double weight(size_t index) const { return weights_[index]; }
 
   // At a point in the user's parameters. -inf, with a zero gradient, where the likelihood
   // vanishes or is undefined. Sets `gradient` unless it is empty.
@@ -47,9 +50,22 @@ class Model {
   // One for each term with a bank.
   std::vector<v1::BankHealth> Health(std::span<const double> point,
                                      const Execution& execution = {}) const;
+
+ private:
+  absl::Status AddTerms(TableLoader& loader, const Execution& execution, const ModelLimits& limits);
+  absl::Status AddDerived();
+
+  v1::ModelSpec spec_;
+  TableMap tables_;
+  v1::ModelInfo info_;
+  Scope scope_;
+  Parameters parameters_;
+  ScalarFunction derived_;
+  std::vector<std::unique_ptr<const Term>> terms_;
+  std::vector<double> weights_;
 };
 
-// The rows that a spec keeps of one of its tables.
+// The rows that a spec keeps of one of its tables. A simulation takes `fixed` values as truths.
 absl::StatusOr<Table> KeptTable(const v1::ModelSpec& spec, const std::string& name,
                                 const TableMap& tables, const Execution& execution = {},
                                 const ModelLimits& limits = {});

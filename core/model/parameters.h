@@ -4,14 +4,27 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
+
+#include "core/formula/scalar_function.h"
 
 namespace steelyard {
 
 class Parameters {
  public:
-  size_t size() const;
-  double min(size_t index) const;
-  double max(size_t index) const;
+  struct Range {
+    double min = 0;
+    double max = 0;
+    bool proper = true;
+  };
+
+  Parameters() = default;
+  // `quantiles` maps a point of the unit cube to the parameters.
+  Parameters(std::vector<Range> ranges, ScalarFunction log_prior, ScalarFunction quantiles);
+
+  size_t size() const { return ranges_.size(); }
+  double min(size_t index) const { return ranges_[index].min; }
+  double max(size_t index) const { return ranges_[index].max; }
 
   // Normalised; -inf outside the bounds. Sets `gradient` unless it is empty.
   double LogPrior(std::span<const double> point, std::span<double> gradient) const;
@@ -24,10 +37,15 @@ class Parameters {
   void PullBack(std::span<const double> free, std::span<double> gradient, bool add_jacobian) const;
 
   // False for `flat()` with an infinite bound.
-  bool has_proper_prior(size_t index) const;
+  bool has_proper_prior(size_t index) const { return ranges_[index].proper; }
 
   // Each parameter's prior quantile. NaN where the prior is not proper.
   void FromUnitCube(std::span<const double> cube, std::span<double> point) const;
+
+ private:
+  std::vector<Range> ranges_;
+  ScalarFunction log_prior_;
+  ScalarFunction quantiles_;
 };
 
 }  // namespace steelyard

@@ -1,0 +1,41 @@
+// Uninitialised doubles that start on a cache line.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace steelyard {
+
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t size);
+
+  double* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+
+ private:
+  struct Free {
+    void operator()(double* data) const;
+  };
+
+  std::unique_ptr<double, Free> data_;
+  size_t size_ = 0;
+};
+
+// Working memory for one evaluation. Each thread keeps a few megabytes of it for the next, so
+// that a sampler's loop neither allocates nor faults pages in.
+class Scratch {
+ public:
+  explicit Scratch(size_t size);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  double* data() const { return buffer_.data(); }
+
+ private:
+  Buffer buffer_;
+};
+
+}  // namespace steelyard

@@ -1,0 +1,9 @@
+pkg_check_modules(SIMD REQUIRED IMPORTED_TARGET GLOBAL libhwy sleef)
+find_package(Boost 1.74 REQUIRED CONFIG)
+
+steelyard_library(formula
+  PUBLIC steelyard_base PkgConfig::SIMD absl::inlined_vector absl::flat_hash_map
+  PRIVATE Boost::headers)
+# AVX-512, AVX2, NEON and plain code are enough, and each one more costs build time.
+target_compile_definitions(steelyard_formula PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -1,0 +1,1 @@
+steelyard_library(model PUBLIC steelyard_formula steelyard_messages)

@@ -1,0 +1,71 @@
+// Sorts the rows of the data and of a bank into the bins of some axes.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/model/term.h"
+
+namespace steelyard {
+
+struct Axis {
+  // Its formula.
+  std::string on;
+  // One of these.
+  std::vector<double> edges = {};
+  std::vector<std::string> levels = {};
+
+  size_t size() const { return edges.empty() ? levels.size() : edges.size() - 1; }
+};
+
+// A cell of the grid of strata and axes that holds rows.
+struct Bin {
+  // The last axis varies fastest.
+  uint32_t cell = 0;
+  uint32_t stratum = 0;
+  size_t data = 0;
+  size_t bank = 0;
+};
+
+inline constexpr uint32_t kNoBin = std::numeric_limits<uint32_t>::max();
+
+struct Grid {
+  // The strata's axes come first.
+  std::vector<Axis> axes;
+
+  // The cell's place on each axis.
+  std::vector<size_t> Locate(uint32_t cell) const;
+  // As in "z in [0.1, 0.2), survey = 4".
+  std::string Describe(uint32_t cell) const;
+};
+
+struct Binning {
+  Grid grid;
+  // The bins in the likelihood, in order of their cells. Each has bank rows.
+  std::vector<Bin> bins;
+  // For each stratum, the data inside the axes, whether or not their bins have bank rows.
+  std::vector<size_t> stratum_data;
+  // For each kept row, its place in `bins`, or kNoBin.
+  std::vector<uint32_t> of_data;
+  std::vector<uint32_t> of_bank;
+};
+
+using AxisSpecs = google::protobuf::RepeatedPtrField<v1::Axis>;
+
+// Leaves out the rows outside the axes and the data in bins without bank rows, and counts them
+// in the term's info. It refuses if over 1% of the data have no bank. Strata without data are
+// left out too, unless `keep_empty_strata`.
+absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
+                                const KeptRows& data, const KeptRows& bank, bool keep_empty_strata,
+                                const TermContext& context);
+
+// `bins` + 1 even edges, with the rounding of NumPy's linspace.
+std::vector<double> EvenEdges(double min, double max, size_t bins);
+
+// The bin that holds `value`: closed on the left, and the last on both sides. Or kNoBin.
+uint32_t FindBin(std::span<const double> edges, double value);
+
+}  // namespace steelyard

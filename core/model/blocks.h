@@ -1,0 +1,58 @@
+// Sums over rows that come out the same on any number of threads: the blocks depend only on
+// the data, each has its own partial sums, and those are added in order.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "core/base/buffer.h"
+#include "core/base/numbers.h"
+#include "core/base/parallel.h"
+#include "core/formula/tile_program.h"
+
+namespace steelyard {
+
+// Long enough to pay for a thread's help, and few enough to take no memory to speak of.
+inline size_t RowsOfABlock(size_t rows) {
+  return RoundUp(std::max(16 * kTileRows, rows / 512), kTileRows);
+}
+
+// Calls body(first, count) for each tile of [begin, end), as long as it returns true.
+template <typename Body>
+void ForEachTile(size_t begin, size_t end, Body body) {
+  for (size_t first = begin; first < end && body(first, std::min(kTileRows, end - first));)
+    first += kTileRows;
+}
+
+class BlockSums {
+ public:
+  // Runs body(block, sums) for each block, with `width` sums that start at zero.
+  template <typename Body>
+  BlockSums(size_t blocks, size_t width, const Execution& execution, Body body)
+      : blocks_(blocks), width_(width), stride_(RoundUp(width, kLanes)), sums_(blocks * stride_) {
+    std::fill_n(sums_.data(), blocks * stride_, 0);
+    execution.For(blocks, [&](size_t block) { body(block, (*this)[block]); });
+  }
+
+  std::span<double> operator[](size_t block) const {
+    return {sums_.data() + block * stride_, width_};
+  }
+
+  // Adds every block's sums to the first's.
+  std::span<double> Fold() const {
+    const std::span<double> total = (*this)[0];
+    for (size_t block = 1; block < blocks_; ++block) {
+      for (size_t i = 0; i < width_; ++i) total[i] += (*this)[block][i];
+    }
+    return total;
+  }
+
+ private:
+  size_t blocks_;
+  size_t width_;
+  size_t stride_;
+  Scratch sums_;
+};
+
+}  // namespace steelyard

@@ -1,0 +1,152 @@
+#include "core/model/model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/text.h"
+#include "core/model/bank_folds.h"
+#include "core/model/binned_term.h"
+#include "core/model/priors.h"
+#include "core/model/rows_term.h"
+#include "core/model/scopes.h"
+#include "core/model/unbinned_term.h"
+
+namespace steelyard {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Term>> MakeTerm(const v1::TermSpec& spec,
+                                               const TermContext& context) {
+  switch (spec.kind_case()) {
+    case v1::TermSpec::kRows:
+      return MakeRowsTerm(spec.rows(), context);
+    case v1::TermSpec::kUnbinned:
+      return MakeUnbinnedTerm(spec.unbinned(), context);
+    case v1::TermSpec::kBinned:
+      return MakeBinnedTerm(spec.binned(), context);
+    default:
+      return context.key.Error("needs a kind: rows, unbinned, binned or gaussian");
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& spec,
+                                                          const TableMap& tables,
+                                                          const Execution& execution,
+                                                          const ModelLimits& limits) {
+  auto model = std::make_shared<Model>();
+  model->spec_ = spec;
+  ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(spec));
+  TableLoader loader(spec, definitions, tables, execution, limits);
+  for (const v1::TableSpec& table : spec.tables()) {
+    ASSIGN_OR_RETURN(const KeptRows* kept,
+                     loader.Load(table.name(), Key(spec.source()) / "tables"));
+    if (table.has_id()) model->tables_[table.id()] = kept->table;
+    v1::TableUse& use = *model->info_.add_tables();
+    use.set_name(table.name());
+    use.set_rows_kept(kept->indices.size());
+    use.set_rows_cut(kept->cut);
+  }
+  model->scope_ = definitions;
+  ASSIGN_OR_RETURN(model->parameters_,
+                   ReadParameters(spec, loader, limits, model->scope_, model->info_));
+  RETURN_IF_ERROR(model->AddDerived());
+  const absl::Status added = model->AddTerms(loader, execution, limits);
+  // After a stop, an error may come of unfinished work.
+  RETURN_IF_ERROR(execution.status());
+  RETURN_IF_ERROR(added);
+  model->info_.set_simd(SimdTargetName());
+  return model;
+}
+
+absl::Status Model::AddDerived() {
+  Scope scope = scope_;
+  Graph graph;
+  std::vector<NodeId> outputs;
+  for (const v1::NamedFormula& derived : spec_.derived()) {
+    ASSIGN_OR_RETURN(Formula formula,
+                     (Key(spec_.source()) / "derived" / derived.name()).Parse(derived.formula()));
+    ASSIGN_OR_RETURN(outputs.emplace_back(), Binder(graph, scope).Bind(formula));
+    scope.definitions.try_emplace(derived.name(), std::move(formula));
+    info_.add_derived(derived.name());
+  }
+  derived_ = ScalarFunction(graph, outputs);
+  return absl::OkStatus();
+}
+
+absl::Status Model::AddTerms(TableLoader& loader, const Execution& execution,
+                             const ModelLimits& limits) {
+  const Key section = Key(spec_.source()) / "terms";
+  if (static_cast<size_t>(spec_.terms_size()) > limits.terms) {
+    return OverLimit(section.place(), ": a model may have at most ", limits.terms, " terms");
+  }
+  for (const v1::TermSpec& spec : spec_.terms()) {
+    TermContext context{section / spec.name(), scope_, loader, execution, limits,
+                        *info_.add_terms()};
+    context.limits.bytes -=
+        std::min<size_t>(limits.bytes, loader.simulated_bytes() + info_.bytes());
+    context.info.set_name(spec.name());
+    const double weight = weights_.emplace_back(spec.has_weight() ? spec.weight() : 1);
+    if (!(weight >= 0 && std::isfinite(weight)))
+      return (context.key / "weight").Error("must be a finite number, 0 or more");
+    ASSIGN_OR_RETURN(terms_.emplace_back(), MakeTerm(spec, context));
+    info_.set_bytes(info_.bytes() + terms_.back()->bytes());
+    info_.set_evaluation_bytes(
+        std::max<size_t>(info_.evaluation_bytes(), terms_.back()->evaluation_bytes()));
+  }
+  return absl::OkStatus();
+}
+
+double Model::LogLikelihood(std::span<const double> point, std::span<double> gradient,
+                            const Execution& execution) const {
+  std::ranges::fill(gradient, 0);
+  double value = 0;
+  for (size_t i = 0; i < terms_.size() && std::isfinite(value); ++i) {
+    if (weights_[i] > 0)
+      value += weights_[i] * terms_[i]->Evaluate(point, weights_[i], gradient, execution);
+  }
+  // Infinite slopes that cancel leave no direction to prefer.
+  for (double& slope : gradient) slope = std::isfinite(value) && !std::isnan(slope) ? slope : 0;
+  return std::isfinite(value) ? value : -kInfinity;
+}
+
+std::string Model::Explain(std::span<const double> point) const {
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (weights_[i] == 0 || std::isfinite(terms_[i]->Evaluate(point, 1, {}, {}))) continue;
+    return Cat("term ", Quoted(spec_.terms(i).name()), ": ", terms_[i]->Explain(point));
+  }
+  return "";
+}
+
+void Model::Derive(std::span<const double> point, std::span<double> derived) const {
+  if (!derived.empty()) derived_.Evaluate(point, derived);
+}
+
+bool Model::has_bank() const {
+  return std::ranges::any_of(info_.terms(),
+                             [](const v1::TermInfo& term) { return term.bank_rows() > 0; });
+}
+
+std::vector<v1::BankHealth> Model::Health(std::span<const double> point,
+                                          const Execution& execution) const {
+  std::vector<v1::BankHealth> health;
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    const auto* term = dynamic_cast<const BankTerm*>(terms_[i].get());
+    if (term != nullptr)
+      health.emplace_back(HealthOf(*term, point, execution)).set_term(spec_.terms(i).name());
+  }
+  return health;
+}
+
+absl::StatusOr<Table> KeptTable(const v1::ModelSpec& spec, const std::string& name,
+                                const TableMap& tables, const Execution& execution,
+                                const ModelLimits& limits) {
+  v1::ModelSpec shifted = spec;
+  shifted.mutable_truth()->insert(spec.fixed().begin(), spec.fixed().end());
+  ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(shifted));
+  TableLoader loader(shifted, definitions, tables, execution, limits);
+  ASSIGN_OR_RETURN(const KeptRows* kept, loader.Load(name, Key(shifted.source()) / "tables"));
+  return kept->table->Select(kept->indices);
+}
+
+}  // namespace steelyard

@@ -1,0 +1,18 @@
+// A log-density summed over the rows of a table.
+#pragma once
+
+#include <memory>
+
+#include "core/model/term.h"
+
+namespace steelyard {
+
+absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const v1::RowsTerm& spec,
+                                                   const TermContext& context);
+
+// The same over chosen rows of a table.
+absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const std::string& log_density,
+                                                   const KeptRows& data,
+                                                   const TermContext& context);
+
+}  // namespace steelyard

@@ -1,0 +1,151 @@
+#include "core/model/simulation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "core/base/random.h"
+#include "core/base/text.h"
+#include "core/model/tables.h"
+#include "steelyard/v1/model.pb.h"
+
+namespace steelyard {
+namespace {
+
+// Rows are drawn and cut a chunk at a time, so rows that are cut never take memory.
+constexpr size_t kChunkRows = 16'384;
+
+// One line of `columns`. A draw first finds uniform numbers in its own column.
+struct Recipe {
+  Key key;
+  Graph graph = {};
+  NodeId root = 0;
+  std::optional<uint64_t> stream = std::nullopt;
+};
+
+// FNV-1a, since std::hash differs between libraries.
+uint64_t StreamOf(std::string_view name) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : name) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+// Adds the line's column, with no rows, to `layout`.
+absl::StatusOr<Recipe> ReadRecipe(const std::string& line, const Key& key,
+                                  const std::string& table_name, const Scope& scope,
+                                  Table& layout) {
+  const size_t sign = line.find_first_of("~=");
+  const absl::StatusOr<Formula> left = Formula::Parse(line.substr(0, sign), "");
+  if (sign == std::string::npos || !left.ok() || left->root.kind != Syntax::Kind::kName) {
+    return key.Error("expected `name ~ distribution` or `name = formula`, not ", Quoted(line));
+  }
+  const std::string& name = left->root.text;
+  if (layout.Find(name) != nullptr) return key.Error("there is already a column ", Quoted(name));
+  ASSIGN_OR_RETURN(const Formula formula, Formula::Parse(line, key.place(), sign + 1));
+
+  Recipe recipe{.key = key};
+  Graph& graph = recipe.graph;
+  Binder binder(graph, scope, &layout, table_name);
+  if (line[sign] == '=') {
+    ASSIGN_OR_RETURN(recipe.root, binder.Bind(formula));
+  } else {
+    ASSIGN_OR_RETURN(const BoundDistribution distribution, binder.BindDistribution(formula));
+    if (distribution.distribution->quantile.empty())
+      return formula.Error(formula.root, "cannot be drawn from");
+    const NodeId draw =
+        distribution.Quantile(graph, graph.Leaf(Op::kColumn, layout.columns.size()));
+    // The density is what knows whether the arguments make sense.
+    recipe.root = Expand(graph, "if(density == density, draw, density)",
+                         {{"draw", draw}, {"density", distribution.LogDensity(graph, draw)}});
+    recipe.stream = StreamOf(Cat(table_name, "\n", name));
+  }
+  layout.columns.push_back({.name = name});
+  return recipe;
+}
+
+absl::StatusOr<Table> DrawChunk(Table table, std::span<const Recipe> recipes, uint64_t seed,
+                                size_t chunk, std::span<const uint32_t> rows) {
+  for (Column& column : table.columns) column.numbers.resize(rows.size());
+  std::vector<double>& row_numbers = table.columns.front().numbers;
+  std::iota(row_numbers.begin(), row_numbers.end(), static_cast<double>(chunk * kChunkRows));
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    const Recipe& recipe = recipes[i];
+    std::vector<double>& values = table.columns[i + 1].numbers;
+    if (recipe.stream) {
+      Random random(seed, Purpose::kSimulation, *recipe.stream, chunk);
+      for (double& value : values) value = random.Uniform();
+    }
+    values = EvaluateColumn(recipe.graph, recipe.root, {&table, rows});
+    const auto bad = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
+    if (recipe.stream && bad != values.end()) {
+      return recipe.key.Error("the distribution's arguments make no sense at row = ",
+                              row_numbers[bad - values.begin()]);
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const Scope& truths,
+                               const Execution& execution, const ModelLimits& limits) {
+  const v1::Simulation& simulation = spec.simulation();
+  if (simulation.rows() < 1) return (key / "simulate").Error("needs at least one row");
+  if (simulation.columns().empty()) return (key / "columns").Error("needs at least one column");
+  const size_t rows = simulation.rows();
+  if (rows > limits.simulated_rows) {
+    return OverLimit((key / "simulate").place(), ": at most ", limits.simulated_rows,
+                     " rows may be drawn");
+  }
+  if (const double bytes = 8.0 * rows * (simulation.columns_size() + 1); bytes > limits.bytes) {
+    return OverLimit(key.place(), ": needs up to ", FormatBytes(bytes), ", but only ",
+                     FormatBytes(limits.bytes), " may be used");
+  }
+
+  Table layout{.columns = {{.name = "row"}}};
+  std::vector<Recipe> recipes;
+  for (int i = 0; i < simulation.columns_size(); ++i) {
+    ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe(simulation.columns(i), (key / "columns")[i],
+                                               spec.name(), truths, layout));
+    recipes.push_back(std::move(recipe));
+  }
+  Graph cut;
+  NodeId where = Graph::kOne;
+  if (!spec.where().empty()) {
+    ASSIGN_OR_RETURN(const Formula formula, (key / "where").Parse(spec.where()));
+    ASSIGN_OR_RETURN(where, Binder(cut, truths, &layout, spec.name()).Bind(formula));
+  }
+
+  std::vector<uint32_t> all(std::min(rows, kChunkRows));
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<absl::StatusOr<Table>> chunks(DivideUp(rows, kChunkRows));
+  execution.For(chunks.size(), [&](size_t i) {
+    const auto own = std::span(all).first(std::min(kChunkRows, rows - i * kChunkRows));
+    absl::StatusOr<Table>& chunk = chunks[i] =
+        DrawChunk(layout, recipes, simulation.seed(), i, own);
+    if (!chunk.ok()) return;
+    const std::vector<uint32_t> kept = RowsWhere(cut, where, {&*chunk, own}, {});
+    chunk->columns.erase(chunk->columns.begin());
+    chunk = chunk->Select(kept);
+  });
+  RETURN_IF_ERROR(execution.status());
+
+  size_t kept_rows = 0;
+  for (const absl::StatusOr<Table>& chunk : chunks) {
+    RETURN_IF_ERROR(chunk.status());
+    kept_rows += chunk->rows();
+  }
+  layout.columns.erase(layout.columns.begin());
+  for (size_t c = 0; c < layout.columns.size(); ++c) {
+    std::vector<double>& whole = layout.columns[c].numbers;
+    whole.reserve(kept_rows);
+    for (absl::StatusOr<Table>& chunk : chunks) {
+      const std::vector<double> part = std::move(chunk->columns[c].numbers);
+      whole.insert(whole.end(), part.begin(), part.end());
+    }
+  }
+  return layout;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/base/parallel.h"
+#include "core/base/table.h"
+#include "core/formula/scope.h"
+#include "core/model/key.h"
+#include "core/model/limits.h"
+
+namespace steelyard {
+
+namespace v1 {
+class TableSpec;
+}
+
+// Draws a simulated table, and keeps the rows that pass its `where`.
+//
+// A column's random numbers depend only on the seed, the row, and the names of the table and
+// the column. So two tables with one seed are independent, a longer table begins with the
+// shorter one, and a new column leaves the others as they were.
+absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const Scope& truths,
+                               const Execution& execution, const ModelLimits& limits);
+
+}  // namespace steelyard

@@ -1,0 +1,118 @@
+#include "core/model/tables.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/base/text.h"
+#include "core/model/scopes.h"
+#include "core/model/simulation.h"
+#include "steelyard/v1/model.pb.h"
+
+namespace steelyard {
+
+KeptRows KeptRows::All(std::string name, std::shared_ptr<const Table> table) {
+  KeptRows all{.name = std::move(name), .table = std::move(table)};
+  all.indices.resize(all.table->rows());
+  std::iota(all.indices.begin(), all.indices.end(), 0);
+  return all;
+}
+
+absl::Status KeptRows::CheckCells(const Graph& graph, std::span<const NodeId> roots,
+                                  const Key& reader) const {
+  for (const NodeId leaf : ColumnsOf(graph, roots)) {
+    const Column& column = table->columns[graph[leaf].index];
+    const bool as_text = graph[leaf].op == Op::kCode;
+    const auto bad = std::ranges::find_if(indices, [&](uint32_t row) {
+      return as_text ? column.labels[column.codes[row]].empty() : std::isnan(column.numbers[row]);
+    });
+    if (bad == indices.end()) continue;
+    const std::string cell = column.has_text() ? column.Cell(*bad) : "";
+    return reader.Error(
+        "table ", Quoted(name), ", ", table->Locate(*bad), ": column ", Quoted(column.name),
+        cell.empty() ? " is empty or NaN" : Cat(" holds ", Quoted(cell), ", which is not a number"),
+        ". Mend the cell, or leave such rows out with the table's `where`",
+        as_text ? "" : Cat(", as in isfinite(", column.name, ")"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<double>> KeptRows::Evaluate(const Key& key, const std::string& formula,
+                                                       const Scope& scope, std::string_view role,
+                                                       const Execution& execution) const {
+  ASSIGN_OR_RETURN(const Formula parsed, key.Parse(formula));
+  Graph graph;
+  ASSIGN_OR_RETURN(const NodeId root, MakeBinder(graph, scope).BindColumns(parsed, role));
+  RETURN_IF_ERROR(CheckCells(graph, {{root}}, key));
+  std::vector<double> values = EvaluateColumn(graph, root, rows(), execution);
+  RETURN_IF_ERROR(execution.status());
+  const auto bad = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
+  if (bad == values.end()) return values;
+  return key.Error("is undefined (NaN) for table ", Quoted(name), ", ",
+                   table->Locate(indices[bad - values.begin()]));
+}
+
+std::vector<uint32_t> RowsWhere(const Graph& graph, NodeId where, const Rows& rows,
+                                const Execution& execution) {
+  const std::vector<double> holds = EvaluateColumn(graph, where, rows, execution);
+  std::vector<uint32_t> kept;
+  for (size_t i = 0; i < holds.size(); ++i) {
+    if (holds[i] != 0 && !std::isnan(holds[i])) kept.push_back(rows.indices[i]);
+  }
+  return kept;
+}
+
+TableLoader::TableLoader(const v1::ModelSpec& spec, const Scope& definitions,
+                         const TableMap& uploads, const Execution& execution,
+                         const ModelLimits& limits)
+    : spec_(spec),
+      definitions_(definitions),
+      uploads_(uploads),
+      execution_(execution),
+      limits_(limits) {}
+
+absl::StatusOr<const KeptRows*> TableLoader::Load(const std::string& name, const Key& user) {
+  if (const auto known = loaded_.find(name); known != loaded_.end()) return &known->second;
+  if (name.empty()) return user.Error("needs the name of a table");
+  const auto table = std::ranges::find(spec_.tables(), name, &v1::TableSpec::name);
+  if (table == spec_.tables().end()) {
+    std::vector<std::string> names;
+    for (const v1::TableSpec& known : spec_.tables()) names.push_back(known.name());
+    return user.Error("there is no table ", Quoted(name), Suggestion(name, names));
+  }
+  ASSIGN_OR_RETURN(KeptRows kept, Read(*table, Key(spec_.source()) / "tables" / name));
+  RETURN_IF_ERROR(execution_.status());
+  return &(loaded_[name] = std::move(kept));
+}
+
+absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key& key) {
+  if (table.has_simulation()) {
+    ModelLimits left = limits_;
+    left.bytes -= std::min(left.bytes, simulated_bytes_);
+    ASSIGN_OR_RETURN(Table drawn,
+                     Simulate(table, key, ScopeOfTruths(spec_, definitions_), execution_, left));
+    simulated_bytes_ += drawn.bytes();
+    KeptRows kept = KeptRows::All(table.name(), std::make_shared<const Table>(std::move(drawn)));
+    kept.cut = table.simulation().rows() - kept.indices.size();
+    return kept;
+  }
+  if (!table.has_id()) return key.Error("needs the id of an uploaded table, or a simulation");
+  const auto upload = uploads_.find(table.id());
+  if (upload == uploads_.end())
+    return absl::NotFoundError(Cat(key.place(), ": no table has the id ", Quoted(table.id())));
+  if (upload->second->rows() >= std::numeric_limits<int32_t>::max())
+    return OverLimit(key.place(), ": has 2^31 rows or more");
+
+  KeptRows kept = KeptRows::All(table.name(), upload->second);
+  if (table.where().empty()) return kept;
+  ASSIGN_OR_RETURN(const Formula where, (key / "where").Parse(table.where()));
+  const Scope scope = ScopeOfConstants(spec_, definitions_);
+  Graph graph;
+  ASSIGN_OR_RETURN(const NodeId holds, kept.MakeBinder(graph, scope).Bind(where));
+  kept.indices = RowsWhere(graph, holds, kept.rows(), execution_);
+  kept.cut = kept.table->rows() - kept.indices.size();
+  return kept;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,192 @@
+#include "core/model/unbinned_term.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/model/bank_term.h"
+#include "core/model/blocks.h"
+#include "core/model/rows_term.h"
+#include "core/model/weights.h"
+
+namespace steelyard {
+namespace {
+
+// A block of work: consecutive positions of one stratum.
+struct Piece {
+  uint32_t stratum;
+  size_t begin;
+  size_t end;
+};
+
+// Sorts the bank by stratum. Each begins at a multiple of kLanes.
+std::vector<Piece> SortByStratum(const Binning& binning, std::span<const uint32_t> rows,
+                                 std::vector<uint32_t>& order) {
+  const size_t length = RowsOfABlock(rows.size());
+  std::vector<Piece> pieces;
+  std::vector<size_t> next;
+  size_t begin = 0;
+  for (uint32_t stratum = 0; stratum < binning.bins.size(); ++stratum) {
+    const size_t end = begin + binning.bins[stratum].bank;
+    next.push_back(begin);
+    for (; begin < end; begin += length)
+      pieces.push_back({stratum, begin, std::min(end, begin + length)});
+    begin = RoundUp(end, kLanes);
+  }
+  order.assign(begin, kPadding);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (binning.of_bank[i] != kNoBin) order[next[binning.of_bank[i]]++] = rows[i];
+  }
+  return pieces;
+}
+
+class UnbinnedTerm final : public BankTerm {
+ public:
+  UnbinnedTerm(Bank bank, Binning binning, std::vector<Piece> pieces, std::unique_ptr<Term> data)
+      : BankTerm(std::move(bank), std::move(binning.grid), std::move(binning.bins)),
+        pieces_(std::move(pieces)),
+        data_(std::move(data)) {}
+
+  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
+                  const Execution& execution) const override {
+    double value = data_->Evaluate(point, weight, gradient, execution);
+    if (!std::isfinite(value)) return value;
+    const RowFunction::Point at(bank().log_weight, point, !gradient.empty());
+    const BlockSums sums = SumPieces(at, !gradient.empty(), execution);
+    const std::vector<double> log_totals = LogTotals(sums);
+    for (size_t i = 0; i < bins().size(); ++i)
+      value -= bins()[i].data * (log_totals[i] - std::log(bins()[i].bank));
+    if (gradient.empty() || !std::isfinite(value)) return value;
+
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const uint32_t stratum = pieces_[i].stratum;
+      const double scale = bins()[stratum].data * std::exp(sums[i][kShift] - log_totals[stratum]);
+      for (double& total : sums[i].subspan(kTotals)) total *= scale;
+    }
+    at.AddGradient(sums.Fold().subspan(kTotals), -weight, gradient);
+    return value;
+  }
+
+  std::string Explain(std::span<const double> point) const override {
+    return std::isfinite(data_->Evaluate(point, 1, {}, {})) ? ExplainWeights(point)
+                                                            : data_->Explain(point);
+  }
+
+  size_t bytes() const override { return BankTerm::bytes() + data_->bytes(); }
+
+  void VisitRows(absl::FunctionRef<void(uint32_t, uint32_t)> visit) const override {
+    for (const Piece& piece : pieces_) {
+      for (size_t i = piece.begin; i < piece.end; ++i) visit(bank().order[i], piece.stratum);
+    }
+  }
+
+  BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
+    const RowFunction::Point at(bank().log_weight, point, false);
+    return {.log_total = LogTotals(SumPieces(at, false, execution)), .spread = {}};
+  }
+
+  void VisitShares(std::span<const double> point, const BinWeights& weights,
+                   absl::FunctionRef<void(const Shares&)> visit) const override {
+    const RowFunction::Point at(bank().log_weight, point, false);
+    RowFunction::Tiles tiles(at);
+    std::vector<uint32_t> strata;
+    for (const Piece& piece : pieces_) {
+      strata.assign(std::min(kTileRows, piece.end - piece.begin), piece.stratum);
+      ForEachTile(piece.begin, piece.end, [&](size_t first, size_t count) {
+        tiles.Forward(first, count);
+        SumWeights({tiles.output(0), count},
+                   std::max(weights.log_total[piece.stratum], kLogOfNothing), tiles.seed(0));
+        visit({std::span(bank().order).subspan(first, count), strata.data(), tiles.seed(0)});
+        return true;
+      });
+    }
+  }
+
+  std::vector<double> ExpectedCounts(const BinWeights&) const override {
+    std::vector<double> counts(bins().size());
+    std::ranges::transform(bins(), counts.begin(), &Bin::data);
+    return counts;
+  }
+
+  Score ScoreWith(std::span<const size_t> bank_rows) const override {
+    return
+        [this, rows = std::vector(bank_rows.begin(), bank_rows.end())](const BinWeights& weights) {
+          double score = 0;
+          for (size_t i = 0; i < rows.size(); ++i) {
+            if (rows[i] > 0) score -= bins()[i].data * weights.log_total[i];
+          }
+          return score;
+        };
+  }
+
+ private:
+  // What each piece sums. The weights, and the gradient's totals with them, are relative to the
+  // shift.
+  enum Field : uint8_t { kShift, kSum, kTotals };
+
+  // The gradient of a sum of weights needs no more than the weights, so one pass gives both.
+  BlockSums SumPieces(const RowFunction::Point& at, bool with_gradient,
+                      const Execution& execution) const {
+    const size_t width = kTotals + (with_gradient ? bank().log_weight.totals() : 0);
+    return {
+        pieces_.size(), width, execution, [&](size_t piece, std::span<double> sums) {
+          RowFunction::Tiles tiles(at);
+          sums[kShift] = kLogOfNothing;
+          ForEachTile(pieces_[piece].begin, pieces_[piece].end, [&](size_t first, size_t count) {
+            tiles.Forward(first, count);
+            const std::span<const double> log_weights(tiles.output(0), count);
+            if (const double largest = LargestOf(log_weights); largest > sums[kShift]) {
+              const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
+              for (double& sum : sums.subspan(kSum)) sum *= scale;
+            }
+            sums[kSum] +=
+                SumWeights(log_weights, sums[kShift], with_gradient ? tiles.seed(0) : nullptr);
+            if (with_gradient) tiles.Backward(sums.data() + kTotals);
+            return std::isfinite(sums[kSum]);
+          });
+        }};
+  }
+
+  std::vector<double> LogTotals(const BlockSums& sums) const {
+    std::vector<double> shifts(bins().size(), kLogOfNothing);
+    std::vector<double> totals(bins().size());
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      shifts[pieces_[i].stratum] = std::max(shifts[pieces_[i].stratum], sums[i][kShift]);
+    }
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      totals[pieces_[i].stratum] +=
+          sums[i][kSum] * std::exp(sums[i][kShift] - shifts[pieces_[i].stratum]);
+    }
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] = shifts[i] + std::log(totals[i]);
+    return totals;
+  }
+
+  std::vector<Piece> pieces_;
+  std::unique_ptr<Term> data_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::UnbinnedTerm& spec,
+                                                       const TermContext& context) {
+  context.info.set_kind("unbinned");
+  const v1::Reweighting& reweighting = spec.reweighting();
+  ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", reweighting.data()));
+  ASSIGN_OR_RETURN(const KeptRows* table, context.Load("bank", reweighting.bank()));
+  ASSIGN_OR_RETURN(Binning binning,
+                   BinRows(reweighting.strata(), {}, *data, *table, false, context));
+
+  KeptRows covered{.name = data->name, .table = data->table};
+  for (size_t i = 0; i < data->indices.size(); ++i) {
+    if (binning.of_data[i] != kNoBin) covered.indices.push_back(data->indices[i]);
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<Term> events,
+                   MakeRowsTerm(reweighting.log_density(), covered, context));
+
+  std::vector<uint32_t> order;
+  std::vector<Piece> pieces = SortByStratum(binning, table->indices, order);
+  ASSIGN_OR_RETURN(Bank bank, Bank::Build(reweighting, *table, std::move(order), context));
+  return std::make_unique<UnbinnedTerm>(std::move(bank), std::move(binning), std::move(pieces),
+                                        std::move(events));
+}
+
+}  // namespace steelyard

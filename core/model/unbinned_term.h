@@ -1,0 +1,15 @@
+// The data's density, event by event, normalised in each stratum by the bank:
+//
+//     sum over the N data of log_density - N log(sum of w over the n bank rows / n)
+#pragma once
+
+#include <memory>
+
+#include "core/model/term.h"
+
+namespace steelyard {
+
+absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::UnbinnedTerm& spec,
+                                                       const TermContext& context);
+
+}  // namespace steelyard
