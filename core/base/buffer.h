@@ -12,7 +12,7 @@ class Buffer {
   explicit Buffer(size_t size);
 
   double* data() const { return data_.get(); }
-  size_t size() const { return size_; }
+  size_t size() const { return data_ == nullptr ? 0 : size_; }
 
  private:
   struct Free {
@@ -23,8 +23,8 @@ class Buffer {
   size_t size_ = 0;
 };
 
-// Working memory for one evaluation. Each thread keeps a few megabytes of it for the next, so
-// that a sampler's loop neither allocates nor faults pages in.
+// Working memory for one evaluation. Each thread keeps it for the next, within a budget for the
+// whole process, so that a sampler's loop neither allocates nor faults pages in.
 class Scratch {
  public:
   explicit Scratch(size_t size);

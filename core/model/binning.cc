@@ -113,6 +113,14 @@ absl::Status CheckCoverage(std::vector<Bin> bins, const Grid& grid, const TermCo
 
 }  // namespace
 
+KeptRows RowsInBins(const KeptRows& kept, std::span<const uint32_t> bin_of_row) {
+  KeptRows chosen{.name = kept.name, .table = kept.table};
+  for (size_t i = 0; i < bin_of_row.size(); ++i) {
+    if (bin_of_row[i] != kNoBin) chosen.indices.push_back(kept.indices[i]);
+  }
+  return chosen;
+}
+
 std::vector<double> EvenEdges(double min, double max, size_t bins) {
   std::vector<double> edges(bins + 1, max);
   const double step = (max - min) / bins;

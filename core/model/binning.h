@@ -62,6 +62,9 @@ absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
                                 const KeptRows& data, const KeptRows& bank, bool keep_empty_strata,
                                 const TermContext& context);
 
+// The rows that Binning::of_data or of_bank gives a bin.
+KeptRows RowsInBins(const KeptRows& kept, std::span<const uint32_t> bin_of_row);
+
 // `bins` + 1 even edges, with the rounding of NumPy's linspace.
 std::vector<double> EvenEdges(double min, double max, size_t bins);
 

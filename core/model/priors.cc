@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
+#include "core/model/term.h"
 
 namespace steelyard {
 namespace {
@@ -114,13 +115,6 @@ class Prior {
   NodeId log_mass_ = Graph::kZero;
 };
 
-// The names of the tables whose rows a term reads.
-std::vector<std::string> TablesOfTerm(const v1::TermSpec& term) {
-  const v1::Reweighting& reweighting =
-      term.has_binned() ? term.binned().reweighting() : term.unbinned().reweighting();
-  return {term.rows().data(), term.gaussian().data(), reweighting.data(), reweighting.bank()};
-}
-
 // The values of `by` in every table of a term that has it.
 absl::StatusOr<std::vector<std::string>> LevelsOfFamily(const v1::ModelSpec& spec,
                                                         const std::string& by, const Key& key,
@@ -131,7 +125,7 @@ absl::StatusOr<std::vector<std::string>> LevelsOfFamily(const v1::ModelSpec& spe
   std::vector<const KeptRows*> holders;
   absl::Status absence = key.Error("no term has a table with the column ", Quoted(by));
   for (const v1::TermSpec& term : spec.terms()) {
-    for (const std::string& table : TablesOfTerm(term)) {
+    for (const std::string& table : {DataOf(term), ReweightingOf(term).bank()}) {
       if (table.empty()) continue;
       ASSIGN_OR_RETURN(const KeptRows* kept,
                        tables.Load(table, Key(spec.source()) / "terms" / term.name()));

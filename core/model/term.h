@@ -53,6 +53,17 @@ struct TermContext {
                                     const Rows& rows) const;
 };
 
+// Empty unless the term has a bank.
+inline const v1::Reweighting& ReweightingOf(const v1::TermSpec& term) {
+  return term.has_binned() ? term.binned().reweighting() : term.unbinned().reweighting();
+}
+
+// The name of the table of a term's data, if it has one.
+inline const std::string& DataOf(const v1::TermSpec& term) {
+  if (term.has_rows()) return term.rows().data();
+  return term.has_gaussian() ? term.gaussian().data() : ReweightingOf(term).data();
+}
+
 // Names rows of a table after the model is built. It keeps no simulated table alive.
 class RowNames {
  public:

@@ -175,10 +175,7 @@ absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::UnbinnedTerm& s
   ASSIGN_OR_RETURN(Binning binning,
                    BinRows(reweighting.strata(), {}, *data, *table, false, context));
 
-  KeptRows covered{.name = data->name, .table = data->table};
-  for (size_t i = 0; i < data->indices.size(); ++i) {
-    if (binning.of_data[i] != kNoBin) covered.indices.push_back(data->indices[i]);
-  }
+  const KeptRows covered = RowsInBins(*data, binning.of_data);
   ASSIGN_OR_RETURN(std::unique_ptr<Term> events,
                    MakeRowsTerm(reweighting.log_density(), covered, context));
 
