@@ -7,6 +7,8 @@
 #include <memory>
 #include <mutex>
 
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "core/base/numbers.h"
 #include "core/io/column_builder.h"
 
@@ -38,13 +40,45 @@ struct FitsField {
   size_t column = 0;
 };
 
-absl::Status MoveToBinaryTable(fitsfile* file) {
-  int status = 0;
-  for (int type = IMAGE_HDU; type != BINARY_TBL && status == 0;) {
-    fits_movrel_hdu(file, 1, &type, &status);
+constexpr size_t kFitsBlock = 2880;
+constexpr size_t kFitsCard = 80;
+
+// CFITSIO goes on with undefined sizes if one of these cards is malformed.
+absl::Status CheckSizeCards(std::string_view header) {
+  for (const std::string_view key : {"BITPIX  = ", "NAXIS   = ", "NAXIS1  = ", "NAXIS2  = ",
+                                     "PCOUNT  = ", "GCOUNT  = ", "TFIELDS = "}) {
+    header.remove_prefix(kFitsCard);
+    const std::string_view value = header.substr(key.size(), kFitsCard - key.size());
+    const int64_t most = key == "TFIELDS = " ? 999 : int64_t{1} << 40;
+    int64_t number = 0;
+    if (!header.starts_with(key) ||
+        !absl::SimpleAtoi(ToAbsl(value.substr(0, value.find('/'))), &number) || number < 0 ||
+        number > most) {
+      return BadInput("the FITS table has no valid ", key.substr(0, key.find(' ')));
+    }
   }
-  if (status != END_OF_FILE) return FitsStatus(status);
-  fits_clear_errmsg();
+  return absl::OkStatus();
+}
+
+// The file from its first binary table on. CFITSIO is shown no more than that, which keeps its
+// decoders of images, compressed ones among them, away from what clients send.
+absl::StatusOr<std::string_view> FromFirstTable(std::string_view bytes) {
+  while (bytes.size() >= kFitsBlock) {
+    if (!bytes.starts_with("XTENSION= 'BINTABLE'")) {
+      bytes.remove_prefix(kFitsBlock);
+      continue;
+    }
+    size_t end = 0;
+    bool image = false;
+    for (; end < bytes.size() && bytes.substr(end, 8) != "END     "; end += kFitsCard) {
+      image = image || absl::StrContains(ToAbsl(bytes.substr(end, kFitsCard)), "ZIMAGE");
+    }
+    if (!image) {
+      RETURN_IF_ERROR(CheckSizeCards(bytes));
+      return bytes;
+    }
+    bytes.remove_prefix(std::min(RoundUp(end + 1, kFitsBlock), bytes.size()));
+  }
   return BadInput("the FITS file holds no binary table, or is cut short");
 }
 
@@ -86,6 +120,7 @@ absl::StatusOr<std::vector<FitsField>> ListFitsFields(fitsfile* file, const Tabl
     fits_get_coltypell(file, number, &type, &repeat, &width, &status);
     if (type < 0 || type == TBIT || type == TCOMPLEX || type == TDBLCOMPLEX || repeat <= 0)
       continue;
+    if (repeat > file->Fptr->rowlength) return BadInput("a FITS column is wider than its row");
     const size_t columns = type == TSTRING ? 1 : repeat;
     if (columns > limits.columns - table.columns.size()) {
       return OverLimit("the FITS table has more than ", limits.columns, " columns");
@@ -171,6 +206,7 @@ absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, size_t file_bytes,
 bool IsFits(std::string_view bytes) { return bytes.starts_with("SIMPLE  ="); }
 
 absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits) {
+  ASSIGN_OR_RETURN(bytes, FromFirstTable(bytes));
   // CFITSIO is safe between threads only if it was built so.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -183,7 +219,6 @@ absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits
   fits_open_memfile(&opened, "table", READONLY, &memory, &size, 0, nullptr, &status);
   const std::unique_ptr<fitsfile, FitsCloser> file(opened);
   RETURN_IF_ERROR(FitsStatus(status));
-  RETURN_IF_ERROR(MoveToBinaryTable(file.get()));
   return ReadBinaryTable(file.get(), bytes.size(), limits);
 }
 

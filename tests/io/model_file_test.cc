@@ -107,6 +107,8 @@ TEST(ModelFile, NamesTheLineKeyAndCauseOfAnError) {
   ExpectBadInput(parse("[terms]\nkind = 'rows'"), "[terms.NAME]");
   ExpectBadInput(parse("[define]\na = x + 1\n"), "m.toml:2", "TOML", "a = x + 1");
   ExpectBadInput(parse("[define]\na = \u201Cx\u201D\n"), "m.toml:2", "curly quote");
+  ExpectBadInput(parse("[define]\n\u03A9m = 1\n"), "m.toml:2", "TOML");
+  ExpectBadInput(parse("[define]\na = 1 \u00E9\n"), "m.toml:2", "TOML");
   ExpectBadInput(parse("# nothing\n"), "empty");
 }
 
