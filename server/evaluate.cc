@@ -141,16 +141,29 @@ class Batch {
 
 }  // namespace
 
+absl::StatusOr<size_t> ReserveEvaluations(const Model& model, size_t wanted, Reservation& memory) {
+  const size_t bytes = model.info().evaluation_bytes();
+  RETURN_IF_ERROR(memory.Resize(bytes, "an evaluation"));
+  while (wanted > 1 && !memory.Resize(wanted * bytes, "evaluations").ok()) wanted /= 2;
+  return wanted;
+}
+
 absl::StatusOr<v1::EvaluateResponse> EvaluateBatch(const Model& model, const Request& request,
-                                                   const Execution& execution) {
+                                                   Budget& budget, const Execution& execution) {
   ASSIGN_OR_RETURN(const size_t count, CountPoints(model, request));
   RETURN_IF_ERROR(CheckSpace(model, request));
   RETURN_IF_ERROR(CheckValues(model, request));
 
   const size_t threads = execution.pool == nullptr ? 1 : execution.pool->threads();
-  const size_t block_size = std::max<size_t>(1, count / (threads * kBlocksPerThread));
+  const size_t wanted = std::min(count, threads);
+  Reservation memory(budget);
+  ASSIGN_OR_RETURN(const size_t at_once, ReserveEvaluations(model, wanted, memory));
+  const size_t block_size = at_once < wanted
+                                ? DivideUp(count, at_once)
+                                : std::max<size_t>(1, count / (threads * kBlocksPerThread));
   // Where there are points enough for every thread, sharing each one would only add cost.
-  const Execution within_point = {.pool = count < 8 * threads ? execution.pool : nullptr,
+  const bool share_points = at_once < wanted || count < 8 * threads;
+  const Execution within_point = {.pool = share_points ? execution.pool : nullptr,
                                   .stop = execution.stop};
   Batch batch(model, request, count);
   execution.For(DivideUp(count, block_size), [&](size_t block) {

@@ -78,7 +78,7 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
   }
   if (!formats.contains(Export::REPORT)) return absl::OkStatus();
   if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
-  return Aside(caller, [&](const Execution& execution) {
+  return Aside(caller, model.ok() ? model->get() : nullptr, [&](const Execution& execution) {
     return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, sink, execution);
   });
 }

@@ -104,6 +104,7 @@ class GrpcFront : public Front {
     STEELYARD_SERVE(GetServerInfo, evaluations_);
     STEELYARD_SERVE(Evaluate, evaluations_);
 
+    STEELYARD_SERVE(ListFunctions, records_);
     STEELYARD_SERVE(GetTable, records_);
     STEELYARD_SERVE(ListTables, records_);
     STEELYARD_SERVE(DeleteTable, records_);
@@ -126,7 +127,6 @@ class GrpcFront : public Front {
 
     STEELYARD_SERVE(Optimize, analyses_);
     STEELYARD_SERVE(Scan, analyses_);
-    STEELYARD_SERVE(Predict, analyses_);
     STEELYARD_SERVE(Diagnose, analyses_);
 
     STEELYARD_SERVE(WatchRun, watches_);

@@ -55,11 +55,16 @@ absl::Status HashValue(const Message& message, const FieldDescriptor* field, int
   return absl::OkStatus();
 }
 
-// The one map of a spec, which protobuf keeps in no order.
-void HashFixed(const google::protobuf::Map<std::string, double>& fixed, Sha256& hash) {
-  for (const auto& [name, value] : std::map<std::string, double>(fixed.begin(), fixed.end())) {
-    hash.Text(name).Integer(std::bit_cast<uint64_t>(value));
+// Protobuf keeps a map in no order. Those of a spec are from names to doubles.
+void HashMap(const Message& message, const FieldDescriptor* field, Sha256& hash) {
+  std::map<std::string, double> sorted;
+  for (const Message& entry :
+       message.GetReflection()->GetRepeatedFieldRef<Message>(message, field)) {
+    const auto& reflection = *entry.GetReflection();
+    sorted[reflection.GetString(entry, entry.GetDescriptor()->map_key())] =
+        reflection.GetDouble(entry, entry.GetDescriptor()->map_value());
   }
+  for (const auto& [name, value] : sorted) hash.Text(name).Integer(std::bit_cast<uint64_t>(value));
 }
 
 absl::Status HashMessage(const Message& message, Sha256& hash) {
@@ -72,9 +77,12 @@ absl::Status HashMessage(const Message& message, Sha256& hash) {
   reflection.ListFields(message, &fields);
   hash.Integer(fields.size());
   for (const FieldDescriptor* field : fields) {
-    if (field->is_map()) return absl::InternalError(Cat(field->full_name(), " has no order"));
     const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
     hash.Integer(field->number()).Integer(count);
+    if (field->is_map()) {
+      HashMap(message, field, hash);
+      continue;
+    }
     for (int i = 0; i < count; ++i) RETURN_IF_ERROR(HashValue(message, field, i, hash));
   }
   return absl::OkStatus();
@@ -121,13 +129,11 @@ std::string TableDigest::Finish(const v1::TableFormat& format) {
 }
 
 absl::StatusOr<std::string> ModelId(const v1::ModelSpec& spec) {
-  v1::ModelSpec ordered = spec;
-  ordered.clear_source();
-  ordered.clear_fixed();
+  v1::ModelSpec content = spec;
+  content.clear_source();
   Sha256 hash;
   hash.Text("steelyard model 1");
-  RETURN_IF_ERROR(HashMessage(ordered, hash));
-  HashFixed(spec.fixed(), hash);
+  RETURN_IF_ERROR(HashMessage(content, hash));
   return hash.HexDigest();
 }
 

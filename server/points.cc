@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/base/text.h"
+#include "server/limits.h"
 
 namespace steelyard::server {
 namespace {
@@ -51,6 +52,11 @@ absl::StatusOr<std::vector<double>> PointByName(
     point.push_back(values.at(name));
   }
   return point;
+}
+
+absl::Status CheckTableCount(size_t tables_of_draws) {
+  if (tables_of_draws <= kMostDrawTables) return absl::OkStatus();
+  return OverLimit("draws may come from at most ", kMostDrawTables, " tables");
 }
 
 absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points) {

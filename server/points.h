@@ -17,6 +17,8 @@ using Points = std::vector<std::vector<double>>;
 absl::StatusOr<std::vector<double>> PointByName(
     const v1::ModelInfo& model, const google::protobuf::Map<std::string, double>& values);
 
+absl::Status CheckTableCount(size_t tables_of_draws);
+
 // Each appends at most `most` draws, evenly spaced. The parameters are found by name.
 absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points);
 absl::Status AddDraws(const v1::ModelInfo& model, std::span<const std::string> columns,

@@ -117,7 +117,8 @@ void Runs::Launch(const v1::Run& run, std::shared_ptr<const Model> model) {
   });
   Log(Level::kInfo, "run_started",
       {{"run", run.id()}, {"user", run.owner()}, {"model", run.model_id()}});
-  auto sampling = std::make_shared<Sampling>(run, std::move(model), records_, models_, budget_);
+  auto sampling = std::make_shared<Sampling>(run, std::move(model), records_, models_, budget_,
+                                             scheduler_.cores());
   scheduler_.Start(sampling);
   sampling_[run.id()] = std::move(sampling);
 }

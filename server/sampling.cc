@@ -29,10 +29,12 @@ void MarkFailed(v1::Run& run, const absl::Status& cause) {
 }
 
 Sampling::Sampling(v1::Run run, std::shared_ptr<const Model> model, RunStore& store, Models& models,
-                   Budget& budget)
+                   Budget& budget, int cores)
     : store_(store),
       models_(models),
       budget_(budget),
+      cores_(cores),
+      evaluation_memory_(budget),
       run_(std::move(run)),
       model_(std::move(model)) {}
 
@@ -53,6 +55,9 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
     if (model_ == nullptr) {
       ASSIGN_OR_RETURN(model_, models_.Get(run_.owner(), run_.model_id(), execution));
     }
+    const size_t at_once = std::min(run_.chains_size(), cores_);
+    RETURN_IF_ERROR(evaluation_memory_.Resize(at_once * model_->info().evaluation_bytes(),
+                                              Cat("sampling ", at_once, " chains at once")));
     lanes_.resize(run_.chains_size());
     run_.set_state(v1::Run::RUNNING);
   } else {
@@ -145,6 +150,7 @@ void Sampling::Stop(const absl::Status& reason) {
 void Sampling::End() {
   lanes_.clear();
   model_.reset();
+  evaluation_memory_.Settle(0);
   std::unique_lock lock(mutex_);
   const absl::Status reason = stop_reason_;
   lock.unlock();

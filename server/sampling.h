@@ -20,7 +20,7 @@ class Sampling : public Job {
  public:
   // `model` may be null, and is then loaded when the run's turn comes.
   Sampling(v1::Run run, std::shared_ptr<const Model> model, RunStore& store, Models& models,
-           Budget& budget);
+           Budget& budget, int cores);
 
   size_t Plan(ThreadPool* helpers) override;
   bool Advance(size_t index, ThreadPool* helpers, Clock::time_point deadline) override;
@@ -60,6 +60,8 @@ class Sampling : public Job {
   RunStore& store_;
   Models& models_;
   Budget& budget_;
+  const int cores_;
+  Reservation evaluation_memory_;
   // Lanes only read these, and their own Lane.
   v1::Run run_;
   std::shared_ptr<const Model> model_;

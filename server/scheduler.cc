@@ -62,10 +62,10 @@ void Scheduler::Finish(const Job& job) {
   }
 }
 
-void Scheduler::RunAside(absl::FunctionRef<void(ThreadPool&)> work) const {
+void Scheduler::RunAside(int threads, absl::FunctionRef<void(ThreadPool&)> work) const {
   std::async(std::launch::async, [&] {
     if (ShouldYield()) YieldToEveryone();
-    ThreadPool pool(cores_);
+    ThreadPool pool(threads);
     work(pool);
   }).get();
 }

@@ -50,7 +50,9 @@ class Scheduler {
 
   // For a long computation that cannot be sliced: runs it now, with threads of its own, at the
   // priority that jobs have at this moment. Rethrows what it throws.
-  void RunAside(absl::FunctionRef<void(ThreadPool&)> work) const;
+  void RunAside(int threads, absl::FunctionRef<void(ThreadPool&)> work) const;
+
+  int cores() const { return cores_; }
 
   void NoteEvaluation() { last_evaluation_.store(Clock::now(), std::memory_order_relaxed); }
 

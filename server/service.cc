@@ -2,8 +2,11 @@
 
 #include <utility>
 
+#include "core/formula/distributions.h"
+#include "core/formula/tile_program.h"
 #include "core/io/model_file.h"
 #include "core/io/starter_model.h"
+#include "core/model/cosmology.h"
 #include "server/evaluate.h"
 #include "server/version.h"
 
@@ -39,7 +42,26 @@ Service::Reply<v1::ServerInfo> Service::GetServerInfo(const Caller&, const v1::E
   v1::ServerInfo info;
   info.set_version(std::string(kVersion));
   info.set_threads(pool_.threads());
+  info.set_simd(std::string(SimdTargetName()));
   return info;
+}
+
+Service::Reply<v1::FunctionList> Service::ListFunctions(const Caller&, const v1::Empty&) {
+  v1::FunctionList list;
+  const auto add = [&](const char* kind, const std::string& usage, const std::string& help) {
+    v1::FunctionInfo& info = *list.add_functions();
+    info.set_kind(kind);
+    info.set_usage(usage);
+    info.set_help(help);
+  };
+  for (const Function& function : LibraryWithCosmology().functions()) {
+    if (!function.help.empty()) add("function", function.signature.text, function.help);
+  }
+  for (const Distribution& one : Distributions()) {
+    add("distribution", Cat(one.name, "(", one.arguments, ")"),
+        one.discrete ? "For data and simulated columns" : "");
+  }
+  return list;
 }
 
 Service::Reply<v1::TableInfo> Service::UploadTable(const Caller& caller,
@@ -94,7 +116,7 @@ Service::Reply<v1::EvaluateResponse> Service::Evaluate(const Caller& caller,
   scheduler_.NoteEvaluation();
   const Execution execution = Promptly(caller);
   ASSIGN_OR_RETURN(const auto model, models_.Get(caller.user.name, request.model_id(), execution));
-  return EvaluateBatch(*model, request, execution);
+  return EvaluateBatch(*model, request, budget_, execution);
 }
 
 Service::Reply<v1::Run> Service::StartRun(const Caller& caller,
@@ -128,10 +150,15 @@ Service::Reply<v1::Empty> Service::DeleteRun(const Caller& caller, const v1::Id&
   return EmptyOr(runs_.Delete(caller.user, request.id()));
 }
 
-absl::Status Service::Aside(const Caller& caller,
+absl::Status Service::Aside(const Caller& caller, const Model* model,
                             absl::FunctionRef<absl::Status(const Execution&)> work) {
+  size_t threads = pool_.threads();
+  Reservation memory(budget_);
+  if (model != nullptr) {
+    ASSIGN_OR_RETURN(threads, ReserveEvaluations(*model, threads, memory));
+  }
   absl::Status status;
-  scheduler_.RunAside([&](ThreadPool& pool) {
+  scheduler_.RunAside(threads, [&](ThreadPool& pool) {
     const Execution execution = {.pool = &pool, .stop = caller.stop};
     status = work(execution);
     status.Update(execution.status());

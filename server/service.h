@@ -54,6 +54,7 @@ class Service {
   Runs& runs() { return runs_; }
 
   Reply<v1::ServerInfo> GetServerInfo(const Caller& caller, const v1::Empty& request);
+  Reply<v1::FunctionList> ListFunctions(const Caller& caller, const v1::Empty& request);
 
   Reply<v1::TableInfo> UploadTable(const Caller& caller, Receive<v1::UploadTableRequest> receive);
   Reply<v1::TableInfo> GetTable(const Caller& caller, const v1::Id& request);
@@ -69,7 +70,7 @@ class Service {
 
   Reply<v1::EvaluateResponse> Evaluate(const Caller& caller, const v1::EvaluateRequest& request);
 
-  // In analyses.cc.
+  // In analyses.cc, prediction.cc and calibration.cc.
   absl::Status Simulate(const Caller& caller, const v1::SimulateRequest& request,
                         Send<v1::TablePart> send);
   Reply<v1::Optimum> Optimize(const Caller& caller, const v1::OptimizeRequest& request);
@@ -98,7 +99,9 @@ class Service {
   // For work that a caller is waiting on.
   Execution Promptly(const Caller& caller) { return {.pool = &pool_, .stop = caller.stop}; }
   // For work that may take long, and so must not hold the threads that Evaluate uses.
-  absl::Status Aside(const Caller& caller, absl::FunctionRef<absl::Status(const Execution&)> work);
+  // Given the model that it evaluates, it gets no more threads than there is memory for.
+  absl::Status Aside(const Caller& caller, const Model* model,
+                     absl::FunctionRef<absl::Status(const Execution&)> work);
 
   absl::StatusOr<std::vector<std::vector<double>>> PointsFor(const Caller& caller,
                                                              const Model& model,
