@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/base/numbers.h"
@@ -45,15 +46,18 @@ constexpr size_t kFitsCard = 80;
 
 // CFITSIO goes on with undefined sizes if one of these cards is malformed.
 absl::Status CheckSizeCards(std::string_view header) {
+  if (!std::ranges::all_of(header.substr(0, kFitsCard), absl::ascii_isprint)) {
+    return BadInput("the FITS table has no valid XTENSION");
+  }
   for (const std::string_view key : {"BITPIX  = ", "NAXIS   = ", "NAXIS1  = ", "NAXIS2  = ",
                                      "PCOUNT  = ", "GCOUNT  = ", "TFIELDS = "}) {
     header.remove_prefix(kFitsCard);
-    const std::string_view value = header.substr(key.size(), kFitsCard - key.size());
+    const std::string_view card = header.substr(0, kFitsCard);
+    const std::string_view value = card.substr(key.size(), card.find('/', key.size()) - key.size());
     const int64_t most = key == "TFIELDS = " ? 999 : int64_t{1} << 40;
     int64_t number = 0;
-    if (!header.starts_with(key) ||
-        !absl::SimpleAtoi(ToAbsl(value.substr(0, value.find('/'))), &number) || number < 0 ||
-        number > most) {
+    if (!card.starts_with(key) || !std::ranges::all_of(card, absl::ascii_isprint) ||
+        !absl::SimpleAtoi(ToAbsl(value), &number) || number < 0 || number > most) {
       return BadInput("the FITS table has no valid ", key.substr(0, key.find(' ')));
     }
   }
@@ -64,7 +68,7 @@ absl::Status CheckSizeCards(std::string_view header) {
 // decoders of images, compressed ones among them, away from what clients send.
 absl::StatusOr<std::string_view> FromFirstTable(std::string_view bytes) {
   while (bytes.size() >= kFitsBlock) {
-    if (!bytes.starts_with("XTENSION= 'BINTABLE'")) {
+    if (!bytes.starts_with("XTENSION= 'BINTABLE' ")) {
       bytes.remove_prefix(kFitsBlock);
       continue;
     }

@@ -6,6 +6,7 @@
 #include "core/analysis/fit.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
+#include "core/report/term_figures.h"
 
 namespace steelyard {
 namespace {
@@ -159,7 +160,10 @@ absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model*
   Json content = {{"kind", "fit"},
                   {"run", DescribeRun(run, listed, model)},
                   {"parameter_count", run.summary().parameters_size()}};
-  if (model != nullptr) content["model"] = DescribeModel(*model);
+  if (model != nullptr) {
+    content["model"] = DescribeModel(*model);
+    if (run.has_summary()) AddTermFigures(*model, run, chains, execution, content);
+  }
   AddDraws(run, chains, listed, content);
   RETURN_IF_ERROR(execution.status());
   return WritePage("report.html", content, sink);
