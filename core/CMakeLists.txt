@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(formula)
+add_subdirectory(gp)
 add_subdirectory(model)
 add_subdirectory(infer)
 add_subdirectory(io)

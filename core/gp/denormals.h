@@ -1,0 +1,24 @@
+#pragma once
+
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
+namespace steelyard::gp {
+
+// While it lives, results below 1e-308 on this thread become 0. Covariances between distant
+// points decay through that range, where many processors are a hundred times slower.
+class FlushDenormals {
+#if defined(__SSE2__)
+ public:
+  FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
+  ~FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(before_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  unsigned before_ = _MM_GET_FLUSH_ZERO_MODE();
+#endif
+};
+
+}  // namespace steelyard::gp

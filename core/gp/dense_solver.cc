@@ -1,0 +1,158 @@
+#include "core/gp/dense_solver.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "core/gp/normal.h"
+#include "core/gp/pairs.h"
+
+namespace steelyard::gp {
+namespace {
+
+// With fewer rows, handing out the work costs more than it saves.
+constexpr size_t kLeastRowsForThreads = 256;
+
+}  // namespace
+
+Inputs Padded(Inputs inputs, size_t unit) {
+  for (std::vector<double>& coordinate : inputs.coordinates) {
+    coordinate.resize(RoundUp(inputs.rows, unit), coordinate.empty() ? 0 : coordinate.back());
+  }
+  return inputs;
+}
+
+double DenseSolver::MatrixBytes(size_t rows) {
+  const size_t size = RoundUp(rows, StripWidth());
+  return static_cast<double>(size) * static_cast<double>(SquareHeight(size)) * sizeof(double);
+}
+
+DenseSolver::DenseSolver(Kernel kernel, Inputs inputs)
+    : kernel_(std::move(kernel)),
+      rows_(inputs.rows),
+      size_(RoundUp(rows_, width_)),
+      height_(SquareHeight(size_)),
+      inputs_(Padded(std::move(inputs), width_)) {}
+
+void DenseSolver::SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry) {
+  fixed_ = Buffer(size_ * height_);
+  for (size_t first = 0; first < size_; first += width_) {
+    double* out = Square(fixed_.data()).strip(first / width_);
+    for (size_t i = 0; i < first + width_; ++i) {
+      for (size_t j = first; j < first + width_; ++j) {
+        *out++ = i < rows_ && j < rows_ ? entry(i, j) : 0;
+      }
+    }
+  }
+}
+
+size_t DenseSolver::Freeze(const Operands& operands, const Execution& execution) {
+  // Each strip is read before it is written, so the factor can replace the fixed matrix.
+  if (fixed_.size() == 0) frozen_ = Buffer(size_ * height_);
+  double* data = fixed_.size() == 0 ? frozen_.data() : fixed_.data();
+  frozen_at_zero_ = Factor(operands, Square(data), Worthwhile(execution)).at_zero;
+  if (fixed_.size() != 0) frozen_ = std::exchange(fixed_, Buffer());
+  return frozen_at_zero_.singular_row;
+}
+
+std::string DenseSolver::name() const {
+  return frozen() ? "dense Cholesky, factored once" : "dense Cholesky";
+}
+
+size_t DenseSolver::bytes() const {
+  return (fixed_.size() + frozen_.size() + size_ * inputs_.coordinates.size()) * sizeof(double);
+}
+
+size_t DenseSolver::WorkSize() const { return size_ + (frozen() ? 0 : size_ * height_); }
+
+Execution DenseSolver::Worthwhile(const Execution& execution) const {
+  return rows_ >= kLeastRowsForThreads ? execution : Execution();
+}
+
+DenseSolver::Factorization DenseSolver::Factor(const Operands& operands, Strips matrix,
+                                               const Execution& execution) const {
+  Workspace workspace(2 * rows_);
+  const std::span<double> diagonal = workspace.Take(rows_);
+  execution.For(size_ / width_, [&](size_t index) {
+    const size_t first = index * width_;
+    double* strip = matrix.strip(index);
+    FillPairs(kernel_, operands.arguments, {inputs_, first + width_, inputs_, first},
+              fixed_.size() != 0 ? Square(fixed_.data()).strip(index) : nullptr, strip);
+    for (size_t lane = 0, row = first; lane < width_; ++lane, ++row) {
+      double* column = strip + lane;
+      if (row < rows_) {
+        diagonal[row] = column[row * width_] += operands.variances[row];
+      } else {
+        for (size_t above = 0; above < row; ++above) column[above * width_] = 0;
+        column[row * width_] = 1;
+      }
+    }
+  });
+  Factorize(matrix, size_, execution);
+  if (execution.stopped()) return {matrix, {}};
+  for (size_t row = 0; row < rows_; ++row) {
+    const double reciprocal_root = matrix.Diagonal(row);
+    const double pivot = 1 / (reciprocal_root * reciprocal_root);
+    if (!(pivot > kLeastPivot * std::abs(diagonal[row]))) return {matrix, {.singular_row = row}};
+    diagonal[row] = pivot;
+  }
+  return {matrix, {IndependentLogDensity(workspace.TakeZeros(rows_), diagonal)}};
+}
+
+DenseSolver::Factorization DenseSolver::FactorUnlessFrozen(const Operands& operands,
+                                                           Workspace& workspace,
+                                                           const Execution& execution) const {
+  if (frozen()) return {Square(frozen_.data()), frozen_at_zero_};
+  return Factor(operands, Square(workspace.Take(size_ * height_).data()), execution);
+}
+
+std::span<double> DenseSolver::Whiten(const Operands& operands, Strips u,
+                                      Workspace& workspace) const {
+  const std::span<double> z = workspace.TakeZeros(size_);
+  std::ranges::copy(operands.residuals, z.begin());
+  SolveForward(u, z);
+  return z;
+}
+
+Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* adjoints,
+                                      const Execution& execution) const {
+  const Execution threads = Worthwhile(execution);
+  Workspace workspace(WorkSize());
+  const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, threads);
+  if (at_zero.log_value == -kInfinity) return at_zero;
+  const std::span<double> a = Whiten(operands, u, workspace);
+  const double log_value =
+      at_zero.log_value - 0.5 * std::inner_product(a.begin(), a.end(), a.begin(), 0.0);
+  if (adjoints == nullptr) return {log_value};
+
+  SolveBackward(u, a);
+  for (size_t row = 0; row < rows_; ++row) adjoints->residuals[row] = -a[row];
+  if (!frozen()) {
+    LikelihoodAdjoint(u, a, threads);
+    PullBack(operands, u, *adjoints, threads);
+  }
+  return {log_value};
+}
+
+void DenseSolver::PullBack(const Operands& operands, Strips adjoint, const Adjoints& adjoints,
+                           const Execution& execution) const {
+  for (size_t row = 0; row < rows_; ++row) adjoints.variances[row] = adjoint.Diagonal(row);
+  for (size_t row = rows_; row < size_; ++row) adjoint.Diagonal(row) = 0;
+
+  const size_t strips = size_ / width_;
+  const size_t count = operands.arguments.size();
+  Workspace workspace(strips * count);
+  const std::span<double> parts = workspace.TakeZeros(strips * count);
+  execution.For(strips, [&](size_t index) {
+    const size_t first = index * width_;
+    PullBackPairs(kernel_, operands.arguments, {inputs_, first + width_, inputs_, first},
+                  adjoint.strip(index), parts.subspan(index * count, count));
+  });
+  std::ranges::fill(adjoints.arguments, 0.0);
+  for (size_t index = 0; index < strips; ++index) {
+    for (size_t i = 0; i < count; ++i) adjoints.arguments[i] += parts[index * count + i];
+  }
+}
+
+}  // namespace steelyard::gp

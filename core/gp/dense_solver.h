@@ -1,0 +1,74 @@
+// Any kernel, in any number of dimensions, by a Cholesky factorisation of K.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "core/gp/cholesky.h"
+#include "core/gp/solver.h"
+#include "core/gp/workspace.h"
+
+namespace steelyard::gp {
+
+class DenseSolver final : public Solver {
+ public:
+  // The size of one matrix. Each evaluation takes one, as does a fixed part of K.
+  static double MatrixBytes(size_t rows);
+
+  // The kernel may have no products, and the inputs then no coordinates.
+  DenseSolver(Kernel kernel, Inputs inputs);
+
+  // Adds a symmetric matrix to K.
+  void SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry);
+
+  // Factors a K that will never change, and returns its singular row or Likelihood::kNoRow. From
+  // then on evaluations take quadratic time, and set the adjoints of the residuals alone.
+  size_t Freeze(const Operands& operands, const Execution& execution);
+
+  std::string name() const override;
+  size_t bytes() const override;
+  size_t evaluation_bytes() const override { return WorkSize() * sizeof(double); }
+  double ConditionBytes(size_t targets, bool with_draws) const override;
+
+  Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
+                           const Execution& execution) const override;
+  Conditional Condition(const Operands& operands, const Query& query,
+                        const Execution& execution) const override;
+
+ private:
+  // K = U'U, and the likelihood of residuals that are all 0.
+  struct Factorization {
+    Strips u;
+    Likelihood at_zero;
+  };
+
+  Strips Square(double* data) const { return {data, height_, width_}; }
+  bool frozen() const { return frozen_.size() != 0; }
+  size_t WorkSize() const;
+  Execution Worthwhile(const Execution& execution) const;
+
+  Factorization Factor(const Operands& operands, Strips matrix, const Execution& execution) const;
+  Factorization FactorUnlessFrozen(const Operands& operands, Workspace& workspace,
+                                   const Execution& execution) const;
+  // U'^-1 r, padded with zeros.
+  std::span<double> Whiten(const Operands& operands, Strips u, Workspace& workspace) const;
+  void PullBack(const Operands& operands, Strips adjoint, const Adjoints& adjoints,
+                const Execution& execution) const;
+
+  Kernel kernel_;
+  size_t rows_;
+  size_t width_ = StripWidth();
+  // K is padded to whole strips with the identity.
+  size_t size_;
+  size_t height_;
+  Inputs inputs_;
+  Buffer fixed_;
+  Buffer frozen_;
+  Likelihood frozen_at_zero_;
+};
+
+// Repeats the last point up to a multiple of `unit` coordinates. `rows` stays.
+Inputs Padded(Inputs inputs, size_t unit);
+
+}  // namespace steelyard::gp

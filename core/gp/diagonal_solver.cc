@@ -1,0 +1,25 @@
+#include "core/gp/diagonal_solver.h"
+
+#include "core/gp/normal.h"
+
+namespace steelyard::gp {
+
+Likelihood DiagonalSolver::LogLikelihood(const Operands& operands, const Adjoints* adjoints,
+                                         const Execution& /*execution*/) const {
+  for (size_t row = 0; row < operands.variances.size(); ++row) {
+    if (!(operands.variances[row] > 0)) return {.singular_row = row};
+    if (adjoints == nullptr) continue;
+    const double precision = 1 / operands.variances[row];
+    const double a = operands.residuals[row] * precision;
+    adjoints->residuals[row] = -a;
+    adjoints->variances[row] = 0.5 * (a * a - precision);
+  }
+  return {IndependentLogDensity(operands.residuals, operands.variances)};
+}
+
+Conditional DiagonalSolver::Condition(const Operands& /*operands*/, const Query& query,
+                                      const Execution& /*execution*/) const {
+  return {query.by_component ? 0 : query.at.rows, query.draws.size()};
+}
+
+}  // namespace steelyard::gp

@@ -1,0 +1,87 @@
+// Exact solvers for residuals r that are normal about 0, with covariance
+//
+//   K = kernel + diag(variance) + a fixed matrix
+//
+// A solver holds what is known before the parameters are: the inputs and the kernel's
+// structure. It is immutable, so any number of threads may use it at once. Rows are always in
+// the caller's order. No jitter is ever added.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/numbers.h"
+#include "core/base/parallel.h"
+#include "core/base/random.h"
+#include "core/gp/kernel.h"
+
+namespace steelyard::gp {
+
+// K counts as singular where the other rows leave a row less than this part of its variance:
+// so small a remainder is rounding error.
+inline constexpr double kLeastPivot = 1e-14;
+
+// The numbers of one evaluation. The kernel admits the arguments, and no variance is negative.
+struct Operands {
+  std::span<const double> arguments;
+  std::span<const double> residuals;
+  std::span<const double> variances;
+};
+
+// The log-likelihood's derivative by each operand.
+struct Adjoints {
+  std::span<double> arguments;
+  std::span<double> residuals;
+  std::span<double> variances;
+};
+
+struct Likelihood {
+  static constexpr size_t kNoRow = ~size_t{0};
+
+  double log_value = -kInfinity;
+  // Where K was found not to be positive definite.
+  size_t singular_row = kNoRow;
+};
+
+struct Query {
+  const Inputs& at;
+  // Asks for each component of the kernel, one after another, in place of their sum.
+  bool by_component = false;
+  // One stream for each joint draw.
+  std::span<Random> draws = {};
+};
+
+// The kernel's process at new inputs, given the residuals.
+struct Conditional {
+  std::vector<double> means;
+  std::vector<double> variances;
+  std::vector<std::vector<double>> draws;
+
+  // All zero.
+  Conditional(size_t size, size_t draw_count)
+      : means(size), variances(size), draws(draw_count, std::vector<double>(size)) {}
+};
+
+class Solver {
+ public:
+  virtual ~Solver() = default;
+
+  virtual std::string name() const = 0;
+  // Memory held, and memory that one evaluation borrows.
+  virtual size_t bytes() const = 0;
+  virtual size_t evaluation_bytes() const = 0;
+  // Memory that Condition borrows for `targets` values, beyond its result.
+  virtual double ConditionBytes(size_t targets, bool with_draws) const = 0;
+
+  // Sets the adjoints, unless they are null or the value is -inf.
+  virtual Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
+                                   const Execution& execution) const = 0;
+
+  // Only where the likelihood is finite and no amplitude is negative.
+  virtual Conditional Condition(const Operands& operands, const Query& query,
+                                const Execution& execution) const = 0;
+};
+
+}  // namespace steelyard::gp

@@ -1,0 +1,114 @@
+#include "core/gp/sweep.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/gp/denormals.h"
+#include "core/gp/normal.h"
+
+namespace steelyard::gp {
+
+Timeline::Timeline(std::span<const double> inputs)
+    : order(inputs.size()), steps(RoundUp(inputs.size(), kTileSteps)) {
+  std::iota(order.begin(), order.end(), 0);
+  if (!std::ranges::is_sorted(inputs)) {
+    std::ranges::stable_sort(order, {}, [&](uint32_t row) { return inputs[row]; });
+  }
+  for (size_t i = 0; i + 1 < order.size(); ++i) steps[i] = inputs[order[i + 1]] - inputs[order[i]];
+}
+
+StateLayout LayoutOf(const Kernel& kernel) {
+  StateLayout layout{.blocks = kernel.products.size()};
+  for (const Product& product : kernel.products) {
+    layout.block_size = std::max(layout.block_size, product.states());
+  }
+  return layout;
+}
+
+size_t Sweep::WorkSize(StateLayout layout, size_t rows) {
+  const size_t state = StateDoubles(layout.states());
+  return 2 * (layout.blocks + layout.tile_doubles() + kTileSteps + state) +
+         kTileSteps * (RecordDoubles(layout.states()) + state) + DivideUp(rows, kTileSteps) * state;
+}
+
+Sweep::Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands)
+    : kernel_(kernel),
+      timeline_(timeline),
+      operands_(operands),
+      layout_(LayoutOf(kernel)),
+      tiles_(DivideUp(timeline.order.size(), kTileSteps)),
+      state_size_(StateDoubles(layout_.states())),
+      workspace_(WorkSize(layout_, timeline.order.size())),
+      amplitudes_(workspace_.Take(layout_.blocks)),
+      transitions_(workspace_.TakeZeros(layout_.tile_doubles())),
+      residuals_(workspace_.Take(kTileSteps)),
+      variances_(workspace_.Take(kTileSteps)),
+      records_(workspace_.Take(kTileSteps * RecordDoubles(layout_.states()))),
+      checkpoints_(workspace_.Take(tiles_ * state_size_)) {
+  for (size_t block = 0; block < layout_.blocks; ++block) {
+    amplitudes_[block] = operands.arguments[kernel.products[block].amplitude];
+  }
+}
+
+std::span<const uint32_t> Sweep::Rows(size_t tile) const {
+  const std::span<const uint32_t> rest = std::span(timeline_.order).subspan(tile * kTileSteps);
+  return rest.first(std::min(kTileSteps, rest.size()));
+}
+
+std::span<const double> Sweep::Steps(size_t tile) const {
+  return std::span(timeline_.steps).subspan(tile * kTileSteps, Rows(tile).size());
+}
+
+RowTile Sweep::RunTile(size_t tile, double* state, double* records) {
+  const std::span<const uint32_t> rows = Rows(tile);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    residuals_[i] = operands_.residuals[rows[i]];
+    variances_[i] = operands_.variances[rows[i]];
+  }
+  FillTransitions(kernel_, operands_.arguments, layout_, Steps(tile), transitions_.data());
+  const RowTile row_tile{layout_, rows.size(), amplitudes_.data(), transitions_.data()};
+  RunForward(row_tile, {state, residuals_.data(), variances_.data(), records});
+  return row_tile;
+}
+
+Likelihood Sweep::Forward(bool will_go_back, const Execution& execution) {
+  const FlushDenormals flush;
+  const std::span<double> state = workspace_.TakeZeros(state_size_);
+  const double prior = kernel_.AtZero(operands_.arguments);
+  double log_value = 0;
+  for (size_t tile = 0; tile < tiles_; ++tile) {
+    if (execution.stopped()) return {};
+    if (will_go_back) std::ranges::copy(state, &checkpoints_[tile * state_size_]);
+    RunTile(tile, state.data(), nullptr);
+    const std::span<const uint32_t> rows = Rows(tile);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const double least = kLeastPivot * std::abs(prior + operands_.variances[rows[i]]);
+      if (!(variances_[i] > least) && least != kInfinity) return {.singular_row = rows[i]};
+    }
+    log_value +=
+        IndependentLogDensity(residuals_.first(rows.size()), variances_.first(rows.size()));
+  }
+  return {log_value};
+}
+
+std::span<const double> Sweep::Backward(bool with_states, const Execution& execution,
+                                        absl::FunctionRef<void(const Finished&)> visit) {
+  const FlushDenormals flush;
+  const BackwardPass pass{
+      .state = workspace_.TakeZeros(state_size_).data(),
+      .records = records_.data(),
+      .residuals = residuals_.data(),
+      .variances = variances_.data(),
+      .transitions = workspace_.TakeZeros(layout_.tile_doubles()).data(),
+      .amplitudes = workspace_.TakeZeros(layout_.blocks).data(),
+      .states = with_states ? workspace_.Take(kTileSteps * state_size_).data() : nullptr};
+  for (size_t tile = tiles_; tile-- > 0 && !execution.stopped();) {
+    const RowTile row_tile = RunTile(tile, &checkpoints_[tile * state_size_], records_.data());
+    RunBackward(row_tile, pass);
+    visit({Rows(tile), Steps(tile), row_tile, pass});
+  }
+  return {pass.amplitudes, layout_.blocks};
+}
+
+}  // namespace steelyard::gp

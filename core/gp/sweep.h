@@ -1,0 +1,73 @@
+// Runs the recursion over a whole series, forward and then backward, a tile of rows at a time.
+//
+// The way forward keeps only the state at the start of each tile. The way back runs each tile
+// forward again from there. So the working memory stays in the cache however long the series.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "core/gp/recursion.h"
+#include "core/gp/solver.h"
+#include "core/gp/workspace.h"
+
+namespace steelyard::gp {
+
+// Rows in order of their one input.
+struct Timeline {
+  explicit Timeline(std::span<const double> inputs);
+
+  // The caller's row at each place.
+  std::vector<uint32_t> order;
+  // From each place to the next, then zeros up to a whole number of tiles.
+  std::vector<double> steps;
+};
+
+StateLayout LayoutOf(const Kernel& kernel);
+
+class Sweep {
+ public:
+  // A tile that the backward pass has finished.
+  struct Finished {
+    std::span<const uint32_t> rows;
+    std::span<const double> steps;
+    const RowTile& tile;
+    const BackwardPass& pass;
+  };
+
+  static size_t WorkSize(StateLayout layout, size_t rows);
+
+  // Its arguments must outlive it.
+  Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands);
+
+  Likelihood Forward(bool will_go_back, const Execution& execution);
+
+  // Only after a finite likelihood. `with_states` fills each pass's `states`. Returns the
+  // adjoint of each block's amplitude.
+  std::span<const double> Backward(bool with_states, const Execution& execution,
+                                   absl::FunctionRef<void(const Finished&)> visit);
+
+ private:
+  std::span<const uint32_t> Rows(size_t tile) const;
+  std::span<const double> Steps(size_t tile) const;
+  RowTile RunTile(size_t tile, double* state, double* records);
+
+  const Kernel& kernel_;
+  const Timeline& timeline_;
+  Operands operands_;
+  StateLayout layout_;
+  size_t tiles_;
+  size_t state_size_;
+  Workspace workspace_;
+  std::span<double> amplitudes_;
+  std::span<double> transitions_;
+  std::span<double> residuals_;
+  std::span<double> variances_;
+  std::span<double> records_;
+  std::span<double> checkpoints_;
+};
+
+}  // namespace steelyard::gp

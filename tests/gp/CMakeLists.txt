@@ -1,0 +1,1 @@
+steelyard_test(gp steelyard_gp Eigen3::Eigen)
