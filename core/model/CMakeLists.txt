@@ -1,1 +1,1 @@
-steelyard_library(model PUBLIC steelyard_formula steelyard_messages)
+steelyard_library(model PUBLIC steelyard_formula steelyard_gp steelyard_messages)

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/model/bank_folds.h"
 #include "core/model/binned_term.h"
+#include "core/model/gaussian_term.h"
 #include "core/model/priors.h"
 #include "core/model/rows_term.h"
 #include "core/model/scopes.h"
@@ -23,6 +24,8 @@ absl::StatusOr<std::unique_ptr<Term>> MakeTerm(const v1::TermSpec& spec,
       return MakeUnbinnedTerm(spec.unbinned(), context);
     case v1::TermSpec::kBinned:
       return MakeBinnedTerm(spec.binned(), context);
+    case v1::TermSpec::kGaussian:
+      return GaussianTerm::Make(spec.gaussian(), context);
     default:
       return context.key.Error("needs a kind: rows, unbinned, binned or gaussian");
   }
