@@ -5,8 +5,9 @@
 //   a Gaussian term   one row for each input row, in the caller's order, with the columns that
 //                     the term's `x` and `mean` read. COMPONENTS repeats the rows for each
 //                     summand of the kernel, which the text column `component` names.
-//   HISTOGRAM         one row for each bin, with its place on each axis and `observed`
-//   WEIGHTS           one row for each bank row, with its `row` in the bank's table
+//   HISTOGRAM         one row for each bin, with its place on each axis and `observed`. An
+//                     unbinned term gives a histogram of each column, which `component` names.
+//   WEIGHTS           one row for each bank row, with its `row` in the bank's table, from 0
 //
 // Then come `mean`, `variance`, `sd`, `q05`, `median` and `q95`, and `draw_1`, `draw_2`... if
 // joint draws were asked for. Over several points these describe the mixture of the points'
@@ -29,9 +30,11 @@
 namespace steelyard {
 
 // Points in the user's parameters. Pass all of a fit's draws: they are thinned evenly to
-// kMostPredictionPoints.
+// kMostPredictionPoints, and for over 125,000 rows further, down to kFewestPredictionPoints.
 using PredictionPoints = std::span<const std::vector<double>>;
 inline constexpr size_t kMostPredictionPoints = 400;
+inline constexpr size_t kFewestPredictionPoints = 50;
+inline constexpr int kMostPredictionDraws = 10'000;
 
 // A Gaussian term predicts at the rows of `inputs`, or at its data if that is null. Work that
 // needs more than `max_bytes` is refused before it starts.
@@ -53,8 +56,8 @@ struct GaussianFigure {
   Table process;
 };
 
-// One for each Gaussian term that can be drawn against a single input. It uses fewer of the
-// points where each is costly, so that it takes a small part of a fit's time.
+// One for each Gaussian term that can be drawn against a single input. It uses 100 of the
+// points, so that it takes a small part of a fit's time.
 absl::StatusOr<std::vector<GaussianFigure>> GaussianFigures(const Model& model,
                                                             PredictionPoints points,
                                                             const Execution& execution = {});
