@@ -1,5 +1,7 @@
 #include "server/ids.h"
 
+#include <google/protobuf/reflection.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
