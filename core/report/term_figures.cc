@@ -21,7 +21,9 @@ constexpr size_t kMostScattered = 1500;
 class DrawPoints {
  public:
   DrawPoints(const Model& model, const v1::Run& run, ChainValues chains)
-      : chains_(chains), width_(run.columns_size()), size_(model.parameters().size()),
+      : chains_(chains),
+        width_(run.columns_size()),
+        size_(model.parameters().size()),
         first_(width_ - size_ - model.info().derived_size()) {}
 
   bool empty() const { return std::ranges::all_of(chains_, &std::vector<double>::empty); }
@@ -48,7 +50,9 @@ class DrawPoints {
   }
 
  private:
-  std::vector<double> PointOf(const double* row) const { return {row + first_, row + first_ + size_}; }
+  std::vector<double> PointOf(const double* row) const {
+    return {row + first_, row + first_ + size_};
+  }
 
   ChainValues chains_;
   size_t width_;
@@ -90,7 +94,8 @@ Json DescribeProjection(const Coordinate& coordinate, std::span<const double> we
   if (axis.edges.empty()) {
     described["label"] = Cat(Clipped(axis.on), " (its values, counted in order)");
   } else {
-    described.update({{"data", PackedSample(coordinate.data)}, {"bank", PackedSample(coordinate.bank)}});
+    described.update(
+        {{"data", PackedSample(coordinate.data)}, {"bank", PackedSample(coordinate.bank)}});
   }
   return described;
 }
@@ -104,6 +109,15 @@ absl::StatusOr<Json> DescribeBankTerm(const Model& model, int term, std::span<co
     projections[i] = DescribeProjection(view.coordinates()[i], weights);
   });
   return Json{{"name", Clipped(model.info().terms(term).name())}, {"projections", projections}};
+}
+
+Json DescribeGaussianTerm(const GaussianFigure& figure) {
+  return {{"name", Clipped(figure.term)},
+          {"x_label", Clipped(figure.x_label)},
+          {"y_label", Clipped(figure.y_label)},
+          {"data", PackedColumns(figure.data)},
+          {"mean_function", PackedColumns(figure.mean_function)},
+          {"process", PackedColumns(figure.process)}};
 }
 
 }  // namespace
@@ -133,7 +147,17 @@ void AddTermFigures(const Model& model, const v1::Run& run, ChainValues chains,
       add(DescribeBankTerm(model, term, draws.Best(), execution));
     }
   }
-  if (left_out > 0) content["notes"].push_back(Cat("There is no room to draw ", left_out, " more terms."));
+  const auto gaussians = GaussianFigures(model, draws.Thinned(kMostPredictionPoints), execution);
+  if (!gaussians.ok()) return add(gaussians.status());
+  for (const GaussianFigure& figure : *gaussians) {
+    if (full()) {
+      ++left_out;
+    } else {
+      add(DescribeGaussianTerm(figure));
+    }
+  }
+  if (left_out > 0)
+    content["notes"].push_back(Cat("There is no room to draw ", left_out, " more terms."));
 }
 
 }  // namespace steelyard
