@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/analysis/bank_audit.h"
+#include "core/analysis/record_audit.h"
 #include "core/analysis/summary.h"
 #include "core/analysis/verdict.h"
 #include "core/base/numbers.h"
@@ -47,6 +49,21 @@ void AddModelsFacts(const Model& model, std::span<const ChainRecord> chains,
   }
 }
 
+// Evenly spread over the chains. An ensemble's walkers take turns.
+std::vector<std::vector<double>> DrawsToAudit(const DrawTable& draws, size_t parameters) {
+  const ChainShape shape = draws.shape();
+  const size_t count = std::min(kAuditDraws, shape.chains * shape.draws);
+  std::vector<std::vector<double>> points;
+  for (size_t k = 0; k < count; ++k) {
+    const size_t draw = k * shape.chains * shape.draws / count;
+    const size_t row = draw % shape.draws * shape.walkers + k % shape.walkers;
+    const auto point = draws.chains[draw / shape.draws].subspan(
+        row * draws.columns.size() + draws.statistics, parameters);
+    points.emplace_back(point.begin(), point.end());
+  }
+  return points;
+}
+
 absl::Status RunChain(const Model& model, const v1::FitOptions& options, int index, int64_t draws,
                       const Execution& execution, std::unique_ptr<Chain>& chain,
                       ChainRecord& record) {
@@ -74,6 +91,14 @@ absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& optio
   }
   for (const std::string& problem : verdict.problems) summary.add_problems(problem);
   AddModelsFacts(model, chains, summary);
+  if (model.has_bank()) {
+    ASSIGN_OR_RETURN(const AuditResult found,
+                     AuditBank(model, DrawsToAudit(draws, model.parameters().size()),
+                               options.seed(), execution));
+    RecordAudit(found, summary);
+    summary.set_bank_noise(found.audit.noise());
+    summary.set_bank_drift(found.audit.drift());
+  }
   summary.set_ok(summary.problems().empty());
   return Review{.summary = std::move(summary)};
 }

@@ -34,8 +34,9 @@ std::vector<double> DrawPosition(const Model& model, bool use_starts, int attemp
 
   for (size_t i = 0; i < position.size(); ++i) {
     if (started(i)) {
-      // A start on a bound moves just inside it.
-      if (std::isinf(position[i])) position[i] = std::copysign(7.0, position[i]);
+      // A start on a bound moves far enough inside it for the gradient to show the way.
+      if (point[i] == parameters.min(i) || point[i] == parameters.max(i))
+        position[i] = std::copysign(7.0, position[i]);
     } else if (!std::isfinite(position[i]) || attempt % 4 == 3) {
       const bool bounded = std::isfinite(parameters.min(i)) || std::isfinite(parameters.max(i));
       const double widening = std::min(16.0, 1 + attempt / 16.0) * random.Uniform();

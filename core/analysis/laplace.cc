@@ -201,9 +201,8 @@ class Approximator {
       }
     }
     for (size_t draw = 0; draw < draws; ++draw) {
-      const std::vector<double> point =
-          posterior_.Constrained(slice.Expand(metric.Draw(peak_.point.position, random)));
-      result.draws.insert(result.draws.end(), point.begin(), point.end());
+      result.draws.push_back(
+          posterior_.Constrained(slice.Expand(metric.Draw(peak_.point.position, random))));
     }
   }
 

@@ -18,8 +18,8 @@ struct Laplace {
   std::vector<bool> at_bound = {};
   // By rows. NaN for a pinned parameter, and for all if the search did not converge.
   std::vector<double> covariance = {};
-  // Draws from the approximation, one after another. Empty if it did not converge.
-  std::vector<double> draws = {};
+  // Draws from the approximation. Empty if it did not converge.
+  std::vector<std::vector<double>> draws = {};
   bool converged = false;
   std::vector<std::string> problems = {};
 };
