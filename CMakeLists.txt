@@ -14,6 +14,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(proto)
 add_subdirectory(core)
+add_subdirectory(server)
 add_subdirectory(client)
 
 if(STEELYARD_TESTS)

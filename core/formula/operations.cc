@@ -75,7 +75,7 @@ constexpr auto kOperations = std::to_array<Operation>({
   {Op::kIsFinite, "isfinite(x)", VALUE(std::isfinite(a)), {"0"}, "0 for NaN or an infinity, else 1"},
 
   {Op::kDigamma, "_digamma(x)", VALUE(special::Digamma(a)), {}},
-  {Op::kChain, "_chain(adjoint, partial, sum)", VALUE(Chain(a, b, c)), {}},
+  {Op::kChain, "_chain(adjoint, partial, sum)", VALUE(AddLink(a, b, c)), {}},
 
   {Op::kNormalQuantile, "_normal_quantile(p)", VALUE(special::NormalQuantile(a)), {}},
   {Op::kStudentCdf, "_student_t_cdf(x, nu)", VALUE(special::StudentCdf(a, b)),

@@ -97,7 +97,7 @@ inline const Operation& OperationOf(Op op) { return Operations()[static_cast<siz
 
 // One link of the chain rule: sum + adjoint * partial. The branch that `if` did not take has
 // a zero adjoint but may have a NaN or infinite partial, and must add nothing.
-inline double Chain(double adjoint, double partial, double sum) {
+inline double AddLink(double adjoint, double partial, double sum) {
   const double product = adjoint * partial;
   return product == product ? sum + product : sum;
 }

@@ -145,6 +145,7 @@ absl::StatusOr<Table> KeptTable(const v1::ModelSpec& spec, const std::string& na
                                 const TableMap& tables, const Execution& execution,
                                 const ModelLimits& limits) {
   v1::ModelSpec shifted = spec;
+  shifted.clear_terms();
   shifted.mutable_truth()->insert(spec.fixed().begin(), spec.fixed().end());
   ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(shifted));
   TableLoader loader(shifted, definitions, tables, execution, limits);

@@ -8,7 +8,7 @@
 #include "core/base/text.h"
 #include "core/model/scopes.h"
 #include "core/model/simulation.h"
-#include "steelyard/v1/model.pb.h"
+#include "core/model/term.h"
 
 namespace steelyard {
 
@@ -90,8 +90,14 @@ absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key
   if (table.has_simulation()) {
     ModelLimits left = limits_;
     left.bytes -= std::min(left.bytes, simulated_bytes_);
+    v1::ModelSpec truths = spec_;
+    const auto is_bank = [&](const v1::TermSpec& term) {
+      return ReweightingOf(term).bank() == table.name();
+    };
+    // A shifted bank would no longer be the one that log_proposal describes.
+    if (std::ranges::any_of(spec_.terms(), is_bank)) truths.clear_truth();
     ASSIGN_OR_RETURN(Table drawn,
-                     Simulate(table, key, ScopeOfTruths(spec_, definitions_), execution_, left));
+                     Simulate(table, key, ScopeOfTruths(truths, definitions_), execution_, left));
     simulated_bytes_ += drawn.bytes();
     KeptRows kept = KeptRows::All(table.name(), std::make_shared<const Table>(std::move(drawn)));
     kept.cut = table.simulation().rows() - kept.indices.size();
