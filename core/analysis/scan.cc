@@ -28,7 +28,7 @@ absl::Status CheckScanAxis(const v1::ScanAxis& axis) {
   return absl::OkStatus();
 }
 
-struct Grid {
+struct ScanLayout {
   // The values of the parameters that are not scanned.
   std::vector<double> point = {};
   // For each axis, its parameter.
@@ -37,11 +37,11 @@ struct Grid {
 };
 
 // An axis overrides a value in `at`, so that a whole best fit can be passed there.
-absl::StatusOr<Grid> LayOutGrid(const Model& model, const v1::ScanOptions& options) {
+absl::StatusOr<ScanLayout> LayOutGrid(const Model& model, const v1::ScanOptions& options) {
   if (options.axes().empty()) return BadInput("a scan needs an axis, such as om=0.1:0.5:30");
   std::vector<std::string> names;
   for (const v1::ParameterInfo& info : model.info().parameters()) names.push_back(info.name());
-  Grid grid{.point = std::vector<double>(names.size(), kNaN)};
+  ScanLayout grid{.point = std::vector<double>(names.size(), kNaN)};
   for (const auto& [name, value] : options.at()) {
     ASSIGN_OR_RETURN(const size_t index, IndexOfParameter(names, name));
     if (!std::isfinite(value)) return BadInput("the value of ", Quoted(name), " is not finite");
@@ -71,7 +71,7 @@ absl::StatusOr<Grid> LayOutGrid(const Model& model, const v1::ScanOptions& optio
 
 absl::StatusOr<v1::ScanGrid> Scan(const Model& model, const v1::ScanOptions& options,
                                   const Execution& execution) {
-  ASSIGN_OR_RETURN(const Grid grid, LayOutGrid(model, options));
+  ASSIGN_OR_RETURN(const ScanLayout grid, LayOutGrid(model, options));
   v1::ScanGrid result;
   *result.mutable_axes() = options.axes();
   result.mutable_log_likelihood()->Resize(grid.size, 0);

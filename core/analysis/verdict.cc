@@ -42,9 +42,9 @@ double LeastEss(const v1::ParameterSummary& entry) {
   return std::fmin(entry.ess_bulk(), entry.ess_tail());
 }
 
-class Judge {
+class ChainJudge {
  public:
-  Judge(const DrawTable& draws, const v1::FitSummary& summary)
+  ChainJudge(const DrawTable& draws, const v1::FitSummary& summary)
       : draws_(draws), shape_(draws.shape()), summary_(summary) {}
 
   Verdict Run() {
@@ -159,7 +159,7 @@ class Judge {
 }  // namespace
 
 Verdict JudgeChains(const DrawTable& draws, const v1::FitSummary& summary) {
-  return Judge(draws, summary).Run();
+  return ChainJudge(draws, summary).Run();
 }
 
 }  // namespace steelyard
