@@ -16,6 +16,7 @@ add_subdirectory(proto)
 add_subdirectory(core)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(deploy)
 
 if(STEELYARD_TESTS)
   enable_testing()

@@ -7,6 +7,7 @@
 #include "core/io/model_file.h"
 #include "core/io/starter_model.h"
 #include "core/model/cosmology.h"
+#include "core/model/kernel_formula.h"
 #include "server/evaluate.h"
 #include "server/version.h"
 
@@ -60,6 +61,9 @@ Service::Reply<v1::FunctionList> Service::ListFunctions(const Caller&, const v1:
   for (const Distribution& one : Distributions()) {
     add("distribution", Cat(one.name, "(", one.arguments, ")"),
         one.discrete ? "For data and simulated columns" : "");
+  }
+  for (const auto& kernel : KernelFunctions()) {
+    add("kernel", std::string(kernel.signature), std::string(kernel.help));
   }
   return list;
 }

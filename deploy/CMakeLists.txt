@@ -1,0 +1,20 @@
+# What is installed, and the Debian package of it.
+
+install(TARGETS steelyard steelyard-server COMPONENT programs)
+install(FILES systemd/steelyard.service DESTINATION lib/systemd/system COMPONENT system)
+install(FILES systemd/lab.conf DESTINATION share/doc/steelyard COMPONENT system)
+install(FILES ../LICENSE DESTINATION share/doc/steelyard RENAME copyright COMPONENT system)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME steelyard)
+set(CPACK_PACKAGE_CONTACT "The Steelyard authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "inference server for scientists, and its command line")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/package)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENTS_ALL programs system)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
