@@ -17,7 +17,7 @@ Key KeyOfTerm(const Model& model, size_t term) {
 
 absl::StatusOr<NodeId> BindForRows(Graph& graph, const Key& key, const std::string& text,
                                    const KeptRows& rows, const Scope& scope) {
-  ASSIGN_OR_RETURN(const Formula formula, key.Parse(OrZero(text)));
+  ASSIGN_OR_RETURN(const Formula formula, key.Parse(text));
   ASSIGN_OR_RETURN(const NodeId root, rows.MakeBinder(graph, scope).Bind(formula));
   RETURN_IF_ERROR(rows.CheckCells(graph, {{root}}, key));
   return root;
@@ -112,7 +112,7 @@ absl::StatusOr<RowFunction> MeanAndNoise(const Model& model, size_t term,
               "`mean`");
     }
     ASSIGN_OR_RETURN(outputs[1],
-                     BindForRows(graph, key / "variance", spec.variance(), rows, model.scope()));
+                     BindForRows(graph, key / "variance", VarianceOf(spec), rows, model.scope()));
   }
   return RowFunction::Build(std::move(graph), outputs, rows.rows(), execution);
 }

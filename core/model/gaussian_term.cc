@@ -133,9 +133,8 @@ absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::GaussianTerm&
                       .status());
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId y, context.Bind(graph, "y", spec.y(), data));
-  ASSIGN_OR_RETURN(const NodeId mean, context.Bind(graph, "mean", OrZero(spec.mean()), data));
-  ASSIGN_OR_RETURN(const NodeId variance,
-                   context.Bind(graph, "variance", OrZero(spec.variance()), data));
+  ASSIGN_OR_RETURN(const NodeId mean, context.Bind(graph, "mean", spec.mean(), data));
+  ASSIGN_OR_RETURN(const NodeId variance, context.Bind(graph, "variance", VarianceOf(spec), data));
   const NodeId residual = graph.Subtract(y, mean);
   if (!spec.kernel().empty()) {
     ASSIGN_OR_RETURN(const Formula formula, (key / "kernel").Parse(spec.kernel()));

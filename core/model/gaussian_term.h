@@ -59,8 +59,9 @@ class GaussianTerm final : public Term {
   std::vector<double> fixed_variances_;
 };
 
-// These may be left out of a term, and are then 0.
-inline std::string OrZero(const std::string& formula) { return formula.empty() ? "0" : formula; }
+inline std::string VarianceOf(const v1::GaussianTerm& spec) {
+  return spec.variance().empty() ? "0" : spec.variance();
+}
 
 // The kernel's inputs for some rows. `key` is the term's.
 absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,

@@ -1,0 +1,1 @@
+steelyard_test(gaussian steelyard_analysis)
