@@ -1,0 +1,1 @@
+"""Steelyard timed beside its peers. Run with `./run bench [NAME...]`."""
