@@ -28,6 +28,7 @@ Call::Call(const Method& method)
         if (context_.IsCancelled()) stop_.request_stop();
         Release();
       }) {
+  method.dispatcher.CallBegan();
   context_.AsyncNotifyWhenDone(&closed_);
 }
 

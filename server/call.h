@@ -31,7 +31,7 @@ struct Method {
 
 class Call {
  public:
-  virtual ~Call() = default;
+  virtual ~Call() { method_.dispatcher.CallEnded(); }
 
  protected:
   explicit Call(const Method& method);

@@ -19,10 +19,17 @@ Dispatcher::Dispatcher(grpc::CompletionQueue& completions) : completions_(comple
 }
 
 Dispatcher::~Dispatcher() {
+  std::unique_lock lock(mutex_);
+  drained_.wait(lock, [&] { return calls_ == 0; });
   completions_.Shutdown();
-  const std::scoped_lock lock(mutex_);
   stopping_ = true;
   needed_.notify_all();
+}
+
+void Dispatcher::CallEnded() {
+  if (--calls_ > 0) return;
+  const std::scoped_lock lock(mutex_);
+  drained_.notify_all();
 }
 
 void Dispatcher::Listen() {

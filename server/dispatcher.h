@@ -5,6 +5,7 @@
 // pings and refusals are prompt however busy the handlers are.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -39,8 +40,12 @@ class CallQueue {
 class Dispatcher {
  public:
   explicit Dispatcher(grpc::CompletionQueue& completions);
-  // Shuts the completion queue down, so every call must have ended.
+  // Waits for every call to end, and shuts the completion queue down. The server must have been
+  // shut down, which does not itself wait for handlers.
   ~Dispatcher();
+
+  void CallBegan() { ++calls_; }
+  void CallEnded();
 
   // Called from a Completion. Runs `handler` now or in its turn, or returns false if the queue
   // is full.
@@ -53,7 +58,9 @@ class Dispatcher {
   void Rejoin(std::unique_lock<std::mutex>& lock);
 
   grpc::CompletionQueue& completions_;
+  std::atomic<int> calls_ = 0;
   std::mutex mutex_;
+  std::condition_variable drained_;
   std::condition_variable needed_;
   int listening_ = 0;
   int parked_ = 0;

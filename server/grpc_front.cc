@@ -128,6 +128,8 @@ class GrpcFront : public Front {
     STEELYARD_SERVE(Optimize, analyses_);
     STEELYARD_SERVE(Scan, analyses_);
     STEELYARD_SERVE(Predict, analyses_);
+    STEELYARD_SERVE(Calibrate, analyses_);
+    STEELYARD_SERVE(SummarizeTrials, records_);
     STEELYARD_SERVE(Diagnose, analyses_);
 
     STEELYARD_SERVE(WatchRun, watches_);
