@@ -52,8 +52,9 @@ void Reservation::TakeShare(double share) {
   bytes_ = bytes;
 }
 
-absl::Status Reservation::Offer(absl::FunctionRef<absl::Status(size_t)> work) {
+absl::Status Reservation::Offer(absl::FunctionRef<absl::Status(size_t)> work, size_t likely) {
   TakeShare(0.5);
+  Settle(std::min(bytes_, likely));
   absl::Status status = work(bytes_);
   if (!absl::IsResourceExhausted(status)) return status;
   while (budget_->EvictOne()) {

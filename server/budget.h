@@ -1,8 +1,10 @@
 // The memory budget. Whatever is large takes a Reservation before it takes memory. Thread-safe.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -54,9 +56,9 @@ class Reservation {
   void Settle(size_t bytes);
 
   // For work that makes its own estimate, and answers RESOURCE_EXHAUSTED if that passes the bytes
-  // that it is given. Offers half of what is free, so that others can go on; then all that
-  // eviction can free. The offer stays reserved until Settle().
-  absl::Status Offer(absl::FunctionRef<absl::Status(size_t bytes)> work);
+  // that it is given. Offers half of what is free, or `likely` if that is less, so that others can
+  // go on; then all that eviction can free. The offer stays reserved until Settle().
+  absl::Status Offer(absl::FunctionRef<absl::Status(size_t bytes)> work, size_t likely = SIZE_MAX);
 
  private:
   // Takes up to this part of what is free.

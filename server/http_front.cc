@@ -20,6 +20,8 @@ constexpr size_t kHttpThreads = 16;
 // Being served, or waiting for a thread. As many again may wait in the kernel.
 constexpr int kMostConnections = 256;
 constexpr size_t kLargestBody = 4 << 20;
+// httplib compresses a bare application/json, which takes longer than sending one number.
+constexpr const char* kJson = "application/json; charset=utf-8";
 
 // httplib's own queue has no bound. This one stops accepting while it is full.
 class BoundedTasks : public httplib::TaskQueue {
@@ -143,7 +145,7 @@ class HttpFront : public Front {
                             const httplib::Request& request, httplib::Response& response,
                             const absl::StatusOr<std::string>& body) {
       if (!body.ok()) response.set_header("Connection", "close");
-      Respond(request, response, record, "application/json", [&](const Caller& caller) {
+      Respond(request, response, record, kJson, [&](const Caller& caller) {
         return body.ok() ? AnswerUmBridge(backend_.service, caller, call, *body) : body;
       });
     };
@@ -185,7 +187,7 @@ class HttpFront : public Front {
     if (status.ok()) return;
     const HttpError error = ToHttpError(absl::IsCancelled(status) ? Stopping() : status);
     response.status = error.status;
-    response.set_content(error.json, "application/json");
+    response.set_content(error.json, kJson);
     if (absl::IsUnauthenticated(status)) {
       response.set_header("WWW-Authenticate", "Basic realm=\"steelyard\"");
     }

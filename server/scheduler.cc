@@ -4,7 +4,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <future>
 #include <tuple>
 #include <utility>
 
@@ -40,6 +39,8 @@ void Scheduler::Start(std::shared_ptr<Job> job) {
   while (std::ssize(workers_) < 2 * cores_) {
     workers_.emplace_back([this, yielding = workers_.size() % 2 == 1] { Work(yielding); });
   }
+  // Who evaluates and then fits is no longer evaluating.
+  if (entries_.empty()) last_evaluation_ = Clock::time_point::min();
   // A newcomer starts level with the others, or it would have the cores until it caught up.
   const auto least_used = std::ranges::min_element(entries_, {}, &Entry::used);
   entries_.push_front({.job = std::move(job),
@@ -60,14 +61,6 @@ void Scheduler::Finish(const Job& job) {
       RunSlice(*entry, nullptr, lock);
     }
   }
-}
-
-void Scheduler::RunAside(int threads, absl::FunctionRef<void(ThreadPool&)> work) const {
-  std::async(std::launch::async, [&] {
-    if (ShouldYield()) YieldToEveryone();
-    ThreadPool pool(threads);
-    work(pool);
-  }).get();
 }
 
 size_t Scheduler::CountWaiting() const {

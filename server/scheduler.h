@@ -16,7 +16,6 @@
 #include <thread>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "core/base/parallel.h"
 
 namespace steelyard::server {
@@ -47,10 +46,6 @@ class Scheduler {
   // Waits until a job is over, working on it too. So one that was told to stop does not wait its
   // turn behind others.
   void Finish(const Job& job);
-
-  // For a long computation that cannot be sliced: runs it now, with threads of its own, at the
-  // priority that jobs have at this moment. Rethrows what it throws.
-  void RunAside(int threads, absl::FunctionRef<void(ThreadPool&)> work) const;
 
   int cores() const { return cores_; }
 

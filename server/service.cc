@@ -161,13 +161,10 @@ absl::Status Service::Aside(const Caller& caller, const Model* model,
   if (model != nullptr) {
     ASSIGN_OR_RETURN(threads, ReserveEvaluations(*model, threads, memory));
   }
-  absl::Status status;
-  scheduler_.RunAside(threads, [&](ThreadPool& pool) {
-    const Execution execution = {.pool = &pool, .stop = caller.stop};
-    status = work(execution);
-    status.Update(execution.status());
-  });
-  return status;
+  ThreadPool pool(static_cast<int>(threads));
+  const Execution execution = {.pool = &pool, .stop = caller.stop};
+  RETURN_IF_ERROR(work(execution));
+  return execution.status();
 }
 
 }  // namespace steelyard::server

@@ -11,6 +11,9 @@ namespace {
 
 // A text cell becomes a number, a code and perhaps a label, however short it is.
 constexpr size_t kBytesPerTextCell = 48;
+// Room to read all but the most compressed files.
+constexpr size_t kLikelyGrowth = 32;
+constexpr size_t kLikelyOverhead = 16 << 20;
 
 absl::Status MixedUpload() { return BadInput("an upload holds files or columns, but not both"); }
 
@@ -60,13 +63,14 @@ absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execu
     ASSIGN_OR_RETURN(*table, std::move(columns_).Finish(format_));
   } else {
     memory_.Settle(bytes_);
-    RETURN_IF_ERROR(memory.Offer([&](size_t bytes) {
+    const auto read = [&](size_t bytes) {
       TableLimits limits = limits_;
-      // The limit holds for a decompressed file and for the table, which live side by side.
-      limits.bytes = std::min(limits.bytes, bytes / 2);
+      // The limit holds for the table, and for a decompressed file, held twice as it grows.
+      limits.bytes = std::min(limits.bytes, bytes / 3);
       ASSIGN_OR_RETURN(*table, ReadTable(files_, format_, execution, limits));
       return absl::OkStatus();
-    }));
+    };
+    RETURN_IF_ERROR(memory.Offer(read, kLikelyOverhead + kLikelyGrowth * bytes_));
     files_.clear();
   }
   RETURN_IF_ERROR(execution.status());

@@ -1,0 +1,1 @@
+steelyard_test(server steelyard_server)
