@@ -27,6 +27,9 @@ struct Strips {
   size_t height;
   // StripWidth(), a power of two.
   size_t width;
+  // In a square matrix, the leading rows and columns that are those of the identity, and only
+  // make up the size. Work skips them.
+  size_t padding = 0;
 
   size_t stride() const { return height * width; }
   double* strip(size_t index) const { return data + index * stride(); }
@@ -41,18 +44,18 @@ inline size_t SquareHeight(size_t size) { return size + kGroupStrips * StripWidt
 
 // Turns the blocks of K on and above the diagonal into U, with 1 / U[i][i] on the diagonal.
 // From the first row at which K is not positive definite, the diagonal is not finite.
-void Factorize(Strips matrix, size_t size, const Execution& execution);
+void Factorize(const Strips& matrix, size_t size, const Execution& execution);
 
 // x = U'^-1 x.
-void SolveForward(Strips factor, std::span<double> x);
+void SolveForward(const Strips& factor, std::span<double> x);
 // x = U^-1 x.
-void SolveBackward(Strips factor, std::span<double> x);
+void SolveBackward(const Strips& factor, std::span<double> x);
 // columns = U'^-1 columns, for one group of strips.
-void SolveGroup(Strips factor, size_t size, Strips columns);
+void SolveGroup(const Strips& factor, size_t size, const Strips& columns);
 
 // Turns U into the derivative of the log-likelihood by each stored element of K, given
 // a = K^-1 r. That is (a a' - K^-1) / 2 in the diagonal blocks, and twice as much above them,
 // where an element also stands for its mirror image.
-void LikelihoodAdjoint(Strips factor, std::span<const double> a, const Execution& execution);
+void LikelihoodAdjoint(const Strips& factor, std::span<const double> a, const Execution& execution);
 
 }  // namespace steelyard::gp

@@ -40,11 +40,11 @@ struct Tile {
     }
   }
 
-  // Subtracts left' right, summed over the rows of blocks `begin` to `end`. Nearly all of the
-  // time is spent here.
+  // Subtracts left' right, summed over rows `begin` to `end`. Nearly all of the time is spent
+  // here.
   HWY_INLINE void SubtractProduct(const double* left, const double* right, size_t stride,
                                   size_t begin, size_t end) {
-    for (size_t at = begin * kBlock; at < end * kBlock; at += kWidth) {
+    for (size_t at = begin * kWidth; at < end * kWidth; at += kWidth) {
       Vec across[kStrips];
       STEELYARD_UNROLL for (size_t s = 0; s < kStrips; ++s) {
         across[s] = Get(right + s * stride + at);
@@ -78,33 +78,40 @@ HWY_INLINE Vec SplatLane(Vec vector, size_t lane) {
 }
 
 // Finishes blocks `begin` to `end` of U'^-1 columns. The blocks above `begin` are finished
-// already, and those above `top` are zero.
+// already, and the rows above `top` are zero.
 template <size_t kStrips = kGroupStrips>
-void SolveBlocks(Strips factor, Strips columns, size_t strips, size_t top, size_t begin,
-                 size_t end) {
+void SolveBlocks(const Strips& factor, const Strips& columns, size_t strips, size_t top,
+                 size_t begin, size_t end) {
   if constexpr (kStrips > 1) {
     if (strips < kStrips) return SolveBlocks<kStrips - 1>(factor, columns, strips, top, begin, end);
   }
   for (size_t i = begin; i < end; ++i) {
     Tile<kStrips> tile;
     tile.Load(columns.data + i * kBlock, columns.stride());
-    tile.SubtractProduct(factor.strip(i), columns.data, columns.stride(), top, i);
+    tile.SubtractProduct(factor.strip(i), columns.data, columns.stride(), top, i * kWidth);
     tile.Substitute(factor.strip(i) + i * kBlock);
     tile.Store(columns.data + i * kBlock, columns.stride());
   }
 }
 
-Strips From(Strips matrix, size_t strip) { return {matrix.strip(strip), matrix.height, kWidth}; }
+Strips From(const Strips& matrix, size_t strip) {
+  return {matrix.strip(strip), matrix.height, kWidth};
+}
 
-// Each pivot waits for the last, so the square roots are kept out of that chain.
-void FactorDiagonalBlock(double* strip, size_t index) {
+// Each pivot waits for the last, so that chain holds only a division and a multiply-add.
+void FactorDiagonalBlock(double* strip, size_t index, size_t padding) {
   Tile<1> tile;
   tile.Load(strip + index * kBlock, 0);
-  tile.SubtractProduct(strip, strip, 0, 0, index);
+  tile.SubtractProduct(strip, strip, 0, padding, index * kWidth);
   const Vec lanes = hn::Iota(kDoubles, 0);
+  Vec pivot = SplatLane(tile.rows[0][0], 0);
   STEELYARD_UNROLL for (size_t r = 0; r < kWidth; ++r) {
     const Vec row = tile.rows[r][0];
-    const Vec reciprocal = Splat(1) / SplatLane(row, r);
+    const Vec reciprocal = Splat(1) / pivot;
+    if (r + 1 < kWidth) {
+      const Vec beside = SplatLane(row, r + 1);
+      pivot = hn::NegMulAdd(beside * beside, reciprocal, SplatLane(tile.rows[r + 1][0], r + 1));
+    }
     STEELYARD_UNROLL for (size_t q = r + 1; q < kWidth; ++q) {
       tile.rows[q][0] = hn::NegMulAdd(SplatLane(row, q), row * reciprocal, tile.rows[q][0]);
     }
@@ -115,14 +122,14 @@ void FactorDiagonalBlock(double* strip, size_t index) {
 }
 
 // The triangle where a band of rows meets the diagonal.
-void FactorCorner(Strips matrix, size_t begin, size_t end) {
+void FactorCorner(const Strips& matrix, size_t begin, size_t end) {
   const FlushDenormals flush;
   for (size_t group = begin; group < end; group += kGroupStrips) {
     const size_t last = std::min(group + kGroupStrips, end) - 1;
-    SolveBlocks(matrix, From(matrix, group), end - group, 0, begin, group);
+    SolveBlocks(matrix, From(matrix, group), end - group, matrix.padding, begin, group);
     for (size_t j = group; j <= last; ++j) {
-      FactorDiagonalBlock(matrix.strip(j), j);
-      if (j < last) SolveBlocks(matrix, From(matrix, j + 1), last - j, 0, j, j + 1);
+      FactorDiagonalBlock(matrix.strip(j), j, matrix.padding);
+      if (j < last) SolveBlocks(matrix, From(matrix, j + 1), last - j, matrix.padding, j, j + 1);
     }
   }
 }
@@ -138,7 +145,8 @@ void ForGroups(size_t begin, size_t end, const Execution& execution,
 
 // Sets a group of `adjoint` to a a' - X'X, where X is lower triangular.
 template <size_t kStrips = kGroupStrips>
-void AdjointGroup(Strips x, const double* a, size_t first, size_t end, Strips adjoint) {
+void AdjointGroup(const Strips& x, const double* a, size_t first, size_t end,
+                  const Strips& adjoint) {
   if constexpr (kStrips > 1) {
     if (end - first < kStrips) return AdjointGroup<kStrips - 1>(x, a, first, end, adjoint);
   }
@@ -149,7 +157,8 @@ void AdjointGroup(Strips x, const double* a, size_t first, size_t end, Strips ad
         tile.rows[r][s] = Splat(a[i * kWidth + r]) * Get(a + (first + s) * kWidth);
       }
     }
-    tile.SubtractProduct(x.strip(i), x.strip(first), x.stride(), std::max(i, first), end);
+    tile.SubtractProduct(x.strip(i), x.strip(first), x.stride(), std::max(i, first) * kWidth,
+                         end * kWidth);
     tile.Store(adjoint.strip(first) + i * kBlock, adjoint.stride());
   }
   for (size_t j = first; j < first + kStrips; ++j) {
@@ -162,18 +171,18 @@ void AdjointGroup(Strips x, const double* a, size_t first, size_t end, Strips ad
 
 size_t StripWidth() { return kWidth; }
 
-void Factorize(Strips matrix, size_t size, const Execution& execution) {
+void Factorize(const Strips& matrix, size_t size, const Execution& execution) {
   const size_t strips = size / kWidth;
   for (size_t begin = 0; begin < strips && !execution.stopped(); begin += kBandStrips) {
     const size_t end = std::min(begin + kBandStrips, strips);
     FactorCorner(matrix, begin, end);
     ForGroups(end, strips, execution, [&](size_t first) {
-      SolveBlocks(matrix, From(matrix, first), strips - first, 0, begin, end);
+      SolveBlocks(matrix, From(matrix, first), strips - first, matrix.padding, begin, end);
     });
   }
 }
 
-void SolveForward(Strips factor, double* x, size_t size) {
+void SolveForward(const Strips& factor, double* x, size_t size) {
   for (size_t first = 0; first < size; first += kWidth) {
     const double* strip = factor.strip(first / kWidth);
     // A sum for each row of a block, so that no addition waits for another.
@@ -195,7 +204,7 @@ void SolveForward(Strips factor, double* x, size_t size) {
   }
 }
 
-void SolveBackward(Strips factor, double* x, size_t size) {
+void SolveBackward(const Strips& factor, double* x, size_t size) {
   const size_t strips = size / kWidth;
   for (size_t i = strips; i-- > 0;) {
     Vec sums[kWidth];
@@ -219,13 +228,14 @@ void SolveBackward(Strips factor, double* x, size_t size) {
   }
 }
 
-void SolveGroup(Strips factor, size_t size, Strips columns) {
+void SolveGroup(const Strips& factor, size_t size, const Strips& columns) {
   const FlushDenormals flush;
-  SolveBlocks(factor, columns, kGroupStrips, 0, 0, size / kWidth);
+  SolveBlocks(factor, columns, kGroupStrips, factor.padding, 0, size / kWidth);
 }
 
 // K^-1 = X'X, with X = U'^-1.
-void LikelihoodAdjoint(Strips factor, const double* a, size_t size, const Execution& execution) {
+void LikelihoodAdjoint(const Strips& factor, const double* a, size_t size,
+                       const Execution& execution) {
   const size_t strips = size / kWidth;
   const Strips x{factor.data + kGroupStrips * kBlock, factor.height, kWidth};
   ForGroups(0, strips, execution, [&](size_t first) {
@@ -233,7 +243,7 @@ void LikelihoodAdjoint(Strips factor, const double* a, size_t size, const Execut
       std::fill(x.strip(j) + first * kBlock, x.strip(j) + strips * kBlock, 0.0);
       for (size_t r = 0; r < kWidth; ++r) x.strip(j)[j * kBlock + r * kWidth + r] = 1;
     }
-    SolveBlocks(factor, From(x, first), strips - first, first, first, strips);
+    SolveBlocks(factor, From(x, first), strips - first, first * kWidth, first, strips);
   });
   ForGroups(0, strips, execution, [&](size_t first) { AdjointGroup(x, a, first, strips, factor); });
 }
@@ -253,23 +263,24 @@ HWY_EXPORT(LikelihoodAdjoint);
 
 size_t StripWidth() { return HWY_DYNAMIC_DISPATCH(StripWidth)(); }
 
-void Factorize(Strips matrix, size_t size, const Execution& execution) {
+void Factorize(const Strips& matrix, size_t size, const Execution& execution) {
   HWY_DYNAMIC_DISPATCH(Factorize)(matrix, size, execution);
 }
 
-void SolveForward(Strips factor, std::span<double> x) {
+void SolveForward(const Strips& factor, std::span<double> x) {
   HWY_DYNAMIC_DISPATCH(SolveForward)(factor, x.data(), x.size());
 }
 
-void SolveBackward(Strips factor, std::span<double> x) {
+void SolveBackward(const Strips& factor, std::span<double> x) {
   HWY_DYNAMIC_DISPATCH(SolveBackward)(factor, x.data(), x.size());
 }
 
-void SolveGroup(Strips factor, size_t size, Strips columns) {
+void SolveGroup(const Strips& factor, size_t size, const Strips& columns) {
   HWY_DYNAMIC_DISPATCH(SolveGroup)(factor, size, columns);
 }
 
-void LikelihoodAdjoint(Strips factor, std::span<const double> a, const Execution& execution) {
+void LikelihoodAdjoint(const Strips& factor, std::span<const double> a,
+                       const Execution& execution) {
   HWY_DYNAMIC_DISPATCH(LikelihoodAdjoint)(factor, a.data(), a.size(), execution);
 }
 

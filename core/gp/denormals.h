@@ -11,13 +11,17 @@ namespace steelyard::gp {
 class FlushDenormals {
 #if defined(__SSE2__)
  public:
-  FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
-  ~FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(before_); }
+  FlushDenormals() {
+    if (!was_on_) _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  }
+  ~FlushDenormals() {
+    if (!was_on_) _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_OFF);
+  }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
 
  private:
-  unsigned before_ = _MM_GET_FLUSH_ZERO_MODE();
+  bool was_on_ = _MM_GET_FLUSH_ZERO_MODE() == _MM_FLUSH_ZERO_ON;
 #endif
 };
 

@@ -17,7 +17,7 @@ class DensePrediction {
  public:
   DensePrediction(const Kernel& kernel, std::span<const double> arguments, const Query& query)
       : arguments_(arguments),
-        targets_(Padded(query.at, kGroupStrips * width_)),
+        targets_(Padded(query.at, 0, kGroupStrips * width_)),
         draws_(query.draws) {
     for (size_t component = 0; query.by_component && component < kernel.components(); ++component) {
       parts_.push_back(kernel.Component(component));
@@ -43,15 +43,17 @@ class DensePrediction {
     Workspace workspace(kGroupStrips * width_ * z.size());
     const Strips group{workspace.TakeZeros(kGroupStrips * width_ * z.size()).data(), z.size(),
                        width_};
+    const size_t top = u.padding * width_;
     for (size_t s = 0; s < kGroupStrips; ++s) {
       FillPairs(parts_[part], arguments_, {data, data.rows, targets_, first + s * width_}, nullptr,
-                group.strip(s));
+                group.strip(s) + top);
     }
     SolveGroup(u, z.size(), group);
     const double prior = parts_[part].AtZero(arguments_);
-    const Eigen::Map<const Eigen::VectorXd> white(z.data(), data.rows);
+    const Eigen::Map<const Eigen::VectorXd> white(z.data() + u.padding, data.rows);
     for (size_t i = 0; i < std::min(kGroupStrips * width_, targets_.rows - first); ++i) {
-      const auto column = StripMap(group.strip(i / width_), data.rows, width_).col(i % width_);
+      const auto column =
+          StripMap(group.strip(i / width_) + top, data.rows, width_).col(i % width_);
       const size_t target = part * targets_.rows + first + i;
       result_.means[target] = column.dot(white);
       result_.variances[target] = std::max(prior - column.squaredNorm(), 0.0);

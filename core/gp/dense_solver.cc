@@ -1,12 +1,11 @@
 #include "core/gp/dense_solver.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
+#include "core/gp/denormals.h"
 #include "core/gp/normal.h"
-#include "core/gp/pairs.h"
 
 namespace steelyard::gp {
 namespace {
@@ -16,9 +15,10 @@ constexpr size_t kLeastRowsForThreads = 256;
 
 }  // namespace
 
-Inputs Padded(Inputs inputs, size_t unit) {
+Inputs Padded(Inputs inputs, size_t before, size_t after) {
   for (std::vector<double>& coordinate : inputs.coordinates) {
-    coordinate.resize(RoundUp(inputs.rows, unit), coordinate.empty() ? 0 : coordinate.back());
+    coordinate.insert(coordinate.begin(), before, 0);
+    coordinate.insert(coordinate.end(), after, 0);
   }
   return inputs;
 }
@@ -32,8 +32,10 @@ DenseSolver::DenseSolver(Kernel kernel, Inputs inputs)
     : kernel_(std::move(kernel)),
       rows_(inputs.rows),
       size_(RoundUp(rows_, width_)),
+      padding_(size_ - rows_),
       height_(SquareHeight(size_)),
-      inputs_(Padded(std::move(inputs), width_)) {}
+      inputs_(std::move(inputs)),
+      padded_inputs_(Padded(inputs_, padding_, 0)) {}
 
 void DenseSolver::SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry) {
   fixed_ = Buffer(size_ * height_);
@@ -41,7 +43,7 @@ void DenseSolver::SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry
     double* out = Square(fixed_.data()).strip(first / width_);
     for (size_t i = 0; i < first + width_; ++i) {
       for (size_t j = first; j < first + width_; ++j) {
-        *out++ = i < rows_ && j < rows_ ? entry(i, j) : 0;
+        *out++ = i >= padding_ && j >= padding_ ? entry(i - padding_, j - padding_) : 0;
       }
     }
   }
@@ -61,10 +63,14 @@ std::string DenseSolver::name() const {
 }
 
 size_t DenseSolver::bytes() const {
-  return (fixed_.size() + frozen_.size() + size_ * inputs_.coordinates.size()) * sizeof(double);
+  return (fixed_.size() + frozen_.size() + 2 * size_ * inputs_.coordinates.size()) * sizeof(double);
 }
 
 size_t DenseSolver::WorkSize() const { return size_ + (frozen() ? 0 : size_ * height_); }
+
+Pairs DenseSolver::PairsOf(size_t strip) const {
+  return {inputs_, (strip + 1) * width_ - padding_, padded_inputs_, strip * width_};
+}
 
 Execution DenseSolver::Worthwhile(const Execution& execution) const {
   return rows_ >= kLeastRowsForThreads ? execution : Execution();
@@ -72,29 +78,26 @@ Execution DenseSolver::Worthwhile(const Execution& execution) const {
 
 DenseSolver::Factorization DenseSolver::Factor(const Operands& operands, Strips matrix,
                                                const Execution& execution) const {
+  const FlushDenormals flush;
   Workspace workspace(2 * rows_);
   const std::span<double> diagonal = workspace.Take(rows_);
   execution.For(size_ / width_, [&](size_t index) {
-    const size_t first = index * width_;
-    double* strip = matrix.strip(index);
-    FillPairs(kernel_, operands.arguments, {inputs_, first + width_, inputs_, first},
-              fixed_.size() != 0 ? Square(fixed_.data()).strip(index) : nullptr, strip);
-    for (size_t lane = 0, row = first; lane < width_; ++lane, ++row) {
-      double* column = strip + lane;
-      if (row < rows_) {
-        diagonal[row] = column[row * width_] += operands.variances[row];
-      } else {
-        for (size_t above = 0; above < row; ++above) column[above * width_] = 0;
-        column[row * width_] = 1;
-      }
-    }
+    const size_t top = padding_ * width_;
+    std::fill_n(matrix.strip(index), top, 0.0);
+    FillPairs(kernel_, operands.arguments, PairsOf(index),
+              fixed_.size() != 0 ? Square(fixed_.data()).strip(index) + top : nullptr,
+              matrix.strip(index) + top);
   });
+  for (size_t row = 0; row < padding_; ++row) matrix.Diagonal(row) = 1;
+  for (size_t row = 0; row < rows_; ++row) {
+    diagonal[row] = matrix.Diagonal(padding_ + row) += operands.variances[row];
+  }
   Factorize(matrix, size_, execution);
   if (execution.stopped()) return {matrix, {}};
   for (size_t row = 0; row < rows_; ++row) {
-    const double reciprocal_root = matrix.Diagonal(row);
+    const double reciprocal_root = matrix.Diagonal(padding_ + row);
     const double pivot = 1 / (reciprocal_root * reciprocal_root);
-    if (!(pivot > kLeastPivot * std::abs(diagonal[row]))) return {matrix, {.singular_row = row}};
+    if (!IsSoundPivot(pivot, diagonal[row])) return {matrix, {.singular_row = row}};
     diagonal[row] = pivot;
   }
   return {matrix, {IndependentLogDensity(workspace.TakeZeros(rows_), diagonal)}};
@@ -110,7 +113,7 @@ DenseSolver::Factorization DenseSolver::FactorUnlessFrozen(const Operands& opera
 std::span<double> DenseSolver::Whiten(const Operands& operands, Strips u,
                                       Workspace& workspace) const {
   const std::span<double> z = workspace.TakeZeros(size_);
-  std::ranges::copy(operands.residuals, z.begin());
+  std::ranges::copy(operands.residuals, z.begin() + padding_);
   SolveForward(u, z);
   return z;
 }
@@ -127,7 +130,7 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
   if (adjoints == nullptr) return {log_value};
 
   SolveBackward(u, a);
-  for (size_t row = 0; row < rows_; ++row) adjoints->residuals[row] = -a[row];
+  for (size_t row = 0; row < rows_; ++row) adjoints->residuals[row] = -a[padding_ + row];
   if (!frozen()) {
     LikelihoodAdjoint(u, a, threads);
     PullBack(operands, u, *adjoints, threads);
@@ -137,17 +140,16 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
 
 void DenseSolver::PullBack(const Operands& operands, Strips adjoint, const Adjoints& adjoints,
                            const Execution& execution) const {
-  for (size_t row = 0; row < rows_; ++row) adjoints.variances[row] = adjoint.Diagonal(row);
-  for (size_t row = rows_; row < size_; ++row) adjoint.Diagonal(row) = 0;
+  for (size_t row = 0; row < rows_; ++row)
+    adjoints.variances[row] = adjoint.Diagonal(padding_ + row);
 
   const size_t strips = size_ / width_;
   const size_t count = operands.arguments.size();
   Workspace workspace(strips * count);
   const std::span<double> parts = workspace.TakeZeros(strips * count);
   execution.For(strips, [&](size_t index) {
-    const size_t first = index * width_;
-    PullBackPairs(kernel_, operands.arguments, {inputs_, first + width_, inputs_, first},
-                  adjoint.strip(index), parts.subspan(index * count, count));
+    PullBackPairs(kernel_, operands.arguments, PairsOf(index),
+                  adjoint.strip(index) + padding_ * width_, parts.subspan(index * count, count));
   });
   std::ranges::fill(adjoints.arguments, 0.0);
   for (size_t index = 0; index < strips; ++index) {

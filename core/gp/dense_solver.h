@@ -6,6 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/gp/cholesky.h"
+#include "core/gp/pairs.h"
 #include "core/gp/solver.h"
 #include "core/gp/workspace.h"
 
@@ -43,7 +44,9 @@ class DenseSolver final : public Solver {
     Likelihood at_zero;
   };
 
-  Strips Square(double* data) const { return {data, height_, width_}; }
+  Strips Square(double* data) const { return {data, height_, width_, padding_}; }
+  // The kernel's part of a strip, which starts at row padding_.
+  Pairs PairsOf(size_t strip) const;
   bool frozen() const { return frozen_.size() != 0; }
   size_t WorkSize() const;
   Execution Worthwhile(const Execution& execution) const;
@@ -59,16 +62,18 @@ class DenseSolver final : public Solver {
   Kernel kernel_;
   size_t rows_;
   size_t width_ = StripWidth();
-  // K is padded to whole strips with the identity.
+  // K is padded in front to whole strips: row i is the matrix's row padding_ + i.
   size_t size_;
+  size_t padding_;
   size_t height_;
   Inputs inputs_;
+  Inputs padded_inputs_;
   Buffer fixed_;
   Buffer frozen_;
   Likelihood frozen_at_zero_;
 };
 
-// Repeats the last point up to a multiple of `unit` coordinates. `rows` stays.
-Inputs Padded(Inputs inputs, size_t unit);
+// Puts coordinates of 0 before and after the points. `rows` stays.
+Inputs Padded(Inputs inputs, size_t before, size_t after);
 
 }  // namespace steelyard::gp

@@ -25,25 +25,29 @@ class PairTile {
     for (size_t dimension = 0; dimension < dimensions; ++dimension) {
       const double* down = pairs.down.coordinates[dimension].data() + first_row;
       const Vec across = Get(pairs.across.coordinates[dimension].data() + pairs.column);
-      for (size_t at = 0; at < count_; at += kWidth) {
-        const Vec gap = Splat(down[at / kWidth]) - across;
-        if (dimensions == 1) {
-          Put(hn::Abs(gap), distances_ + at);
-          continue;
-        }
-        const Vec sum = hn::MulAdd(gap, gap, dimension == 0 ? Splat(0) : Get(distances_ + at));
-        Put(dimension + 1 == dimensions ? hn::Sqrt(sum) : sum, distances_ + at);
+      const auto gap = [=](size_t at) HWY_ATTR { return Splat(down[at / kWidth]) - across; };
+      const double* sum = dimension == 0 ? nullptr : distances_;
+      const auto square = [=](size_t at)
+                              HWY_ATTR { return hn::MulAdd(gap(at), gap(at), GetOr(sum, at, 0)); };
+      if (dimensions == 1) {
+        Set(distances_, [=](size_t at) HWY_ATTR { return hn::Abs(gap(at)); });
+      } else if (dimension + 1 < dimensions) {
+        Set(distances_, square);
+      } else {
+        Set(distances_, [=](size_t at) HWY_ATTR { return hn::Sqrt(square(at)); });
       }
     }
   }
 
   // out = base + product, where a null base is 0.
   void Add(const Product& product, const double* base, double* out) {
-    const Vec amplitude = Splat(arguments_[product.amplitude]);
-    const double* values = MultiplyFactors(product, nullptr, nullptr);
-    for (size_t at = 0; at < count_; at += kWidth) {
-      Put(hn::MulAdd(amplitude, GetOr(values, at, 1), GetOr(base, at, 0)), out + at);
+    const double amplitude = arguments_[product.amplitude];
+    if (product.factors.empty()) {
+      Set(out, [=](size_t at) HWY_ATTR { return GetOr(base, at, 0) + Splat(amplitude); });
+      return;
     }
+    const Factor& last = product.factors.back();
+    MultiplyAdd(last, amplitude, MultiplyFactors(product, &last, nullptr), base, out);
   }
 
   void PullBack(const Product& product, const double* adjoints, std::span<double> gradient) {
@@ -66,25 +70,41 @@ class PairTile {
     return values != nullptr ? Get(values + at) : Splat(otherwise);
   }
 
+  // Sets each vector to value(its place). An exp is one long chain, so two go side by side.
+  template <typename Value>
+  HWY_INLINE HWY_FLATTEN void Set(double* out, Value value) const {
+    const size_t count = count_;
+    size_t at = 0;
+    for (; at + kWidth < count; at += 2 * kWidth) {
+      const Vec first = value(at);
+      const Vec second = value(at + kWidth);
+      Put(first, out + at);
+      Put(second, out + at + kWidth);
+    }
+    if (at < count) Put(value(at), out + at);
+  }
+
   // `values` times every factor but `skipped`. Null stands for all ones, there and in the result.
   const double* MultiplyFactors(const Product& product, const Factor* skipped,
                                 const double* values) {
     for (const Factor& factor : product.factors) {
       if (&factor == skipped) continue;
-      WithShape(factor, arguments_, [&](const auto& shape) HWY_ATTR {
-        Multiply(shape, arguments_[factor.rate], values);
-      });
+      MultiplyAdd(factor, 1, values, nullptr, products_);
       values = products_;
     }
     return values;
   }
 
-  template <typename Function>
-  void Multiply(Function shape, double rate, const double* values) {
-    for (size_t at = 0, count = count_; at < count; at += kWidth) {
-      const Vec value = shape.Value(Splat(rate) * Get(distances_ + at))[0];
-      Put(value * GetOr(values, at, 1), products_ + at);
-    }
+  // out = base + scale * values * factor.
+  void MultiplyAdd(const Factor& factor, double scale, const double* values, const double* base,
+                   double* out) const {
+    const Vec rate = Splat(arguments_[factor.rate]);
+    WithShape(factor, arguments_, [&](const auto shape) HWY_ATTR {
+      Set(out, [=, this](size_t at) HWY_ATTR {
+        const Vec value = shape.Value(rate * Get(distances_ + at))[0];
+        return hn::MulAdd(value, Splat(scale) * GetOr(values, at, 1), GetOr(base, at, 0));
+      });
+    });
   }
 
   // Returns the sum of the factor's values times the weights.

@@ -25,6 +25,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::gp::HWY_NAMESPACE {
 
+// exp(x) for x <= 0, without a branch.
+HWY_INLINE Vec Decay(Vec x) { return hn::IfThenZeroElse(x < Splat(-kExpRange), ExpInRange(x)); }
+
 // By rows.
 template <size_t kSize>
 struct Square {
@@ -36,7 +39,7 @@ struct Square {
 
 struct Exponential {
   using Matrix = Square<1>;
-  HWY_INLINE static Matrix Value(Vec t) { return {Exp(hn::Neg(t))}; }
+  HWY_INLINE static Matrix Value(Vec t) { return {Decay(hn::Neg(t))}; }
   HWY_INLINE static Matrix ByTime(Vec /*t*/, const Matrix& a) { return {hn::Neg(a[0])}; }
 };
 
@@ -57,15 +60,15 @@ class Oscillator {
 
   HWY_INLINE Matrix Value(Vec t) const {
     if constexpr (kDamping == Damping::kUnder) {
-      const Vec decay = Exp(Splat(-zeta_) * t);
+      const Vec decay = Decay(Splat(-zeta_) * t);
       const Vec phase = Splat(w_) * t;
       return From(decay * Cos(phase), decay * Sin(phase) * Splat(1 / w_));
     } else if constexpr (kDamping == Damping::kCritical) {
-      const Vec decay = Exp(hn::Neg(t));
+      const Vec decay = Decay(hn::Neg(t));
       return From(decay, decay * t);
     } else {
       // cosh and sinh would overflow: take out the slower of the two decays.
-      const Vec slow = Exp(Splat(-1 / (zeta_ + w_)) * t);
+      const Vec slow = Decay(Splat(-1 / (zeta_ + w_)) * t);
       const Vec half_gap = Splat(0.5) * slow * Expm1(Splat(-2 * w_) * t);
       return From(slow + half_gap, half_gap * Splat(-1 / w_));
     }
@@ -113,7 +116,7 @@ struct Matern52 {
   static constexpr double kQ = 2 * std::numbers::sqrt2 * kP;
 
   HWY_INLINE static Matrix Value(Vec t) {
-    const Vec constant = Exp(hn::Neg(t));
+    const Vec constant = Decay(hn::Neg(t));
     const Vec linear = constant * t;
     const Vec square = linear * t;
     const Vec upper = Splat(kP) * (linear + square);
@@ -143,7 +146,7 @@ struct Matern52 {
 
 struct ExpSquared {
   using Matrix = Square<1>;
-  HWY_INLINE static Matrix Value(Vec t) { return {Exp(Splat(-0.5) * t * t)}; }
+  HWY_INLINE static Matrix Value(Vec t) { return {Decay(Splat(-0.5) * t * t)}; }
   HWY_INLINE static Matrix ByTime(Vec t, const Matrix& a) { return {hn::Neg(t) * a[0]}; }
 };
 
@@ -152,7 +155,7 @@ struct RationalQuadratic {
   double alpha;
 
   HWY_INLINE Vec Ratio(Vec t) const { return Splat(0.5 / alpha) * t * t; }
-  HWY_INLINE Matrix Value(Vec t) const { return {Exp(Splat(-alpha) * Log1p(Ratio(t)))}; }
+  HWY_INLINE Matrix Value(Vec t) const { return {Decay(Splat(-alpha) * Log1p(Ratio(t)))}; }
   HWY_INLINE Matrix ByTime(Vec t, const Matrix& a) const {
     return {hn::Neg(t) * a[0] / (Splat(1) + Ratio(t))};
   }
@@ -169,7 +172,7 @@ struct Periodic {
     const Vec sine = Sin(t);
     return sine * sine;
   }
-  HWY_INLINE Matrix Value(Vec t) const { return {Exp(Splat(-gamma) * SineSquared(t))}; }
+  HWY_INLINE Matrix Value(Vec t) const { return {Decay(Splat(-gamma) * SineSquared(t))}; }
   HWY_INLINE Matrix ByTime(Vec t, const Matrix& a) const {
     return {Splat(-gamma) * Sin(t + t) * a[0]};
   }

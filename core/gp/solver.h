@@ -7,6 +7,7 @@
 // the caller's order. No jitter is ever added.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -22,6 +23,12 @@ namespace steelyard::gp {
 // K counts as singular where the other rows leave a row less than this part of its variance:
 // so small a remainder is rounding error.
 inline constexpr double kLeastPivot = 1e-14;
+
+// Whether a row whose diagonal element is `whole` may be left with this `pivot`. The solvers
+// multiply covariances together, so none may be near the square root of the least double.
+inline bool IsSoundPivot(double pivot, double whole) {
+  return pivot > kLeastPivot * std::abs(whole) + 1e-140;
+}
 
 // The numbers of one evaluation. The kernel admits the arguments, and no variance is negative.
 struct Operands {

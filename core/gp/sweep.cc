@@ -1,7 +1,6 @@
 #include "core/gp/sweep.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/gp/denormals.h"
@@ -83,8 +82,9 @@ Likelihood Sweep::Forward(bool will_go_back, const Execution& execution) {
     RunTile(tile, state.data(), nullptr);
     const std::span<const uint32_t> rows = Rows(tile);
     for (size_t i = 0; i < rows.size(); ++i) {
-      const double least = kLeastPivot * std::abs(prior + operands_.variances[rows[i]]);
-      if (!(variances_[i] > least) && least != kInfinity) return {.singular_row = rows[i]};
+      const double whole = prior + operands_.variances[rows[i]];
+      if (!IsSoundPivot(variances_[i], whole) && whole != kInfinity)
+        return {.singular_row = rows[i]};
     }
     log_value +=
         IndependentLogDensity(residuals_.first(rows.size()), variances_.first(rows.size()));

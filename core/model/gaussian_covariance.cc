@@ -64,7 +64,7 @@ absl::Status FixedCovariance::CheckSemidefinite(std::span<const double> variance
   const size_t rows = data_.indices.size();
   double trace = 0;
   for (size_t i = 0; i < rows; ++i) trace += std::abs(Stored(i, i));
-  std::vector<double> diagonal(rows, std::max(1e-4 * trace / rows, 1e-300));
+  std::vector<double> diagonal(rows, std::max(1e-4 * trace / rows, 1e-130));
   for (size_t i = 0; i < variances.size(); ++i) diagonal[i] += variances[i];
   gp::DenseSolver solver({}, {rows});
   solver.SetFixedMatrix(*this);
