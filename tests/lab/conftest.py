@@ -12,6 +12,7 @@ import grpc
 import numpy as np
 import pytest
 from google.protobuf.message_factory import GetMessageClass
+
 from steelyard.v1 import service_pb2
 
 METHODS = service_pb2.DESCRIPTOR.services_by_name["Steelyard"].methods_by_name

@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+
 from steelyard.v1 import model_pb2
 
 ROWS_IN_8_MB = 1_000_000

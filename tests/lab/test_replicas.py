@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 import steelyard as sy
 
 pytestmark = pytest.mark.slow

@@ -12,6 +12,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
+
 from steelyard.v1 import service_pb2
 
 SLOW_BATCH = [1.0, 2.0] * 50_000
