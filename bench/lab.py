@@ -75,7 +75,8 @@ def beside_runs(server: sy.Server, pid: int) -> bool:
     ]
     idle = [np.quantile(latencies(call, pause, 2), 0.99) for _, pause, call in cases]
     runs = [toy.start_fit(draws=100_000, seed=seed) for seed in range(8)]
-    assert busy_cores(pid, lambda: time.sleep(1)) > 0.8 * len(CORES), "the cores are not busy"
+    sampling = busy_cores(pid, lambda: time.sleep(1))
+    assert sampling > 0.8 * len(CORES), f"the runs use only {sampling:.1f} cores"
     for (name, pause, call), alone in zip(cases, idle, strict=True):
         busy = np.quantile(latencies(call, pause, 2), 0.99)
         ratio = table.at_most(busy / alone, 3)
