@@ -1,9 +1,6 @@
 #include "core/io/column_builder.h"
 
-#include <sys/mman.h>
-
 #include <cmath>
-#include <memory>
 
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
@@ -14,19 +11,6 @@ absl::Status CheckTableBytes(std::string_view file, double bytes, const TableLim
   if (bytes <= static_cast<double>(limits.bytes)) return absl::OkStatus();
   return OverLimit(file, ": the table needs more than the ",
                    FormatBytes(static_cast<double>(limits.bytes)), " that one may hold");
-}
-
-void AllocateNumbers(std::vector<double>& numbers, size_t rows) {
-  numbers.reserve(rows);
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = size_t{2} << 20;
-  void* start = numbers.data();
-  size_t bytes = rows * sizeof(double);
-  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr) {
-    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-#endif
-  numbers.resize(rows);
 }
 
 uint32_t LabelSet::CodeOf(std::string label) {

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "core/base/text.h"
 #include "core/io/column_builder.h"
+#include "core/io/large_buffers.h"
 
 namespace steelyard {
 namespace {

@@ -9,6 +9,7 @@
 #include "core/io/cell_text.h"
 #include "core/io/column_builder.h"
 #include "core/io/column_names.h"
+#include "core/io/large_buffers.h"
 #include "core/io/records.h"
 #include "core/io/text_layout.h"
 

@@ -105,8 +105,13 @@ absl::StatusOr<Json> DescribeBankTerm(const Model& model, int term, std::span<co
   ASSIGN_OR_RETURN(const BankView view, BankView::Make(model, term, execution));
   const std::vector<double> weights = view.Weights(point, execution);
   std::vector<Json> projections(std::min(view.coordinates().size(), kMostCoordinates));
+  // The strata come first, and the bank is scaled to the data in each.
+  const v1::TermSpec& spec = model.spec().terms(term);
+  const size_t matched =
+      spec.binned().normalize() == v1::BinnedTerm::DATA ? ReweightingOf(spec).strata_size() : 0;
   execution.For(projections.size(), [&](size_t i) {
     projections[i] = DescribeProjection(view.coordinates()[i], weights);
+    projections[i]["matched"] = i < matched;
   });
   return Json{{"name", Clipped(model.info().terms(term).name())}, {"projections", projections}};
 }

@@ -75,8 +75,10 @@ function contour({ width, height, values }, level, style) {
   };
 }
 
-// About `wanted` round values within an axis, and their texts.
-function ticksOf({ domain: [low, high], type, names }, wanted) {
+// About `wanted` round values within an axis, and their texts. `inset` keeps that part of it clear
+// at each end, where a neighbouring panel has its own.
+function ticksOf(axis, wanted) {
+  const { domain: [low, high], type, names, inset = 0 } = axis;
   if (names) return { values: range(names.length), texts: names };
   const multiples = (from, to, step) =>
     range(Math.max(Math.floor(to / step + 1e-9) - Math.ceil(from / step - 1e-9) + 1, 0) || 0)
@@ -89,14 +91,15 @@ function ticksOf({ domain: [low, high], type, names }, wanted) {
   const rough = (high - low) / wanted;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * ([1, 2, 5].find((factor) => factor * unit * 1.3 >= rough) ?? 10);
-  const values = multiples(low, high, step);
+  const values = multiples(low + inset * (high - low), high - inset * (high - low), step);
+  if (values.length < 2 && wanted < 10) return ticksOf(axis, wanted * 1.5);
   return { values, texts: values.map((value) => toError(value, step * 10.1)) };
 }
 
 // An axis is {domain, title, type, labels, ticks, names, spec}. `ticks` is about how many,
 // `names` label the values 0, 1, 2..., and `spec` goes to Vega as it is.
 function axisSpec(name, axis, length) {
-  const wanted = axis.ticks ?? Math.max(3, length / (name === "x" ? 75 : 42));
+  const wanted = axis.ticks ?? Math.min(Math.max(3.5, length / (name === "x" ? 60 : 38)), 9);
   const { values, texts } = wanted === 0 ? { values: [], texts: [] } : ticksOf(axis, wanted);
   const span = name === "x" ? [0, length] : [length, 0];
   return {
@@ -174,7 +177,7 @@ function figureSpec(panels) {
 
 // Places cells in rows that fill the page. `draw(cell, place)` gives one cell's panels.
 function inRows(cells, columns, height, draw) {
-  const [gapX, gapY] = [76, 74];
+  const [gapX, gapY] = [84, 70];
   const perRow = Math.min(columns, Math.max(cells.length, 2));
   const width = Math.floor((PAGE_WIDTH + gapX) / perRow) - gapX;
   return cells.flatMap((cell, i) =>
@@ -189,8 +192,8 @@ function inRows(cells, columns, height, draw) {
 function triangle(axes, draw) {
   const gap = 8;
   const side = Math.min(300, Math.floor((PAGE_WIDTH + gap) / axes.length) - gap);
-  const ticks = side < 130 ? 3 : side < 250 ? 4 : 6;
-  const shown = (axis, labels, spec) => ({ domain: axis.domain, title: labels ? axis.title : undefined, labels, ticks, spec });
+  const ticks = side < 130 ? 3.5 : side < 250 ? 4.5 : 6;
+  const shown = (axis, labels, spec) => ({ domain: axis.domain, title: labels ? axis.title : undefined, labels, ticks, spec, inset: 0.05 });
   const slanted = side < 250 ? { ...SLANTED, minExtent: 40 } : {};
   return axes.flatMap((y, row) =>
     axes.slice(0, row + 1).map((x, column) => ({

@@ -34,6 +34,7 @@ function projectionPanels(projection, place, index) {
     height: place.height - lower - 6,
     x: { domain: axis.domain, labels: false, ticks: 0 },
     y: { domain: [0, extent([0, ...bar(1), ...model(1).y], 0.06)[1]], title: "count", spec },
+    title: projection.matched && index > 0 ? "a stratum: these match by design" : undefined,
     legend: index === 0 ? [["data", INK, "circle"], ["reweighted bank", BLUE, "stroke"]] : undefined,
     layers: [
       band({ ...model(-1), y2: model(1).y }, PALE_BLUE),
@@ -47,7 +48,7 @@ function projectionPanels(projection, place, index) {
     top: place.top + place.height - lower,
     height: lower,
     x: axis,
-    y: { domain: [-reach, reach], title: "pull", spec },
+    y: { domain: [-reach, reach], title: "pull", ticks: 3, spec },
     layers: [bars({ x: edges[0], x2: edges.at(-1), y: -2, y2: 2 }, "#eef1f5"), across(0, GREY), dots({ x, y: pulls }, INK, { size: 12 })],
   };
   return [counts, residuals];
@@ -83,7 +84,8 @@ function scatterPanel([x, y], place, index) {
   };
 }
 
-function addBankTerm({ name, projections }) {
+function addBankTerm({ name, projections: all }) {
+  const projections = all.slice().sort((a, b) => a.matched - b.matched);
   if (projections.length === 0) return;
   const columns = projections.length === 4 ? 2 : 3;
   const continuous = projections.filter((each) => !each.names && each.data);
