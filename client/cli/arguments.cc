@@ -142,6 +142,10 @@ void AddInit(CLI::App* root, Arguments& a) {
       ->type_name("MODEL");
 }
 
+void AddFunctions(CLI::App* root, Arguments& a) {
+  AddCommand(root, a, "functions", ListFunctions, "List the formula language", {"| grep normal"});
+}
+
 void AddCheck(CLI::App* root, Arguments& a) {
   AddModel(
       AddCommand(root, a, "check", Check,
@@ -287,7 +291,7 @@ std::variant<Arguments, ExitCode> ParseArguments(int count, char** words) {
   });
   AddCommonFlags(&app, arguments);
   for (const auto add : {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddPredict, AddSimulate,
-                         AddCalibrate, AddDiagnose, AddInit, AddCatalogs}) {
+                         AddCalibrate, AddDiagnose, AddInit, AddFunctions, AddCatalogs}) {
     add(&app, arguments);
   }
   try {

@@ -4,6 +4,10 @@
 
 namespace steelyard::cli {
 
+Outcome ListFunctions(const Arguments& arguments, const Client& client) {
+  return Show(arguments, client.ListFunctions());
+}
+
 Outcome ListTables(const Arguments& arguments, const Client& client) {
   return Show(arguments, client.ListTables());
 }

@@ -30,6 +30,7 @@ Outcome Calibrate(const Arguments& arguments, const Client& client);
 Outcome Diagnose(const Arguments& arguments, const Client& client);
 
 // catalog_commands.cc
+Outcome ListFunctions(const Arguments& arguments, const Client& client);
 Outcome ListTables(const Arguments& arguments, const Client& client);
 Outcome ShowTable(const Arguments& arguments, const Client& client);
 Outcome DeleteTable(const Arguments& arguments, const Client& client);

@@ -15,6 +15,7 @@ std::string Describe(const v1::ScanGrid& grid);
 std::string Describe(const v1::Calibration& calibration);
 
 // describe_catalog.cc
+std::string Describe(const v1::FunctionList& list);
 std::string Describe(const v1::TableInfo& table);
 std::string Describe(const v1::TableList& list);
 std::string Describe(const v1::ModelInfo& model);

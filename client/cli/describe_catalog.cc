@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -79,6 +80,25 @@ std::vector<std::string> RunRow(const v1::Run& run) {
 
 }  // namespace
 
+std::string Describe(const v1::FunctionList& list) {
+  constexpr size_t kUsageWidth = 36;
+  std::string text;
+  std::string kind;
+  for (const v1::FunctionInfo& function : list.functions()) {
+    if (function.kind() != kind) {
+      kind = function.kind();
+      text += Cat(text.empty() ? "" : "\n", absl::AsciiStrToUpper(kind), "S\n");
+    }
+    std::string usage = "  " + function.usage();
+    const bool fits = usage.size() + 2 <= kUsageWidth;
+    usage +=
+        fits ? std::string(kUsageWidth - usage.size(), ' ') : "\n" + std::string(kUsageWidth, ' ');
+    text += function.help().empty() ? Cat("  ", function.usage(), "\n")
+                                    : Cat(usage, function.help(), "\n");
+  }
+  return text;
+}
+
 std::string Describe(const v1::TableInfo& table) {
   TextTable columns({"<column", "<kind", "no number", "min", "max"});
   for (const v1::ColumnInfo& column : table.columns()) {
@@ -106,11 +126,15 @@ std::string Describe(const v1::ModelInfo& model) {
 }
 
 std::string Describe(const v1::ModelList& list) {
-  TextTable rows({"<model", "memory", "<parameters"});
+  TextTable rows({"<model", "<name", "memory", "<parameters"});
   for (const v1::ModelInfo& model : list.models()) {
     std::vector<std::string> names;
     for (const v1::ParameterInfo& parameter : model.parameters()) names.push_back(parameter.name());
-    rows.Add({ShortId(model.id()), Bytes(model.bytes()), Names(names)});
+    std::set<std::string> stems;
+    for (const auto& [stem, id] : list.ids_by_name()) {
+      if (id == model.id()) stems.insert(stem);
+    }
+    rows.Add({ShortId(model.id()), absl::StrJoin(stems, ", "), Bytes(model.bytes()), Names(names)});
   }
   return list.models().empty() ? "No models.\n" : rows.Render();
 }

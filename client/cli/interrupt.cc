@@ -38,6 +38,8 @@ void AwaitSignal(sigset_t signals) {
 }  // namespace
 
 void HandleInterrupts() {
+  // A file past its size limit is then an error of one write.
+  std::signal(SIGXFSZ, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {

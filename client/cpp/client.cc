@@ -142,6 +142,10 @@ absl::StatusOr<v1::ServerInfo> Client::GetServerInfo() const {
   return connection_->Call(&Stub::GetServerInfo, v1::Empty());
 }
 
+absl::StatusOr<v1::FunctionList> Client::ListFunctions() const {
+  return connection_->Call(&Stub::ListFunctions, v1::Empty());
+}
+
 absl::StatusOr<v1::TableList> Client::ListTables() const {
   return connection_->Call(&Stub::ListTables, v1::Empty());
 }

@@ -41,6 +41,7 @@ class Client {
   const std::string& address() const;
   bool is_private() const;
   absl::StatusOr<v1::ServerInfo> GetServerInfo() const;
+  absl::StatusOr<v1::FunctionList> ListFunctions() const;
 
   // Tables. Nothing is sent that the server already has.
   absl::StatusOr<v1::TableInfo> UploadFiles(const std::vector<std::filesystem::path>& paths,

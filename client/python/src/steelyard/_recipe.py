@@ -112,6 +112,10 @@ class Recipe:
         small = {name: one for name, one in uploads if one.cells_in_memory() <= _MOST_PICKLED_CELLS}
         return replace(self, uploads=small)
 
+    def portable(self) -> "Recipe":
+        """A copy that needs no files."""
+        return replace(self, uploads={name: one.portable() for name, one in self.uploads.items()})
+
     def upload(self, connection: Connection, copies: int = 1) -> None:
         for name, upload in self.uploads.items():
             with _errors_at(self.spec.source, name):

@@ -1,6 +1,8 @@
 """Sends a table, unless the server has it. docs/api.md gives the layout behind a table's id."""
 
+import copy
 import hashlib
+import io
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -20,7 +22,8 @@ from steelyard.v1.table_pb2 import ColumnChunk, FileChunk, TableFormat, TableInf
 # With its name and framing, a piece stays under 1 MiB.
 _PIECE_BYTES = 1_000_000
 
-Part = Path | Cells
+# A file, on disk or as its bytes, or a column.
+Part = Path | bytes | Cells
 
 
 def as_patterns(source: object) -> list[str] | None:
@@ -36,14 +39,14 @@ def _framed(text: str) -> bytes:
     return struct.pack("<Q", len(encoded)) + encoded
 
 
-def _read(path: Path) -> Iterator[bytes]:
+def _read(path: Path | bytes) -> Iterator[bytes]:
     """An empty file is one empty piece."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if isinstance(path, Path) else io.BytesIO(path) as file:
             yield file.read(_PIECE_BYTES)
             yield from iter(lambda: file.read(_PIECE_BYTES), b"")
     except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def _layout(name: str, part: Part) -> bytes:
@@ -52,8 +55,8 @@ def _layout(name: str, part: Part) -> bytes:
         kind = "numbers"
         content.update(part.data)
     else:
-        kind = "file" if isinstance(part, Path) else "texts"
-        for piece in _read(part) if isinstance(part, Path) else map(_framed, part):
+        kind = "texts" if isinstance(part, list) else "file"
+        for piece in map(_framed, part) if isinstance(part, list) else _read(part):
             content.update(piece)
     return _framed(kind) + _framed(name) + content.digest()
 
@@ -73,7 +76,7 @@ def _text_pieces(cells: list[str]) -> Iterator[list[str]]:
 
 
 def _requests(name: str, part: Part) -> Iterator[UploadTableRequest]:
-    if isinstance(part, Path):
+    if isinstance(part, Path | bytes):
         for data in _read(part):
             yield UploadTableRequest(file=FileChunk(name=name, data=data))
     elif isinstance(part, np.ndarray):
@@ -112,6 +115,15 @@ class Upload:
 
     def cells_in_memory(self) -> int:
         return sum(len(part) for part in self.parts.values() if not isinstance(part, Path))
+
+    def portable(self) -> "Upload":
+        """A copy that holds its files' bytes."""
+        other = copy.copy(self)
+        other.parts = {
+            name: b"".join(_read(part)) if isinstance(part, Path) else part
+            for name, part in self.parts.items()
+        }
+        return other
 
     def ensure(self, connection: Connection) -> TableInfo:
         with suppress(NotFound):

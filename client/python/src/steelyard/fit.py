@@ -1,7 +1,8 @@
 """A finished fit: its verdict, summary and draws."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from steelyard._columns import Floats
@@ -37,7 +38,14 @@ class Fit:
         run: What made the fit.
     """
 
-    def __init__(self, connection: Connection | None, run: Run, values: Floats) -> None:
+    def __init__(
+        self,
+        connection: Connection | None,
+        run: Run,
+        values: Floats,
+        files: dict[Any, list[FileChunk]] | None = None,
+    ) -> None:
+        self._files = files
         self._connection = connection
         self._values = values
         self.run = run
@@ -49,9 +57,9 @@ class Fit:
         self.draws = {name: columns.pop(name) for name in self.parameters}
         self.sampler_stats = columns
 
-    def __reduce__(self) -> tuple[type["Fit"], tuple[None, Run, Floats]]:
+    def __reduce__(self) -> tuple[type["Fit"], tuple[Any, ...]]:
         # A stored result must open where there is no server.
-        return Fit, (None, self.run, self._values)
+        return Fit, (None, self.run, self._values, self._files)
 
     def __repr__(self) -> str:
         rows = [["parameter", "mean", "sd", "5%", "95%", "ESS bulk", "R-hat"]]
@@ -73,11 +81,19 @@ class Fit:
         """Writes summary.json, chain_1.csv... and report.html, in place of any earlier fit's."""
         formats = [ExportRunRequest.SUMMARY, ExportRunRequest.STAN_CSV]
         formats += [ExportRunRequest.GETDIST] if getdist else []
-        write_files(folder, self._export(formats), stale=_FILES_OF_A_FIT)
-        write_files(folder, self._export([ExportRunRequest.REPORT]))
+        # The draws come first, so that a report that fails cannot lose them.
+        write_files(folder, chain(*map(self._export, formats)), stale=_FILES_OF_A_FIT)
+        write_files(folder, self._export(ExportRunRequest.REPORT))
 
-    def _export(self, formats: list[ExportRunRequest.Format]) -> Iterator[FileChunk]:
+    def detached(self) -> "Fit":
+        """A copy that holds its files, so that it can be saved once the server has gone."""
+        files = {form: list(self._export(form)) for form in ExportRunRequest.Format.values()}
+        return Fit(None, self.run, self._values, files)
+
+    def _export(self, form: Any) -> Iterable[FileChunk]:
+        if self._files:
+            return self._files[form]
         if self._connection is None:
-            raise Error("a pickled fit has no server to write its files: save() it before pickling")
-        request = ExportRunRequest(id=self.run.id, formats=formats)
+            raise Error("this fit was pickled without its files: pickle `fit.detached()` instead")
+        request = ExportRunRequest(id=self.run.id, formats=[form])
         return self._connection.stream("ExportRun", request, FileChunk)
