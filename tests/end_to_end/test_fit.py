@@ -52,7 +52,7 @@ def test_a_new_fit_leaves_nothing_of_the_old_one_and_all_else(cli, line, tmp_pat
 def test_a_write_that_fails_leaves_the_old_fit_whole(cli, line, tmp_path):
     cli("fit", line.path, "-o", "out")
     before = files_in(tmp_path / "out")
-    script = 'ulimit -f 8; exec steelyard fit line.toml -o out --seed 2'
+    script = "ulimit -f 8; exec steelyard fit line.toml -o out --seed 2"
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1
     assert "cannot write out/chain_1.csv" in result.stderr
