@@ -1,6 +1,10 @@
 """The toy's bank likelihood beside NumPy, JAX and Numba; and how it scales."""
 
+import subprocess
+import tempfile
+import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +14,7 @@ import numpy as np
 import steelyard as sy
 from bench import toy_peers as toy
 from bench.bank_peers import Floats
-from bench.harness import CORES, Table, Timing, cores, time_together
+from bench.harness import CORES, ROOT, Table, Timing, cores, duration, time_together
 
 SIZES = (70_000, 1_000_000)
 # Rows evaluated in one call, so that the round trip is a small part of it.
@@ -23,13 +27,19 @@ def batch_near(point: Floats, rows: int) -> Floats:
 
 
 def race(
-    model: sy.Model, point: Floats, rows: int, jax_peer: Callable[[Any], Any], numba_peer: Callable[[Floats], float]
+    model: sy.Model,
+    point: Floats,
+    rows: int,
+    jax_peer: Callable[[Any], Any],
+    numba_peer: Callable[[Floats], float],
 ) -> dict[str, Timing]:
     """Seconds for one point. First checks that all three compute the same thing."""
     value, with_gradient = jax.jit(jax_peer), jax.jit(jax.value_and_grad(jax_peer))
     ours, gradient = model.log_likelihood_and_gradient(point)
     np.testing.assert_allclose([value(point), numba_peer(point)], ours, rtol=1e-4)
-    np.testing.assert_allclose(with_gradient(point)[1], gradient, atol=2e-3 * np.abs(gradient).max())
+    np.testing.assert_allclose(
+        with_gradient(point)[1], gradient, atol=2e-3 * np.abs(gradient).max()
+    )
     batch = batch_near(point, rows)
     times = time_together(
         {
@@ -44,39 +54,126 @@ def race(
 
 
 def one_core() -> bool:
-    table = Table("The binned toy on one core", "Bank rows", "What", "Steelyard", "ns a row", "JAX", "Numba", "Plain NumPy", "Against the best peer")
+    table = Table(
+        "The binned toy on one core",
+        "Bank rows",
+        "What",
+        "Steelyard",
+        "ns a row",
+        "JAX",
+        "Numba",
+        "Plain NumPy",
+        "Against the best peer",
+    )
     data = toy.observed()
     with cores(1), sy.connect("", threads=1) as server:
         for rows in SIZES:
             bank = toy.flat_bank(rows)
             model = server.model(toy.model(data, bank))
-            times = race(model, toy.TRUTH, rows, toy.jax_binned(data, bank), toy.numba_binned(data, bank))
+            times = race(
+                model, toy.TRUTH, rows, toy.jax_binned(data, bank), toy.numba_binned(data, bank)
+            )
             plain = toy.plain_numpy(data, bank)
             np.testing.assert_allclose(plain(toy.TRUTH), model.log_likelihood(toy.TRUTH), rtol=1e-6)
-            notebook = time_together({"numpy": lambda plain=plain: plain(toy.TRUTH)}, rounds=3)["numpy"]  # type: ignore[misc]
+            notebook = time_together({"": partial(plain, toy.TRUTH)}, rounds=3)[""]
             value, gradient = times["value"], times["gradient"]
             ratio = min(times["jax"].median, times["numba"].median) / value.median
-            table.row(f"{rows:,}", "value", value, f"{value.median / rows * 1e9:.2f}", times["jax"], times["numba"], notebook, table.at_least(ratio, 8))
+            table.row(
+                f"{rows:,}",
+                "value",
+                value,
+                f"{value.median / rows * 1e9:.2f}",
+                times["jax"],
+                times["numba"],
+                notebook,
+                table.at_least(ratio, 8),
+            )
             ratio = times["jax gradient"].median / gradient.median
-            table.row(f"{rows:,}", "with gradient", gradient, f"{gradient.median / rows * 1e9:.2f}", times["jax gradient"], "", "", table.at_least(ratio, 6))
+            table.row(
+                f"{rows:,}",
+                "with gradient",
+                gradient,
+                f"{gradient.median / rows * 1e9:.2f}",
+                times["jax gradient"],
+                "",
+                "",
+                table.at_least(ratio, 6),
+            )
     return table.met
 
 
-def two_cores() -> bool:
+def simulated_toy(rows: int, folder: Path) -> Path:
+    """The example's model, binned, with about `rows` rows kept in its bank."""
+    text = (ROOT / "examples" / "toy.toml").read_text().replace("400_000", str(int(rows / 0.685)))
+    axes = ", ".join(
+        f"{{ on = '{on}', min = {a}, max = {b}, bins = {n} }}" for on, (a, b, n) in toy.AXES.items()
+    )
+    path = folder / f"toy_{rows}.toml"
+    path.write_text(text.replace('"unbinned"', '"binned"') + f"axes = [{axes}]\n")
+    return path
+
+
+def two_cores(folder: Path) -> bool:
     if len(CORES) < 2:
         return True
-    table = Table("One point on two cores", "Bank rows", "What", "One thread", "Two threads", "Gain")
-    rows = SIZES[-1]
-    spec = toy.model(toy.observed(), toy.flat_bank(rows))
-    with cores(2), sy.connect("", threads=1) as one, sy.connect("", threads=2) as two:
-        models = {"one": one.model(spec), "two": two.model(spec)}
-        for what, method in (("value", "log_likelihood"), ("with gradient", "log_likelihood_and_gradient")):
+    table = Table("One point of 1e6 rows on two cores", "What", "One thread", "Two threads", "Gain")
+    path = simulated_toy(SIZES[-1], folder)
+
+    def seconds(threads: int) -> list[float]:
+        command = ["time_evaluation", path, str(threads), *map(str, toy.TRUTH)]
+        return [float(word) for word in subprocess.check_output(command).split()]
+
+    with cores(2):
+        one, two = np.median([[seconds(1), seconds(2)] for _ in range(5)], axis=0)
+    for i, what in enumerate(("value", "with gradient")):
+        table.row(what, duration(one[i]), duration(two[i]), table.at_least(one[i] / two[i], 1.8))
+    return table.met
+
+
+def megabytes(pid: int | None, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+
+def scaling() -> bool:
+    table = Table(
+        "Memory and scaling",
+        "Bank rows",
+        "Load",
+        "With gradient",
+        "Columns read",
+        "Model adds",
+        "Of the columns",
+        "Evaluating adds",
+    )
+    data = toy.observed()
+    for rows in (1_000_000, 10_000_000):
+        bank = toy.flat_bank(rows)
+        with sy.connect("") as server:
+            # Uploads the tables without reading the bank.
+            server.model({"tables": {"observed": data, "bank": bank}})
+            before, start = megabytes(server.pid, "VmRSS"), time.perf_counter()
+            model = server.model(toy.model(data, bank))
+            load, loaded = time.perf_counter() - start, megabytes(server.pid, "VmRSS")
+            Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Resets the peak.
             batch = batch_near(toy.TRUTH, rows)
-            times = time_together({name: lambda m=model, method=method, batch=batch: getattr(m, method)(batch) for name, model in models.items()})  # type: ignore[misc]
-            gain = times["one"].median / times["two"].median
-            table.row(f"{rows:,}", what, times["one"] / len(batch), times["two"] / len(batch), table.at_least(gain, 1.8))
+            each = time_together({"": partial(model.log_likelihood_and_gradient, batch)})[""] / len(
+                batch
+            )
+            read = sum(column.nbytes for column in bank.values()) / 1e6
+            added = loaded - before
+            table.row(
+                f"{rows:,}",
+                duration(load),
+                each,
+                f"{read:.0f} MB",
+                f"{added:.0f} MB",
+                table.at_most(added / read, 1.5),
+                f"{megabytes(server.pid, 'VmHWM') - loaded:.1f} MB",
+            )
     return table.met
 
 
 def main() -> bool:
-    return all([one_core(), two_cores()])
+    with tempfile.TemporaryDirectory() as folder:
+        return all([one_core(), two_cores(Path(folder)), scaling()])

@@ -16,7 +16,8 @@
 namespace steelyard {
 namespace {
 
-double MedianSeconds(const Model& model, std::span<const double> point, std::span<double> gradient, const Execution& execution) {
+double MedianSeconds(const Model& model, std::span<const double> point, std::span<double> gradient,
+                     const Execution& execution) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> seconds;
   for (const auto end = Clock::now() + std::chrono::milliseconds(200); Clock::now() < end;) {
@@ -35,7 +36,8 @@ absl::Status Time(std::span<char*> words) {
   ASSIGN_OR_RETURN(const auto model, Model::Build(inputs.spec, inputs.tables, {.pool = &pool}));
   std::vector<double> point;
   for (const char* word : words.subspan(2)) point.push_back(std::atof(word));
-  if (point.size() != model->parameters().size()) return BadInput("the model has ", model->parameters().size(), " parameters");
+  if (point.size() != model->parameters().size())
+    return BadInput("the model has ", model->parameters().size(), " parameters");
   std::vector<double> gradient(point.size());
   const double value = MedianSeconds(*model, point, {}, {.pool = &pool});
   std::printf("%g %g\n", value, MedianSeconds(*model, point, gradient, {.pool = &pool}));

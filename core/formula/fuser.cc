@@ -3,19 +3,17 @@
 #include <algorithm>
 
 namespace steelyard {
-namespace {
-
-// Keeps the rewriting of a long sum linear in its length.
-constexpr size_t kMostProducts = 64;
-
-}  // namespace
 
 NodeId MakeSum(Graph& graph, Op op, NodeId offset, std::span<const Product> products) {
-  std::vector<NodeId> arguments = {offset};
+  std::vector<Product> terms;
   for (const Product& product : products) {
-    arguments.insert(arguments.end(), {product.scale, std::max(product.a, product.b),
-                                       std::min(product.a, product.b)});
+    if (terms.size() == kMostProducts) terms = {{.a = MakeSum(graph, op, Graph::kZero, terms)}};
+    terms.push_back(
+        {product.scale, std::max(product.a, product.b), std::min(product.a, product.b)});
   }
+  std::ranges::stable_partition(terms, [](const Product& term) { return term.b == Graph::kOne; });
+  std::vector<NodeId> arguments = {offset};
+  for (const Product& term : terms) arguments.insert(arguments.end(), {term.scale, term.a, term.b});
   return graph.Apply(op, std::move(arguments));
 }
 

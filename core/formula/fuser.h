@@ -22,7 +22,10 @@ struct Product {
   NodeId b = Graph::kOne;
 };
 
-// A kSum or kAdjointSum node.
+// Of one node. It also keeps the rewriting of a long sum linear in its length.
+inline constexpr size_t kMostProducts = 64;
+
+// A kSum or kAdjointSum node, with the products of one factor first.
 NodeId MakeSum(Graph& graph, Op op, NodeId offset, std::span<const Product> products);
 // The products of such a node.
 std::vector<Product> ProductsOf(const Node& sum);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/formula/fuser.h"
 #include "core/formula/tile_program.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -106,39 +107,84 @@ HWY_INLINE Vec AddProduct(Vec a, Vec b, Vec sum) {
          hn::IfThenElseZero(product == product, product);  // NOLINT(misc-redundant-expression)
 }
 
+// Where a sum's terms are, in the order of its operands. `b` is null if there is one factor.
+struct Summand {
+  double scale;
+  const double* a;
+  const double* b;
+};
+
+// Keeps the terms in registers, and goes down the rows. The last kProducts terms have two factors.
+template <bool kAdjoint, size_t kTerms, unsigned kProducts>
+HWY_NOINLINE void ShortSum(double offset, const Summand* summands, size_t end, double* result) {
+  std::array<Summand, kTerms> terms;
+  std::copy_n(summands, kTerms, terms.begin());
+#pragma GCC unroll 2
+  for (size_t i = 0; i < end; i += kWidth) {
+    Vec sum = Splat(offset);
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kTerms; ++k) {
+      const Vec scale = Splat(terms[k].scale);
+      const Vec a = Get(terms[k].a + i);
+      sum = k + kProducts < kTerms ? AddProduct<kAdjoint>(scale, a, sum)
+                                   : AddProduct<kAdjoint>(scale * a, Get(terms[k].b + i), sum);
+    }
+    Put(sum, result + i);
+  }
+}
+
+// Keeps some rows in registers, and goes through the terms.
 template <bool kAdjoint, size_t kVectors>
-HWY_INLINE void SumRows(const Task& task, size_t first) {
-  const std::span<const Operand> operands = task.instruction.operands;
-  const TileState& state = task.state;
+HWY_INLINE void LongSum(double offset, std::span<const Summand> terms, size_t first,
+                        double* result) {
   std::array<Vec, kVectors> sums;
 #pragma GCC unroll 8
-  for (Vec& sum : sums) sum = Splat(state.scalars[operands[0].slot]);
-  for (size_t k = 1; k < operands.size(); k += 3) {
-    const Vec scale = Splat(state.scalars[operands[k].slot]);
-    const double* const a = state.rows[operands[k + 1].slot] + first;
-    if (operands[k + 2].kind == Operand::Kind::kOne) {
+  for (Vec& sum : sums) sum = Splat(offset);
+  for (const Summand& term : terms) {
+    const Vec scale = Splat(term.scale);
+    const double* const a = term.a + first;
+    if (term.b == nullptr) {
 #pragma GCC unroll 8
       for (size_t v = 0; v < kVectors; ++v)
         sums[v] = AddProduct<kAdjoint>(scale, Get(a + v * kWidth), sums[v]);
     } else {
-      const double* const b = state.rows[operands[k + 2].slot] + first;
 #pragma GCC unroll 8
       for (size_t v = 0; v < kVectors; ++v) {
-        sums[v] = AddProduct<kAdjoint>(scale * Get(a + v * kWidth), Get(b + v * kWidth), sums[v]);
+        sums[v] = AddProduct<kAdjoint>(scale * Get(a + v * kWidth),
+                                       Get(term.b + first + v * kWidth), sums[v]);
       }
     }
   }
-  double* const result = task.result() + first;
 #pragma GCC unroll 8
-  for (size_t v = 0; v < kVectors; ++v) Put(sums[v], result + v * kWidth);
+  for (size_t v = 0; v < kVectors; ++v) Put(sums[v], result + first + v * kWidth);
+}
+
+template <bool kAdjoint, size_t... kShapes>
+constexpr auto ShortSums(std::index_sequence<kShapes...>) {
+  return std::array{&ShortSum<kAdjoint, kShapes / 5, std::min(kShapes % 5, kShapes / 5)>...};
 }
 
 template <bool kAdjoint>
-HWY_NOINLINE void Sum(const Task task) {
+HWY_NOINLINE void Sum(const Task& task) {
+  const size_t count = task.instruction.operands.size() / 3;
+  std::array<Summand, kMostProducts> terms;
+  size_t products = 0;
+  for (size_t k = 0; k < count; ++k) {
+    const bool product = task.by_row(3 * k + 3);
+    terms[k] = {task.scalar(3 * k + 1), task.rows(3 * k + 2),
+                product ? task.rows(3 * k + 3) : nullptr};
+    products += product ? 1 : 0;
+  }
   const size_t end = task.padded();
+  if (count <= 4) {
+    static constexpr auto kShortSums = ShortSums<kAdjoint>(std::make_index_sequence<25>());
+    return kShortSums[5 * count + products](task.scalar(0), terms.data(), end, task.result());
+  }
   size_t i = 0;
-  for (; i + 8 * kWidth <= end; i += 8 * kWidth) SumRows<kAdjoint, 8>(task, i);
-  for (; i < end; i += kWidth) SumRows<kAdjoint, 1>(task, i);
+  for (; i + 8 * kWidth <= end; i += 8 * kWidth)
+    LongSum<kAdjoint, 8>(task.scalar(0), {terms.data(), count}, i, task.result());
+  for (; i < end; i += kWidth)
+    LongSum<kAdjoint, 1>(task.scalar(0), {terms.data(), count}, i, task.result());
 }
 
 template <bool kProduct>
@@ -372,7 +418,20 @@ HWY_INLINE void Run(const Task& task) {
 
 void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
                      size_t count) {
-  for (const Instruction& instruction : instructions) Run({instruction, state, count});
+  // Between instructions, a part of the next tile is asked for, so that memory works meanwhile.
+  const Upcoming& upcoming = state.upcoming;
+  const size_t part =
+      RoundUp(DivideUp(upcoming.rows, std::max<size_t>(instructions.size(), 1)), kLanes);
+  size_t fetched = 0;
+  for (const Instruction& instruction : instructions) {
+    Run({instruction, state, count});
+    const size_t end = std::min(fetched + part, upcoming.rows);
+    for (size_t column = 0; column < upcoming.columns; ++column) {
+      const double* const rows = upcoming.first + column * upcoming.stride;
+      for (size_t row = fetched; row < end; row += kLanes) __builtin_prefetch(rows + row);
+    }
+    fetched = end;
+  }
 }
 
 const char* TargetName() { return hwy::TargetName(HWY_TARGET); }

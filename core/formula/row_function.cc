@@ -12,6 +12,8 @@ namespace {
 
 // Past this size, memory counts for more than the work that staging saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
+// Columns smaller than this stay in the cache, where prefetching only costs.
+constexpr size_t kLikelyCached = size_t{8} << 20;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
 // The column-only results that the mixed stage reads; or, if those would take much more
@@ -197,7 +199,11 @@ RowFunction::Tiles::Tiles(const Point& point)
 void RowFunction::Tiles::Forward(size_t first, size_t count) {
   for (size_t i = 0; i < function_.stored_; ++i) runner_.SetLeaf(i, function_.column(i) + first);
   count_ = count;
-  runner_.Run(0, count);
+  const bool cached = function_.bytes() < kLikelyCached;
+  const size_t next = std::min(first + count, function_.rows_);
+  runner_.Run(0, count, nullptr,
+              {function_.column(0) + next, cached ? 0 : std::min(kTileRows, function_.rows_ - next),
+               function_.stored_, function_.column_stride_});
 }
 
 void RowFunction::Tiles::Backward(double* totals) {

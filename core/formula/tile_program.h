@@ -46,12 +46,21 @@ struct Instruction {
   bool exact = false;
 };
 
+// Rows of the stored columns that the next tile will read.
+struct Upcoming {
+  const double* first = nullptr;
+  size_t rows = 0;
+  size_t columns = 0;
+  size_t stride = 0;
+};
+
 // What instructions work on.
 struct TileState {
   double** rows = nullptr;
   const double* scalars = nullptr;
   const Series* series = nullptr;
   double* totals = nullptr;
+  Upcoming upcoming = {};
 };
 
 // In kernels_simd.cc.
@@ -94,8 +103,9 @@ class TileRunner {
   void SetLeaf(size_t leaf, const double* rows) { rows_[leaf] = const_cast<double*>(rows); }
 
   // Adds to `totals`, if the pass has any.
-  void Run(size_t pass, size_t count, double* totals = nullptr) {
-    RunInstructions(program_.passes_[pass], {rows_.data(), scalars_, series_, totals}, count);
+  void Run(size_t pass, size_t count, double* totals = nullptr, const Upcoming& upcoming = {}) {
+    RunInstructions(program_.passes_[pass], {rows_.data(), scalars_, series_, totals, upcoming},
+                    count);
   }
   const double* result(size_t pass, size_t index) const {
     return rows_[program_.result_slots_[pass][index]];

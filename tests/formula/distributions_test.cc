@@ -14,35 +14,71 @@ struct Known {
 
 // From SciPy; the split normal by its quadrature.
 const std::vector<Known> kKnown = {
-{"normal", "1, 2", {{{0.3, -1.673335713765, -1.01288602782}, {-90, -1036.737085714, -1039.862133311}}}},
-{"half_normal", "2", {{{0.3, -0.9301885332047, -2.126655716553}, {9, -11.0439385332, -6.79536933793e-06}}}},
-{"split_normal", "0.3, 0.5, 2", {{{-0.4, -2.122082084519, -3.432605584862}, {2, -1.503332084519, -0.3801776514916}}}},
-{"skew_normal", "1, 2, -3", {{{0.3, -1.139019045491, -0.3443748739067}, {2.5, -5.604503914358, -0.0007803308874798}}}},
-{"log_normal", "0.2, 0.7", {{{0.3, -1.369657759722, -3.796667630179}, {9, -6.829800424067, -0.002166563980327}}}},
-{"student_t", "3.5, 1, 2", {{{0.3, -1.760023981933, -0.9856869940761}, {-90, -16.04741023609, -12.78793173291}}}},
-{"cauchy", "1, 2", {{{3, -2.531024246969, -0.2876820724518}, {-90, -9.47378463515, -4.962603189264}}}},
-{"half_cauchy", "2", {{{0.3, -1.166980494784, -2.356130557878}, {9, -4.20108678122, -0.1499035154493}}}},
-{"uniform", "-1, 2", {{{0.3, -1.098612288668, -0.8362480242006}, {1.9, -1.098612288668, -0.03390155167568}}}},
-{"log_uniform", "0.1, 20", {{{0.3, -0.4634164878155, -1.573341464525}, {9, -3.864613869478, -0.1633541917418}}}},
-{"exponential", "2", {{{0.3, 0.09314718055995, -0.7958703683463}, {9, -17.30685281944, -1.522997986069e-08}}}},
-{"gamma", "2.5, 2", {{{0.3, -0.957774125562, -2.898194848668}, {4, -4.472373377393, -0.006867602009779}}}},
-{"inverse_gamma", "2.5, 2", {{{0.3, -1.004576770599, -3.889895536309}, {4, -3.903845182993, -0.03815287931364}}}},
-{"beta", "2.5, 0.7", {{{0.3, -1.359102013157, -3.512776363793}, {0.9, 0.8725894645618, -0.4717136137951}}}},
-{"power_law", "-2.35, 2, 50", {{{2.5, -0.9043798984197, -1.333628952173}, {30, -6.743910525421, -0.0131287230609}}}},
-{"power_law", "-1, 0.1, 20", {{{0.3, -0.4634164878155, -1.573341464525}, {9, -3.864613869478, -0.1633541917418}}}},
-{"power_law", "1.5, 0, 2", {{{0.3, -2.622536426015, -4.742799962215}, {1.9, 0.1462036097329, -0.1282332359689}}}},
-{"poisson", "3.5", {{{0, -3.5, -3.5}, {7, -3.255820581598, -0.0271029101688}}}},
-{"bernoulli", "0.3", {{{0, -0.3566749439387, -0.3566749439387}, {1, -1.203972804326, 0}}}},
+    {"normal",
+     "1, 2",
+     {{{0.3, -1.673335713765, -1.01288602782}, {-90, -1036.737085714, -1039.862133311}}}},
+    {"half_normal",
+     "2",
+     {{{0.3, -0.9301885332047, -2.126655716553}, {9, -11.0439385332, -6.79536933793e-06}}}},
+    {"split_normal",
+     "0.3, 0.5, 2",
+     {{{-0.4, -2.122082084519, -3.432605584862}, {2, -1.503332084519, -0.3801776514916}}}},
+    {"skew_normal",
+     "1, 2, -3",
+     {{{0.3, -1.139019045491, -0.3443748739067}, {2.5, -5.604503914358, -0.0007803308874798}}}},
+    {"log_normal",
+     "0.2, 0.7",
+     {{{0.3, -1.369657759722, -3.796667630179}, {9, -6.829800424067, -0.002166563980327}}}},
+    {"student_t",
+     "3.5, 1, 2",
+     {{{0.3, -1.760023981933, -0.9856869940761}, {-90, -16.04741023609, -12.78793173291}}}},
+    {"cauchy",
+     "1, 2",
+     {{{3, -2.531024246969, -0.2876820724518}, {-90, -9.47378463515, -4.962603189264}}}},
+    {"half_cauchy",
+     "2",
+     {{{0.3, -1.166980494784, -2.356130557878}, {9, -4.20108678122, -0.1499035154493}}}},
+    {"uniform",
+     "-1, 2",
+     {{{0.3, -1.098612288668, -0.8362480242006}, {1.9, -1.098612288668, -0.03390155167568}}}},
+    {"log_uniform",
+     "0.1, 20",
+     {{{0.3, -0.4634164878155, -1.573341464525}, {9, -3.864613869478, -0.1633541917418}}}},
+    {"exponential",
+     "2",
+     {{{0.3, 0.09314718055995, -0.7958703683463}, {9, -17.30685281944, -1.522997986069e-08}}}},
+    {"gamma",
+     "2.5, 2",
+     {{{0.3, -0.957774125562, -2.898194848668}, {4, -4.472373377393, -0.006867602009779}}}},
+    {"inverse_gamma",
+     "2.5, 2",
+     {{{0.3, -1.004576770599, -3.889895536309}, {4, -3.903845182993, -0.03815287931364}}}},
+    {"beta",
+     "2.5, 0.7",
+     {{{0.3, -1.359102013157, -3.512776363793}, {0.9, 0.8725894645618, -0.4717136137951}}}},
+    {"power_law",
+     "-2.35, 2, 50",
+     {{{2.5, -0.9043798984197, -1.333628952173}, {30, -6.743910525421, -0.0131287230609}}}},
+    {"power_law",
+     "-1, 0.1, 20",
+     {{{0.3, -0.4634164878155, -1.573341464525}, {9, -3.864613869478, -0.1633541917418}}}},
+    {"power_law",
+     "1.5, 0, 2",
+     {{{0.3, -2.622536426015, -4.742799962215}, {1.9, 0.1462036097329, -0.1282332359689}}}},
+    {"poisson", "3.5", {{{0, -3.5, -3.5}, {7, -3.255820581598, -0.0271029101688}}}},
+    {"bernoulli", "0.3", {{{0, -0.3566749439387, -0.3566749439387}, {1, -1.203972804326, 0}}}},
 };
 
 TEST(Distributions, MatchSciPy) {
   for (const Known& known : kKnown) {
     for (const auto& [x, log_density, log_cdf] : known.points) {
-      Workbench bench({{.name = "x", .numbers = {x}}});
-      for (const auto& [suffix, expected] : {std::pair("_lpdf", log_density), std::pair("_lcdf", log_cdf)}) {
+      Workbench bench({Column{.name = "x", .numbers = {x}}});
+      for (const auto& [suffix, expected] :
+           {std::pair("_lpdf", log_density), std::pair("_lcdf", log_cdf)}) {
         // Adding a parameter sends the formula through the vector code.
         const std::string text = Cat(known.name, suffix, "(x + a, ", known.arguments, ")");
-        EXPECT_NEAR(bench.Evaluate(text)[0], expected, 1e-10 * std::abs(expected) + 1e-15) << text << " at " << x;
+        EXPECT_NEAR(bench.Evaluate(text)[0], expected, 1e-10 * std::abs(expected) + 1e-15)
+            << text << " at " << x;
       }
     }
   }
@@ -52,8 +88,12 @@ TEST(Distributions, QuantilesInvertTheirCdfs) {
   for (const Known& known : kKnown) {
     Graph graph;
     const Scope scope;
-    const BoundDistribution bound = Must(Binder(graph, scope).BindDistribution(Must(Formula::Parse(Cat(known.name, "(", known.arguments, ")"), ""))));
-    const auto cdf = [&](double x) { return std::exp(graph[bound.LogCdf(graph, graph.Constant(x))].value); };
+    const BoundDistribution bound = Must(Binder(graph, scope)
+                                             .BindDistribution(Must(Formula::Parse(
+                                                 Cat(known.name, "(", known.arguments, ")"), ""))));
+    const auto cdf = [&](double x) {
+      return std::exp(graph[bound.LogCdf(graph, graph.Constant(x))].value);
+    };
     for (const double p : {1e-6, 0.1, 0.5, 0.77, 0.999}) {
       const double x = graph[bound.Quantile(graph, graph.Constant(p))].value;
       if (bound.distribution->discrete) {
@@ -67,14 +107,35 @@ TEST(Distributions, QuantilesInvertTheirCdfs) {
 
 TEST(Distributions, HaveRightGradients) {
   Workbench bench({Spread("x", 0.31, 0.9, 20)});
-  for (const char* text :
-       {"normal_#(x, a, b)", "normal_#(-60 * x, a, b)", "half_normal_#(x * a, b)", "split_normal_#(x, a, b, c)", "skew_normal_#(x, a, b, c)", "skew_normal_#(x, a, b, c - 2)",
-        "log_normal_#(x, a, b)", "student_t_#(x, 4, a, b)", "student_t_lpdf(x, c, a, b)", "cauchy_#(x, a, b)", "half_cauchy_#(x, b)", "uniform_#(x, a - 1, b)",
-        "log_uniform_#(x, a / 3, b)", "exponential_#(x, b)", "gamma_#(x * a, 3, b)", "gamma_lpdf(x, c, b)", "inverse_gamma_#(x, 3, b)", "inverse_gamma_lpdf(x, c, b)",
-        "beta_#(x * a, 2, 3)", "beta_lpdf(x, b, c)", "power_law_#(x, -c, a / 3, b)", "power_law_#(x, c - 3, a / 3, b)", "power_law_#(x, c - 2, 0, b)", "poisson_#(floor(5 * x) - 1, b)", "bernoulli_#(x > 0.5, a)"}) {
+  for (const char* text : {"normal_#(x, a, b)",
+                           "normal_#(-60 * x, a, b)",
+                           "half_normal_#(x * a, b)",
+                           "split_normal_#(x, a, b, c)",
+                           "skew_normal_#(x, a, b, c)",
+                           "skew_normal_#(x, a, b, c - 2)",
+                           "log_normal_#(x, a, b)",
+                           "student_t_#(x, 4, a, b)",
+                           "student_t_lpdf(x, c, a, b)",
+                           "cauchy_#(x, a, b)",
+                           "half_cauchy_#(x, b)",
+                           "uniform_#(x, a - 1, b)",
+                           "log_uniform_#(x, a / 3, b)",
+                           "exponential_#(x, b)",
+                           "gamma_#(x * a, 3, b)",
+                           "gamma_lpdf(x, c, b)",
+                           "inverse_gamma_#(x, 3, b)",
+                           "inverse_gamma_lpdf(x, c, b)",
+                           "beta_#(x * a, 2, 3)",
+                           "beta_lpdf(x, b, c)",
+                           "power_law_#(x, -c, a / 3, b)",
+                           "power_law_#(x, c - 3, a / 3, b)",
+                           "power_law_#(x, c - 2, 0, b)",
+                           "poisson_#(floor(5 * x) - 1, b)",
+                           "bernoulli_#(x > 0.5, a)"}) {
     for (const char* kind : {"lpdf", "lcdf"}) {
       std::string formula = text;
-      if (const size_t mark = formula.find('#'); mark != std::string::npos) formula.replace(mark, 1, kind);
+      if (const size_t mark = formula.find('#'); mark != std::string::npos)
+        formula.replace(mark, 1, kind);
       bench.ExpectRightGradient(formula, {0.6, 1.3, 2});
     }
   }
@@ -82,11 +143,15 @@ TEST(Distributions, HaveRightGradients) {
 
 TEST(Distributions, VanishOutsideTheirSupportAndRefuseNonsense) {
   Workbench bench;
-  for (const char* text : {"half_normal_lpdf(-1, 1)", "log_normal_lpdf(0, 0, 1)", "uniform_lpdf(3, 0, 1)", "gamma_lpdf(-1, 1, 1)", "beta_lpdf(2, 1, 1)", "poisson_lpdf(1, 0)",
-                           "bernoulli_lpdf(2, 0.5)", "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
+  for (const char* text :
+       {"half_normal_lpdf(-1, 1)", "log_normal_lpdf(0, 0, 1)", "uniform_lpdf(3, 0, 1)",
+        "gamma_lpdf(-1, 1, 1)", "beta_lpdf(2, 1, 1)", "poisson_lpdf(1, 0)",
+        "bernoulli_lpdf(2, 0.5)", "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
     EXPECT_EQ(bench.Constant(text), -kInfinity) << text;
   }
-  for (const char* text : {"normal_lpdf(0, 0, -1)", "split_normal_lpdf(0, 0, -1, 2)", "gamma_lpdf(1, -0.5, 1)", "beta_lpdf(0.5, -0.5, 1)", "poisson_lpdf(0, -1)", "uniform_lpdf(0, 1, -1)"}) {
+  for (const char* text :
+       {"normal_lpdf(0, 0, -1)", "split_normal_lpdf(0, 0, -1, 2)", "gamma_lpdf(1, -0.5, 1)",
+        "beta_lpdf(0.5, -0.5, 1)", "poisson_lpdf(0, -1)", "uniform_lpdf(0, 1, -1)"}) {
     EXPECT_TRUE(std::isnan(bench.Constant(text))) << text;
   }
   EXPECT_EQ(bench.Constant("poisson_lpdf(0, 0) + gamma_lpdf(0, 1, 1) + beta_lpdf(1, 1, 1)"), 0);
@@ -95,22 +160,35 @@ TEST(Distributions, VanishOutsideTheirSupportAndRefuseNonsense) {
 TEST(Cosmology, DistmodMatchesAstropy) {
   const Values redshifts = {0.001, 0.01, 0.1, 1, 2.3, 10};
   const std::vector<std::pair<std::string, Values>> cases = {
-      {"0.3 + a", {28.160294960, 33.175318381, 38.315204574, 44.100237656, 46.327715267, 50.081880818}},
-      {"0.32 + a, w0 = -0.75, wa = -0.9", {28.159986133, 33.172284198, 38.289702939, 44.037547408, 46.274428027, 50.026683099}},
-      {"0.3 + a, ok = 0.1", {28.160186468, 33.174240791, 38.305162098, 44.057819572, 46.307396100, 50.173681939}},
-      {"0.3 + a, ok = -0.1", {28.160403468, 33.176397580, 38.325390727, 44.145266688, 46.345440757, 49.966388742}}};
-  Workbench bench({{.name = "z", .numbers = redshifts}});
+      {"0.3 + a",
+       {28.160294960, 33.175318381, 38.315204574, 44.100237656, 46.327715267, 50.081880818}},
+      {"0.32 + a, w0 = -0.75, wa = -0.9",
+       {28.159986133, 33.172284198, 38.289702939, 44.037547408, 46.274428027, 50.026683099}},
+      {"0.3 + a, ok = 0.1",
+       {28.160186468, 33.174240791, 38.305162098, 44.057819572, 46.307396100, 50.173681939}},
+      {"0.3 + a, ok = -0.1",
+       {28.160403468, 33.176397580, 38.325390727, 44.145266688, 46.345440757, 49.966388742}}};
+  Workbench bench({Column{.name = "z", .numbers = redshifts}});
   for (const auto& [arguments, expected] : cases) {
     // By the series, and by each row's own integral.
     for (const char* z : {"z", "z + b"}) {
-      EXPECT_THAT(bench.Evaluate(Cat("distmod(", z, ", ", arguments, ")")), ::testing::Pointwise(::testing::DoubleNear(6e-10), expected)) << arguments;
+      EXPECT_THAT(bench.Evaluate(Cat("distmod(", z, ", ", arguments, ")")),
+                  ::testing::Pointwise(::testing::DoubleNear(6e-10), expected))
+          << arguments;
     }
   }
-  EXPECT_NEAR(bench.Constant("distmod(1, 0.3, h0 = 35, zhel = 3)"), 44.100237656 + 10 * std::log10(2), 6e-10);
-  EXPECT_NEAR(bench.Constant("comoving_distance(0.1, 0.32, -0.75, -0.9, 0.1, 68)") / , 1, 1e-10);
-  EXPECT_NEAR(bench.Constant("comoving_distance(2.3, 0.32, -0.75, -0.9, 0.1, 68)") / , 1, 1e-10);
-  EXPECT_NEAR(bench.Constant("comoving_volume_element(0.1, 0.32, -0.75, -0.9, 0.1, 68)") / , 1, 1e-10);
-  EXPECT_NEAR(bench.Constant("comoving_volume_element(2.3, 0.32, -0.75, -0.9, 0.1, 68)") / , 1, 1e-10);
+  EXPECT_NEAR(bench.Constant("distmod(1, 0.3, h0 = 35, zhel = 3)"),
+              44.100237656 + 10 * std::log10(2), 6e-10);
+  EXPECT_NEAR(bench.Constant("comoving_distance(0.1, 0.32, -0.75, -0.9, 0.1, 68)") / 424.3922647702,
+              1, 1e-10);
+  EXPECT_NEAR(bench.Constant("comoving_distance(2.3, 0.32, -0.75, -0.9, 0.1, 68)") / 5427.542991122,
+              1, 1e-10);
+  EXPECT_NEAR(
+      bench.Constant("comoving_volume_element(0.1, 0.32, -0.75, -0.9, 0.1, 68)") / 736677046.6912,
+      1, 1e-10);
+  EXPECT_NEAR(
+      bench.Constant("comoving_volume_element(2.3, 0.32, -0.75, -0.9, 0.1, 68)") / 37935526924.69,
+      1, 1e-10);
 }
 
 // With matter alone, D = 2 (1 - 1 / sqrt(1 + z)) Hubble distances.
@@ -123,7 +201,8 @@ TEST(Cosmology, TheSeriesHoldsToItsTolerance) {
         const Values moduli = bench.Evaluate(text, {1, 0, 0});
         for (size_t i = 0; i < moduli.size(); ++i) {
           const double distance = -2 * std::expm1(-std::log1p(z.numbers[i]) / 2) * 299792.458 / 70;
-          ASSERT_NEAR(moduli[i], 5 * std::log10((1 + z.numbers[i]) * distance) + 25, 1e-10) << text << " at " << z.numbers[i];
+          ASSERT_NEAR(moduli[i], 5 * std::log10((1 + z.numbers[i]) * distance) + 25, 1e-10)
+              << text << " at " << z.numbers[i];
         }
       }
     });
@@ -133,7 +212,9 @@ TEST(Cosmology, TheSeriesHoldsToItsTolerance) {
 TEST(Cosmology, HasRightGradients) {
   Workbench bench({Spread("z", 0.02, 2.3, 60)});
   for (const char* name : {"distmod", "comoving_distance", "comoving_volume_element"}) {
-    for (const char* arguments : {"z, a, b, c", "z, a, ok = c, h0 = 70 + b", "z, a, ok = c - 0.2", "z, a, ok = -c", "z * (1 + c), a, b, 0.3, 0.1", "z, a + c * z / 9", "c, a, b", "z, a - 0.3"}) {
+    for (const char* arguments :
+         {"z, a, b, c", "z, a, ok = c, h0 = 70 + b", "z, a, ok = c - 0.2", "z, a, ok = -c",
+          "z * (1 + c), a, b, 0.3, 0.1", "z, a + c * z / 9", "c, a, b", "z, a - 0.3"}) {
       bench.ExpectRightGradient(Cat("log(", name, "(", arguments, "))"), {0.3, -0.9, 0.2});
     }
   }
@@ -141,7 +222,7 @@ TEST(Cosmology, HasRightGradients) {
 
 TEST(Cosmology, IsUndefinedPastABounce) {
   // H^2 is negative from z = 0.5 or so, and positive again by z = 30.
-  Workbench bench({{.name = "z", .numbers = {0.1, 40}}});
+  Workbench bench({Column{.name = "z", .numbers = {0.1, 40}}});
   const Values moduli = bench.Evaluate("distmod(z, a, ok = b)", {0.05, -1, 0});
   EXPECT_TRUE(std::isfinite(moduli[0]));
   EXPECT_TRUE(std::isnan(moduli[1]));

@@ -29,10 +29,12 @@ void OnEveryTarget(Body body) {
 
 class Workbench {
  public:
-  explicit Workbench(std::vector<Column> columns = {{.name = "x", .numbers = {0}}}) : table_{std::move(columns)} {
+  explicit Workbench(std::vector<Column> columns = {{.name = "x", .numbers = {0}}})
+      : table_{std::move(columns)} {
     rows_.resize(table_.rows());
     std::iota(rows_.begin(), rows_.end(), 0);
-    for (const char* name : {"a", "b", "c"}) scope.parameters[name] = {.index = scope.parameters.size()};
+    for (const char* name : {"a", "b", "c"})
+      scope.parameters[name] = {.index = scope.parameters.size()};
   }
 
   absl::StatusOr<NodeId> Bind(const std::string& text) {
@@ -40,7 +42,9 @@ class Workbench {
     return Binder(graph, scope, &table_, "t").Bind(formula);
   }
 
-  double Constant(const std::string& text) { return graph.AsConstant(Must(Bind(text))).value_or(-999); }
+  double Constant(const std::string& text) {
+    return graph.AsConstant(Must(Bind(text))).value_or(-999);
+  }
 
   RowFunction Stage(const std::string& text) {
     const NodeId root = Must(Bind(text));
@@ -52,7 +56,9 @@ class Workbench {
     function.Evaluate(point, {{values.data()}});
     return values;
   }
-  Values Evaluate(const std::string& text, const Values& point = {0, 0, 0}) { return Evaluate(Stage(text), point); }
+  Values Evaluate(const std::string& text, const Values& point = {0, 0, 0}) {
+    return Evaluate(Stage(text), point);
+  }
 
   // Of the sum over the rows.
   Values Gradient(const RowFunction& function, const Values& point) const {
@@ -82,7 +88,9 @@ class Workbench {
         return std::accumulate(values.begin(), values.end(), 0.0);
       };
       constexpr double kStep = 1e-4;
-      const double expected = (8 * (shifted(kStep) - shifted(-kStep)) - (shifted(2 * kStep) - shifted(-2 * kStep))) / (12 * kStep);
+      const double expected =
+          (8 * (shifted(kStep) - shifted(-kStep)) - (shifted(2 * kStep) - shifted(-2 * kStep))) /
+          (12 * kStep);
       EXPECT_NEAR(gradient[i], expected, tolerance * (1 + std::abs(expected))) << "parameter " << i;
     }
   }

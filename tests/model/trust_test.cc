@@ -17,7 +17,8 @@ std::string Population(int bank_rows) {
 simulate = 400
 columns = ["x ~ normal(mean, 1)"]
 [tables.bank]
-simulate = )toml", bank_rows, R"toml(
+simulate = )toml",
+             bank_rows, R"toml(
 columns = ["x ~ normal(mean, 1)", "mock = floor(row / 400)"]
 [parameters]
 mean = { prior = "uniform(-0.5, 0.5)", truth = 0 }
@@ -52,11 +53,14 @@ TEST(Audit, MeasuresTheNoiseThatTheoryGives) {
 TEST(Audit, FailsASmallBankAndSaysWhatWouldPass) {
   const AuditResult small = AuditOf(300, 1);
   EXPECT_FALSE(small.audit.ok());
-  EXPECT_THAT(small.problem, ::testing::ContainsRegex("moves mean by .* about [0-9]+ rows kept in table 'bank'"));
+  EXPECT_THAT(small.problem,
+              ::testing::ContainsRegex("moves mean by .*about [0-9]+ rows kept in table 'bank'"));
   EXPECT_TRUE(AuditOf(300 * small.audit.growth_needed(), 1).audit.ok());
 }
 
-absl::StatusOr<std::vector<v1::Trial>> TrialsOf(const std::string& toml, const v1::CalibrateOptions& options, const Files& files = {}) {
+absl::StatusOr<std::vector<v1::Trial>> TrialsOf(const std::string& toml,
+                                                const v1::CalibrateOptions& options,
+                                                const Files& files = {}) {
   const ModelInputs inputs = Must(LoadModelWithFiles(toml, files));
   std::vector<v1::Trial> trials;
   ThreadPool pool(2);
@@ -77,7 +81,8 @@ v1::CalibrateOptions Trials(int count) {
 TEST(Calibration, PassesARightModelAtAShiftedTruth) {
   v1::CalibrateOptions options = Trials(40);
   (*options.mutable_truth())["mean"] = 0.2;
-  const v1::Calibration calibration = Must(SummarizeTrials(Must(TrialsOf(Population(8000), options))));
+  const v1::Calibration calibration =
+      Must(SummarizeTrials(Must(TrialsOf(Population(8000), options))));
   EXPECT_TRUE(calibration.ok()) << calibration.DebugString();
   const v1::ParameterCalibration& mean = calibration.parameters(0);
   EXPECT_NEAR(mean.mean(), 0.2, 0.03);
@@ -86,7 +91,8 @@ TEST(Calibration, PassesARightModelAtAShiftedTruth) {
 }
 
 TEST(Calibration, FailsAWrongModel) {
-  const std::string wrong = Replaced(Population(8000), "x ~ normal(mean, 1)", "x ~ normal(mean + 0.1, 1)");
+  const std::string wrong =
+      Replaced(Population(8000), "x ~ normal(mean, 1)", "x ~ normal(mean + 0.1, 1)");
   const v1::Calibration calibration = Must(SummarizeTrials(Must(TrialsOf(wrong, Trials(12)))));
   EXPECT_FALSE(calibration.ok());
   EXPECT_THAT(calibration.problems(0), ::testing::HasSubstr("mean is biased by +"));
@@ -108,7 +114,8 @@ TEST(Calibration, TakesEachMockOfABankInTurn) {
   const std::vector<v1::Trial> trials = Must(TrialsOf(Population(4000), options));
   ASSERT_EQ(trials.size(), 10);
   // A mock's estimate is its own mean less that of the others.
-  const Values x = Must(KeptTable(Must(LoadModelText(Population(4000))).spec, "bank", {})).columns[0].numbers;
+  const Values x =
+      Must(KeptTable(Must(LoadModelText(Population(4000))).spec, "bank", {})).columns[0].numbers;
   for (size_t mock = 0; mock < trials.size(); ++mock) {
     double expected = 0;
     for (size_t i = 0; i < x.size(); ++i) expected += i / 400 == mock ? x[i] / 400 : -x[i] / 3600;
@@ -117,8 +124,10 @@ TEST(Calibration, TakesEachMockOfABankInTurn) {
 }
 
 TEST(Calibration, RefusesDataThatItCannotDrawAgain) {
-  const std::string real = Replaced(Population(100), "simulate = 400\ncolumns = [\"x ~ normal(mean, 1)\"]", "file = 'x.csv'");
-  ExpectBadInput(TrialsOf(real, Trials(2), {{"x.csv", "x\n1\n"}}), "table 'data' is not simulated", "--split-bank-by");
+  const std::string real = Replaced(
+      Population(100), "simulate = 400\ncolumns = [\"x ~ normal(mean, 1)\"]", "file = 'x.csv'");
+  ExpectBadInput(TrialsOf(real, Trials(2), {{"x.csv", "x\n1\n"}}), "table 'data' is not simulated",
+                 "--split-bank-by");
 }
 
 TEST(Calibration, SummarisesByTheTextbook) {
