@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-NAMES = ["banks", "gaussian", "sampling", "calls", "reading", "lab"]
+NAMES = ["banks", "bank_models", "gaussian", "sampling", "calls", "reading", "lab"]
 
 
 def main() -> int:

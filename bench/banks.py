@@ -103,13 +103,10 @@ def one_core() -> bool:
 
 
 def simulated_toy(rows: int, folder: Path) -> Path:
-    """The example's model, binned, with about `rows` rows kept in its bank."""
-    text = (ROOT / "examples" / "toy.toml").read_text().replace("400_000", str(int(rows / 0.685)))
-    axes = ", ".join(
-        f"{{ on = '{on}', min = {a}, max = {b}, bins = {n} }}" for on, (a, b, n) in toy.AXES.items()
-    )
-    path = folder / f"toy_{rows}.toml"
-    path.write_text(text.replace('"unbinned"', '"binned"') + f"axes = [{axes}]\n")
+    """The binned example, with about `rows` rows kept in its bank."""
+    text = (ROOT / "examples" / "toy_binned.toml").read_text()
+    path = folder / "toy.toml"
+    path.write_text(text.replace("400_000", str(int(rows / 0.685))))
     return path
 
 
