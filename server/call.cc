@@ -29,7 +29,7 @@ Call::Call(const Method& method)
         Release();
       }) {
   method.dispatcher.CallBegan();
-  context_.AsyncNotifyWhenDone(&closed_);
+  context_.AsyncNotifyWhenDone(closed_.Tag());
 }
 
 void Call::Arrive(bool ok) {
@@ -58,7 +58,8 @@ void Call::Run() {
 void Call::End(const absl::Status& status) {
   // Once it is finished, another thread may delete the call.
   ++holds_;
-  Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())}, &finished_);
+  Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+         finished_.Tag());
   method_.record(user_, status, Clock::now() - arrival_time_);
   Release();
 }
@@ -71,12 +72,12 @@ bool Call::Await(absl::FunctionRef<void(void*)> start) {
   std::mutex mutex;
   std::condition_variable ended;
   std::optional<bool> result;
-  Completion completion = [&](bool ok) {
+  Completion completion([&](bool ok) {
     const std::scoped_lock lock(mutex);
     result = ok;
     ended.notify_one();
-  };
-  start(&completion);
+  });
+  start(completion.Tag());
   std::unique_lock lock(mutex);
   const auto has_ended = [&] { return result.has_value(); };
   if (!ended.wait_for(lock, kStreamPatience, has_ended)) {

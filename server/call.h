@@ -44,7 +44,7 @@ class Call {
   static absl::Status CallerGone() { return absl::CancelledError("the caller is gone"); }
 
   grpc::ServerContext& context() { return context_; }
-  void* arrival() { return &arrived_; }
+  void* arrival() { return arrived_.Tag(); }
 
  private:
   void Arrive(bool ok);

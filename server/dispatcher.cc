@@ -35,11 +35,7 @@ void Dispatcher::CallEnded() {
 void Dispatcher::Listen() {
   void* tag = nullptr;
   bool ok = false;
-  while (completions_.Next(&tag, &ok)) {
-    // A copy, since a completion may destroy its owner.
-    const Completion completion = *static_cast<Completion*>(tag);
-    completion(ok);
-  }
+  while (completions_.Next(&tag, &ok)) static_cast<Completion*>(tag)->Run(ok);
 }
 
 bool Dispatcher::Admit(CallQueue& queue, std::function<void()> handler) {

@@ -12,6 +12,7 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace grpc {
@@ -20,8 +21,29 @@ class CompletionQueue;
 
 namespace steelyard::server {
 
-// The tag of an operation on the completion queue: what to do when that ends.
-using Completion = std::function<void(bool ok)>;
+// What to do when an operation on the completion queue ends.
+class Completion {
+ public:
+  explicit Completion(std::function<void(bool ok)> action) : action_(std::move(action)) {}
+
+  // gRPC orders what came before the operation ahead of the action, but in a library where a race
+  // detector cannot see it. The flag repeats that order.
+  void* Tag() {
+    pending_.store(true, std::memory_order_release);
+    return this;
+  }
+
+  void Run(bool ok) {
+    pending_.exchange(false, std::memory_order_acquire);
+    // A copy, since the action may destroy this.
+    const auto action = action_;
+    action(ok);
+  }
+
+ private:
+  std::function<void(bool ok)> action_;
+  std::atomic<bool> pending_ = false;
+};
 
 // Calls of one kind. Kinds have their own threads, so that slow calls never hold up quick ones.
 class CallQueue {

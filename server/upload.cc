@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/io/large_buffers.h"
 #include "server/limits.h"
 
 namespace steelyard::server {
@@ -45,7 +46,7 @@ absl::Status Upload::AddFile(const v1::FileChunk& chunk) {
   if (digest_.parts() != files_.size()) return MixedUpload();
   digest_.Add(chunk);
   if (digest_.parts() > files_.size()) files_.push_back({.name = chunk.name(), .bytes = {}});
-  files_.back().bytes += chunk.data();
+  AppendBytes(files_.back().bytes, chunk.data(), std::min(limits_.bytes, budget_.limit() / 2));
   return absl::OkStatus();
 }
 

@@ -143,6 +143,11 @@ def test_every_method_answers(api, lab):
             assert error.code().name in ("INVALID_ARGUMENT", "NOT_FOUND"), name
 
 
+def test_a_method_from_a_later_release_is_unimplemented(api, lab):
+    with lab.refused("UNIMPLEMENTED"):
+        api.channel.unary_unary("/steelyard.v1.Steelyard/Later")(b"", timeout=60)
+
+
 def test_health_and_reflection(api):
     serving = b"\x08\x01"
     assert api.channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == serving
