@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import celerite2
-import celerite2.jax
 import george
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,8 @@ import tinygp
 from numpy.typing import NDArray
 
 jax.config.update("jax_enable_x64", True)
+
+import celerite2.jax  # noqa: E402 - it warns unless float64 is already on.
 
 Floats = NDArray[np.float64]
 Likelihood = Callable[[Any], Any]
@@ -95,7 +96,9 @@ def feature(rows: int) -> Problem:
             "kernel": "amplitude^2 * exp_squared(scale)",
         },
         data={"x": x, "y": y, "y_err": y_err},
-        point=dict(offset=0.1, depth=-1, location=0.1, sigma=0.6, amplitude=0.3, scale=3, jitter=0.03),
+        point=dict(
+            offset=0.1, depth=-1, location=0.1, sigma=0.6, amplitude=0.3, scale=3, jitter=0.03
+        ),
         traced={"tinygp": tiny},
         values={"george": value},
         gradients={"george": both},
@@ -154,7 +157,9 @@ def oscillators(rows: int, count: int = 1) -> Problem:
         return sum(rest, first)
 
     def tiny(p: Any) -> Any:
-        kernel = total(p, lambda a, period, q: tinygp.kernels.quasisep.SHO(2 * np.pi / period, q, a))
+        kernel = total(
+            p, lambda a, period, q: tinygp.kernels.quasisep.SHO(2 * np.pi / period, q, a)
+        )
         process = tinygp.GaussianProcess(kernel, t, diag=y_err**2 + p[1] ** 2, assume_sorted=True)
         return process.log_probability(y - p[0])
 

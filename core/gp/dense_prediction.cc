@@ -108,7 +108,13 @@ double DenseSolver::ConditionBytes(size_t targets, bool with_draws) const {
 Conditional DenseSolver::Condition(const Operands& operands, const Query& query,
                                    const Execution& execution) const {
   Workspace workspace(WorkSize());
-  const Strips u = FactorUnlessFrozen(operands, workspace, Worthwhile(execution)).u;
+  const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, Worthwhile(execution));
+  if (at_zero.log_value == -kInfinity) {
+    Conditional undefined((query.by_component ? kernel_.components() : 1) * query.at.rows,
+                          query.draws.size());
+    std::ranges::fill(undefined.means, kNaN);
+    return undefined;
+  }
   return DensePrediction(kernel_, operands.arguments, query)
       .Run(inputs_, u, Whiten(operands, u, workspace), execution);
 }

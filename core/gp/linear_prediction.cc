@@ -60,15 +60,15 @@ std::vector<double> Joined(std::span<const double> first, std::span<const double
 // Rows are the data's, then the targets'.
 class LinearPrediction {
  public:
-  LinearPrediction(const Kernel& kernel, std::span<const double> inputs, const Operands& operands,
-                   const Query& query)
+  LinearPrediction(const Kernel& kernel, std::span<const double> inputs, const Timeline& timeline,
+                   const Operands& operands, const Query& query)
       : kernel_(kernel),
         layout_(LayoutOf(kernel)),
         arguments_(operands.arguments),
         data_(inputs.size()),
         targets_(query.at.rows),
         by_component_(query.by_component),
-        timeline_(Joined(inputs, query.at.coordinates[0])),
+        timeline_(Joined(inputs, query.at.coordinates[0]), timeline.order),
         residuals_(Joined(operands.residuals, std::vector<double>(targets_))),
         variances_(Joined(operands.variances, std::vector<double>(targets_, kInfinity))) {}
 
@@ -187,7 +187,7 @@ double LinearSolver::ConditionBytes(size_t targets, bool /*with_draws*/) const {
 
 Conditional LinearSolver::Condition(const Operands& operands, const Query& query,
                                     const Execution& execution) const {
-  return LinearPrediction(kernel_, inputs_, operands, query).Run(query.draws, execution);
+  return LinearPrediction(kernel_, inputs_, timeline_, operands, query).Run(query.draws, execution);
 }
 
 }  // namespace steelyard::gp

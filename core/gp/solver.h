@@ -86,7 +86,7 @@ class Solver {
   virtual Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                                    const Execution& execution) const = 0;
 
-  // Only where the likelihood is finite and no amplitude is negative.
+  // No amplitude may be negative. Where K is not positive definite, the means are NaN.
   virtual Conditional Condition(const Operands& operands, const Query& query,
                                 const Execution& execution) const = 0;
 };

@@ -1,20 +1,26 @@
 #include "core/gp/sweep.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "core/gp/denormals.h"
 #include "core/gp/normal.h"
 
 namespace steelyard::gp {
 
-Timeline::Timeline(std::span<const double> inputs)
-    : order(inputs.size()), steps(RoundUp(inputs.size(), kTileSteps)) {
-  std::iota(order.begin(), order.end(), 0);
-  if (!std::ranges::is_sorted(inputs)) {
-    std::ranges::stable_sort(order, {}, [&](uint32_t row) { return inputs[row]; });
-  }
-  for (size_t i = 0; i + 1 < order.size(); ++i) steps[i] = inputs[order[i + 1]] - inputs[order[i]];
+Timeline::Timeline(std::span<const double> inputs, std::span<const uint32_t> first_in_order)
+    : steps(RoundUp(inputs.size(), kTileSteps)) {
+  std::vector<std::pair<double, uint32_t>> rows;
+  rows.reserve(inputs.size());
+  for (const uint32_t row : first_in_order) rows.emplace_back(inputs[row], row);
+  for (size_t row = rows.size(); row < inputs.size(); ++row) rows.emplace_back(inputs[row], row);
+  const auto rest = rows.begin() + first_in_order.size();
+  if (!std::is_sorted(rest, rows.end())) std::sort(rest, rows.end());
+  std::inplace_merge(rows.begin(), rest, rows.end());
+
+  order.reserve(rows.size());
+  for (const auto& [input, row] : rows) order.push_back(row);
+  for (size_t i = 0; i + 1 < rows.size(); ++i) steps[i] = rows[i + 1].first - rows[i].first;
 }
 
 StateLayout LayoutOf(const Kernel& kernel) {

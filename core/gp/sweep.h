@@ -18,7 +18,8 @@ namespace steelyard::gp {
 
 // Rows in order of their one input.
 struct Timeline {
-  explicit Timeline(std::span<const double> inputs);
+  // `first_in_order` is the order of the leading rows, if that is known.
+  explicit Timeline(std::span<const double> inputs, std::span<const uint32_t> first_in_order = {});
 
   // The caller's row at each place.
   std::vector<uint32_t> order;

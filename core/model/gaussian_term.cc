@@ -63,7 +63,9 @@ class GaussianTerm::Mapped {
 
   bool Solvable() const {
     return term_.kernel_.kernel.Admits(values_.arguments) &&
-           std::ranges::none_of(values_.variances, [](double variance) { return variance < 0; });
+           std::ranges::none_of(values_.variances, [](double variance) {
+             return variance < 0 || variance == kInfinity;
+           });
   }
 
   // Room for one number for each operand.
@@ -206,17 +208,19 @@ size_t GaussianTerm::evaluation_bytes() const {
 absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> point,
                                                         const gp::Query& query,
                                                         const Execution& execution) const {
-  const double value = Evaluate(point, 1, {}, execution);
-  RETURN_IF_ERROR(execution.status());
-  if (!std::isfinite(value)) return BadInput(Explain(point));
   const Mapped mapped(*this, point, false, execution);
   RETURN_IF_ERROR(execution.status());
+  if (!mapped.Solvable()) return BadInput(Explain(point));
   for (const gp::Product& product : kernel_.kernel.products) {
     if (mapped.operands().arguments[product.amplitude] >= 0) continue;
     return BadInput("the kernel's summand ", Quoted(component_names()[product.component]),
                     " is negative, so no process has it as its covariance");
   }
-  return solver_->Condition(mapped.operands(), query, execution);
+  gp::Conditional process = solver_->Condition(mapped.operands(), query, execution);
+  RETURN_IF_ERROR(execution.status());
+  if (std::ranges::all_of(process.means, [](double mean) { return std::isfinite(mean); }))
+    return process;
+  return BadInput(Explain(point));
 }
 
 std::vector<double> GaussianTerm::NoiseVariances(std::span<const double> point) const {

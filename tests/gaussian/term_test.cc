@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/analysis/predict.h"
 #include "tests/gaussian/models.h"
 
 namespace steelyard::testing {
@@ -76,6 +77,7 @@ TEST_P(AwkwardInput, ABadPointIsMinusInfinityAndExplained) {
     EXPECT_EQ(model->LogLikelihood(point, {}), -kInfinity);
     EXPECT_THAT(GradientAt(*model, point), ::testing::Each(0));
     EXPECT_THAT(model->Explain(point), HasSubstr(cause));
+    ExpectBadInput(Predict(*model, {}, nullptr, std::vector(1, point)), "at this point");
   };
   expect_rejected({1, 1, 0}, "no variance to table 'data', data.csv:4");
   expect_rejected({-1, 1, 0.01}, "not positive definite");
