@@ -7,6 +7,7 @@ batch, and `vmap` over it. Every peer's answer is first checked against Steelyar
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -82,14 +83,14 @@ def best_jax_form(function: Likelihood, point: Floats, expected: Any) -> Contend
     for found, wanted in zip(*map(jax.tree.leaves, (forms[0].call(), expected)), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-6)
     batch = batch_around(point, forms[0].seconds_a_point())
-    if len(batch) > 10:
-        forms.append(compiled(partial(jax.lax.map, function), batch, len(batch)))
-        try:
-            vectorised = compiled(jax.vmap(function), batch, len(batch))
-            vectorised.call()
-            forms.append(vectorised)
-        except NotImplementedError:
-            pass  # celerite2 has no rule for vmap.
+    if len(batch) < 30:
+        return forms[0]  # Beside so long a call, its dispatch is nothing.
+    forms.append(compiled(partial(jax.lax.map, function), batch, len(batch)))
+    # celerite2 has no rule for vmap.
+    with suppress(NotImplementedError):
+        vectorised = compiled(jax.vmap(function), batch, len(batch))
+        vectorised.call()
+        forms.append(vectorised)
     return min(forms, key=Contender.seconds_a_point)
 
 
@@ -117,7 +118,7 @@ def compare(server: sy.Server, cases: Sequence[Case]) -> bool:
         model = server.model(problem.model())
         for gradient, target in ((False, case.value_target), (True, case.gradient_target)):
             entries = contenders(problem, model, gradient)
-            calls = time_together({name: entry.call for name, entry in entries.items()})
+            calls = time_together({name: entry.call for name, entry in entries.items()}, rounds=5)
             times = {name: calls[name] / entry.points for name, entry in entries.items()}
             ours = times.pop("steelyard")
             best, *others = sorted(times, key=lambda name: times[name].median)

@@ -163,7 +163,7 @@ def oscillators(rows: int, count: int = 1) -> Problem:
         process = tinygp.GaussianProcess(kernel, t, diag=y_err**2 + p[1] ** 2, assume_sorted=True)
         return process.log_probability(y - p[0])
 
-    def underdamped(sigma: Any, rho: Any, Q: Any) -> Any:  # noqa: N803
+    def underdamped(sigma: Any, rho: Any, Q: Any) -> Any:
         """SHOTerm for Q > 1/2. The JAX form of SHOTerm would compute both kinds of damping."""
         decay, ratio = np.pi / (rho * Q), jnp.sqrt(4 * Q**2 - 1)
         return celerite2.jax.terms.ComplexTerm(
