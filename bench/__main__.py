@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-NAMES = ["banks", "bank_models", "gaussian", "sampling", "calls", "reading", "lab"]
+NAMES = ["banks", "bank_models", "gaussian", "sampling", "big_banks", "calls", "reading", "lab"]
 
 
 def main() -> int:

@@ -120,8 +120,9 @@ class ChainOfWalkers final : public PosteriorChain {
 
 absl::StatusOr<Basin> FindChainsBasin(const Posterior& posterior, int index, Random& random,
                                       const Execution& execution) {
+  constexpr int64_t kRowsForFewClimbs = 100'000;
   StartOptions options{.chain = static_cast<size_t>(index)};
-  if (IsCostly(posterior.model())) options.least_climbs = 2;
+  if (RowsOfWork(posterior.model()) >= kRowsForFewClimbs) options.least_climbs = 2;
   if (CountStarts(posterior.model()) == posterior.size()) options.most_climbs = 1;
   absl::Status failure;
   const auto guess = [&] {

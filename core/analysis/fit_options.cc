@@ -11,6 +11,8 @@ namespace {
 constexpr int kDefaultChains = 4;
 constexpr int kDefaultDraws = 1000;
 constexpr int kSampleOnFactor = 10;
+// Below this, a stand-in is hardly cheaper than the model.
+constexpr int64_t kRowsForStandIn = 1000;
 
 absl::Status CheckCount(std::string_view name, int value, int least, int most) {
   if (value < least) return BadInput(name, " must be at least ", least, ", not ", value);
@@ -23,8 +25,8 @@ absl::Status ResolveNuts(const Model& model, v1::FitOptions& options) {
     return BadInput("walkers and moves belong to the ensemble sampler, and the sampler is NUTS");
   }
   const auto size = static_cast<int>(model.parameters().size());
-  if (!options.has_warmup()) options.set_warmup(std::min(500, 150 + 5 * size));
-  if (!options.has_stand_in()) options.set_stand_in(IsCostly(model));
+  if (!options.has_warmup()) options.set_warmup(std::min(500, 200 + 5 * size));
+  if (!options.has_stand_in()) options.set_stand_in(RowsOfWork(model) >= kRowsForStandIn);
   return absl::OkStatus();
 }
 

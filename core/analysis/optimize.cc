@@ -59,9 +59,7 @@ absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, int starts, uint64_
   const auto climb = [&](size_t number) -> absl::StatusOr<Peak> {
     Random random(seed, Purpose::kStart, number);
     ASSIGN_OR_RETURN(const Point start, StartOfClimb(posterior, number, random, execution));
-    Peak peak = Climb(posterior, start, FirstScales(posterior, start), rough, execution);
-    peak.path = {};
-    return peak;
+    return Climb(posterior, start, FirstScales(posterior, start), rough, execution);
   };
   execution.For(starts, [&](size_t number) { peaks[number] = climb(number); });
   RETURN_IF_ERROR(execution.status());

@@ -49,8 +49,7 @@ class Posterior : public LogDensity {
   mutable std::atomic<int64_t> rejected_ = 0;
 };
 
-// Whether an evaluation takes long enough, some tens of microseconds, that it pays to spend
-// arithmetic on saving evaluations. It depends only on the model's sizes.
-bool IsCostly(const Model& model);
+// The cost of an evaluation, roughly, in rows of a formula. It depends only on the model's sizes.
+int64_t RowsOfWork(const Model& model);
 
 }  // namespace steelyard

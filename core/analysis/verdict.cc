@@ -56,6 +56,7 @@ class ChainJudge {
       if (shape_.walkers > 1) CheckWalkers();
     }
     CheckDivergences();
+    if (hopeless_) verdict_.growth = 1;
     return std::move(verdict_);
   }
 
@@ -81,6 +82,7 @@ class ChainJudge {
               " draws. Draw at least several hundred."),
           kLeastEffectiveDraws);
     } else if (!still.empty()) {
+      hopeless_ = true;
       Add(Cat("R-hat and the effective sample size are undefined for ", Listed(still),
               ": a chain never moved. Look for a likelihood that jumps or vanishes near its "
               "values, and try another start."));
@@ -118,9 +120,10 @@ class ChainJudge {
       return absl::StrFormat("Run again with about %.0f draws a chain.",
                              100 * std::ceil(growth * shape_.draws / 100));
     }
-    return "The chains move too slowly for more draws to be the cure. Check that the data and "
-           "the priors pin down each parameter (a flat prior may not), and rewrite parameters "
-           "that trade off along a curve.";
+    return "The chains move too slowly for more draws to be the cure. Check that the data and the "
+           "priors pin down each parameter (a flat prior may not); rewrite parameters that trade "
+           "off along a curve; and if one parameter sets the scale of others, write those as scale "
+           "* z, with z ~ normal(0, 1).";
   }
 
   void CheckWalkers() {
@@ -142,6 +145,7 @@ class ChainJudge {
   void CheckDivergences() {
     const double share = static_cast<double>(summary_.divergences()) / shape_.size();
     if (share <= kMostDivergentShare) return;
+    hopeless_ = hopeless_ || share > 3 * kMostDivergentShare;
     Add(absl::StrFormat(
         "%d of %d transitions diverged (%.1f%%; at most %.0f%% may), so part of the posterior may "
         "be missing. If the likelihood vanishes beyond some value, make that value a bound of the "
@@ -154,6 +158,8 @@ class ChainJudge {
   const ChainShape shape_;
   const v1::FitSummary& summary_;
   Verdict verdict_;
+  // The fit would fail however long it ran.
+  bool hopeless_ = false;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <LBFGS.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -16,7 +15,7 @@ class Climber {
       : density_(density), options_(options), execution_(execution) {}
 
   Peak Run(const Point& start, const Metric& guess) {
-    peak_ = {.point = start, .curvature = {.metric = guess}, .path = {start}};
+    peak_ = {.point = start, .curvature = {.metric = guess}};
     // Rounds without a gain only rescale the differences, which soon settles if it ever does.
     const int patience = options_.polish ? 8 : 4;
     for (int round = 0, still = 0; round < options_.rounds && still < patience; ++round) {
@@ -86,7 +85,6 @@ class Climber {
     small_gains_ = gain < std::min(options_.tolerance, last_gain_) ? small_gains_ + 1 : 0;
     last_gain_ = gain;
     peak_.point = trial_;
-    if (std::has_single_bit(++gains_)) peak_.path.push_back(trial_);
     return true;
   }
 
@@ -124,7 +122,6 @@ class Climber {
   Peak peak_;
   Point origin_;
   Point trial_;
-  unsigned gains_ = 0;
   int small_gains_ = 0;
   double last_gain_ = 0;
 };

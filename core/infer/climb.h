@@ -6,7 +6,6 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
 #include "core/infer/density.h"
 #include "core/infer/metric.h"
@@ -32,8 +31,6 @@ struct Peak {
   Curvature curvature = {};
   bool converged = false;
   bool given_up = false;
-  // Some points of the way up, from the start, ever further apart.
-  std::vector<Point> path = {};
 };
 
 // `start` is possible and has its gradient; `guess` gives the scale of the first steps.

@@ -8,7 +8,7 @@ namespace steelyard {
 namespace {
 
 // A step is halved while the energy ranges over more than this along it.
-constexpr double kEnergyTolerance = 3;
+constexpr double kEnergyTolerance = 5;
 constexpr int kMaxHalvings = 5;
 // exp() of this is still finite.
 constexpr double kDivergence = 500;
@@ -89,7 +89,10 @@ bool Nuts::AddLeaf(double step, Phase& end) {
     return false;
   }
   for (int fewer = halvings - 1; fewer >= 0; --fewer) {
-    if (Integrate(trial_, -step, fewer, reverse_)) return false;
+    if (Integrate(trial_, -step, fewer, reverse_)) {
+      transition_.cut_short = true;
+      return false;
+    }
   }
   if (halvings > 0) weight = std::exp(initial_energy_ - trial_.energy);
   std::swap(end, trial_);

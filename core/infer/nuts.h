@@ -24,6 +24,8 @@ struct Transition {
   int depth = 0;
   int gradients = 0;
   bool divergent = false;
+  // It ended at a halved step that could not be retraced, which shorter steps would have spared.
+  bool cut_short = false;
   double energy = 0;
 };
 

@@ -8,6 +8,8 @@ namespace steelyard {
 namespace {
 
 constexpr double kTargetAcceptance = 0.8;
+// Taken off the acceptance of a transition that was cut short, so that few of them are.
+constexpr double kCutPenalty = 2;
 constexpr double kGain = 2;
 constexpr int64_t kFirstUpdate = 10;
 // Bound the memory of a long warm-up, and the time of its fits.
@@ -15,7 +17,7 @@ constexpr size_t kMaxWarmupDraws = 600;
 constexpr size_t kMaxVisited = 600;
 
 // A stand-in must have no more than this part of its moves refused, with this many to spare.
-constexpr double kMostRefusals = 0.2;
+constexpr double kMostRefusals = 0.08;
 constexpr double kSpareRefusals = 1;
 constexpr int64_t kLeastTrialMoves = 15;
 
@@ -73,7 +75,7 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   std::swap(state_.point, next_);
   ++state_.iteration;
   if (warming_up) {
-    standing_in ? JudgeStandIn(transition.acceptance) : TuneStepSize(transition.acceptance);
+    standing_in ? JudgeStandIn(transition.acceptance) : TuneStepSize(transition);
     Learn();
   }
   return transition;
@@ -83,11 +85,12 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
 bool NutsChain::StandInsTurn() const {
   if (state_.iteration < options_.warmup) return state_.iteration % 10 != 0;
   const double moves_per_refusal = state_.trial_moves / (state_.trial_refusals + 1e-3);
-  return state_.iteration % std::lround(std::clamp(1.5 * moves_per_refusal, 2.0, 50.0)) != 0;
+  return state_.iteration % std::lround(std::clamp(0.3 * moves_per_refusal, 2.0, 40.0)) != 0;
 }
 
 // Robbins-Monro, on the log of the step size.
-void NutsChain::TuneStepSize(double acceptance) {
+void NutsChain::TuneStepSize(const Transition& transition) {
+  const double acceptance = transition.acceptance - (transition.cut_short ? kCutPenalty : 0);
   const double gain = kGain * std::pow(static_cast<double>(state_.tuned_steps) + 5, -0.6);
   state_.step_size *= std::exp(gain * (acceptance - kTargetAcceptance));
   // Only a density that never falls off drives it this far.

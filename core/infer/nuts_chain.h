@@ -59,7 +59,7 @@ class NutsChain {
 
  private:
   bool StandInsTurn() const;
-  void TuneStepSize(double acceptance);
+  void TuneStepSize(const Transition& transition);
   void JudgeStandIn(double acceptance);
   void Learn();
 

@@ -8,22 +8,13 @@
 
 #include <cstddef>
 #include <optional>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "core/base/random.h"
+#include "core/infer/basin.h"
 #include "core/infer/density.h"
-#include "core/infer/metric.h"
 
 namespace steelyard {
-
-// A normal approximation to the density about one place.
-struct Basin {
-  Point centre = {};
-  Metric metric = {};
-  // Up to a constant, an estimate of a lower bound (the ELBO).
-  double log_mass = -kInfinity;
-};
 
 struct StartOptions {
   // Climbs go on until there have been this many and two of them agree,
@@ -40,9 +31,5 @@ using Guesser = absl::FunctionRef<Point()>;
 std::optional<Basin> FindBasin(const LogDensity& density, Guesser guess,
                                const StartOptions& options, Random& random,
                                const Execution& execution);
-
-// A draw from the basin, moved towards its centre if the density is far lower than it expects.
-Point DrawFromBasin(const LogDensity& density, const Basin& basin, Random& random,
-                    const Execution& execution);
 
 }  // namespace steelyard

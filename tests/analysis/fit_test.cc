@@ -207,13 +207,17 @@ TEST(Verdict, ReportsChainsInDifferentModes) {
   for (uint64_t seed = 0; seed < 10; ++seed) {
     const v1::FitSummary summary = Must(Fit(*model, Seeded(seed))).summary;
     EXPECT_FALSE(summary.ok());
-    EXPECT_THAT(ProblemsOf(summary), HasSubstr("2 different modes: x is near -2.9")) << seed;
+    EXPECT_THAT(ProblemsOf(summary),
+                ::testing::ContainsRegex("2 different modes: x is near -(2.9|3.0)"))
+        << seed;
     EXPECT_EQ(summary.draws(), 1000);
   }
 }
 
 TEST(Verdict, SamplesOnUnlessTheDrawsWereGiven) {
-  const auto model = ModelOfFormula("x = 'normal(0, 1)'\ny = 'flat()'", "normal_lpdf(y, x^2, 0.3)");
+  // Tails this heavy take NUTS many draws.
+  const auto model =
+      ModelOfFormula("x = 'cauchy(0, 1)'\ny = 'cauchy(0, 1)'\nz = 'cauchy(0, 1)'", "0");
   const v1::FitSummary longer = Must(Fit(*model, {})).summary;
   EXPECT_TRUE(longer.ok()) << ProblemsOf(longer);
   EXPECT_GT(longer.draws(), 1000);
