@@ -142,7 +142,7 @@ class Lab:
     @contextmanager
     def refused(code, *pieces):
         with pytest.raises(grpc.RpcError) as caught:
-            yield
+            yield caught
         assert caught.value.code().name == code, caught.value.details()
         for piece in pieces:
             assert piece in caught.value.details()

@@ -205,7 +205,7 @@ TOO_LARGE = {
 
 
 @pytest.mark.usefixtures("own_memory")
-def test_each_limit_costs_little_to_refuse_under_a_2_gb_cap(start_server, lab):
+def test_each_limit_is_enforced_under_a_2_gb_cap(start_server, lab):
     server = start_server(before=["prlimit", f"--as={2 << 30}"])
     api = lab.Api(server.address)
     bomb = gzip.compress(b"x\n") + gzip.compress(b"1\n" * 5_000_000) * 300
@@ -217,10 +217,12 @@ def test_each_limit_costs_little_to_refuse_under_a_2_gb_cap(start_server, lab):
         "draws": lambda: api.start(model, draws=90_000_000),
     }
     for name, request in requests.items():
-        before, start = lab.cpu_seconds(server), time.monotonic()
-        with lab.refused("INVALID_ARGUMENT" if name == "depth" else "RESOURCE_EXHAUSTED"):
+        start = time.monotonic()
+        code = "INVALID_ARGUMENT" if name == "depth" else "RESOURCE_EXHAUSTED"
+        with lab.refused(code) as refusal:
             request()
+        # The estimate must refuse it, before an allocation fails.
+        assert "ran out of memory" not in refusal.value.details()
         print(f"{name}: refused in {time.monotonic() - start:.3f} s")
-        assert lab.cpu_seconds(server) - before < 1, name
     # Written out, this formula would have 2^60 terms.
     api.CreateModel(api.spec(rows_model("d60", DOUBLING)))

@@ -1,6 +1,7 @@
 """Nothing that was acknowledged is lost."""
 
 import random
+import shutil
 import sqlite3
 import subprocess
 import threading
@@ -33,6 +34,24 @@ def test_a_newer_store_is_refused_and_left_alone(serve, lab, tmp_path):
     said = lab.fails_to_start("--listen", "127.0.0.1:0", "--data-dir", tmp_path, exits=1)
     assert "format 99, from a newer release" in said
     assert (tmp_path / "store.sqlite").read_bytes() == before
+
+
+def test_a_store_of_format_1_still_opens(serve, root, tmp_path):
+    # These files stand for users' stores: if this fails, mend the server, never them.
+    kept = root / "tests/lab/store_format_1"
+    shutil.copytree(kept / "tables", tmp_path / "tables")
+    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database:
+        database.executescript((kept / "store.sql").read_text())
+    api = serve("--data-dir", tmp_path)[1]
+    value = api.Evaluate(model_id="normal", points=[0, 1]).log_likelihood[0]
+    assert value == pytest.approx(-(1 + 4 + 16) / 2 - 1.5 * np.log(2 * np.pi))
+    (run,) = api.ListRuns().runs
+    (rows,) = api.draws(run.id)
+    assert list(np.frombuffer(rows)[-2:]) == [8.392170928394988, 3.9262879550554137]
+    assert "report.html" in api.export(run.id)
+    api.ResumeRun(id=run.id, draws=8)
+    (more,) = api.draws(run.id)
+    assert more[: len(more) // 2] == rows
 
 
 def test_a_damaged_table_is_noticed_and_an_upload_mends_it(serve, lab, tmp_path):
