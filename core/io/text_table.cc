@@ -12,6 +12,7 @@
 #include "core/io/large_buffers.h"
 #include "core/io/records.h"
 #include "core/io/text_layout.h"
+#include "core/io/totals.h"
 
 namespace steelyard {
 namespace {
@@ -205,6 +206,7 @@ class TextTableReader {
     RETURN_IF_ERROR(FirstError());
     RETURN_IF_ERROR(ReadLabels());
     DropEmptyUnnamedColumns();
+    RETURN_IF_ERROR(RefuseTotals(table_));
     return std::move(table_);
   }
 
@@ -287,13 +289,15 @@ class TextTableReader {
 
   // Spreadsheets leave these at the side of a table.
   void DropEmptyUnnamedColumns() {
-    for (size_t i = table_.columns.size(); i-- > 0 && table_.columns.size() > 1;) {
-      const Column& column = table_.columns[i];
-      if (sources_[0].layout.names[i].empty() && !column.has_text() &&
-          std::ranges::all_of(column.numbers, [](double x) { return std::isnan(x); })) {
-        table_.columns.erase(table_.columns.begin() + i);
-      }
+    std::vector<Column> kept;
+    for (size_t i = 0; i < table_.columns.size(); ++i) {
+      Column& column = table_.columns[i];
+      const bool drop = sources_[0].layout.names[i].empty() && !column.has_text() &&
+                        std::ranges::all_of(column.numbers, [](double x) { return std::isnan(x); });
+      if (!drop || (kept.empty() && i + 1 == table_.columns.size()))
+        kept.push_back(std::move(column));
     }
+    table_.columns = std::move(kept);
   }
 
   const Execution& execution_;

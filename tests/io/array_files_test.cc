@@ -24,7 +24,7 @@ TEST(Npy, ReadsPlainArraysInEitherOrder) {
 
 TEST(Npy, ReadsStructuredArrays) {
   const Table table = Must(ReadBytes(SampleFile("structured.npy")));
-  EXPECT_EQ(Shown(table), "flag=1|0 x=0.1|inf id=Ω m|€𝄞 tag=007|a v_1=1|3 v_2=2|4e+09");
+  EXPECT_EQ(Shown(table), "flag=1|0 x=0.1|inf id=Ω m|€𝄞 tag=007|a v_1=1|3 v_2=2|4000000000");
   EXPECT_EQ(table.Locate(1), "t.csv row 2");
 }
 

@@ -100,6 +100,12 @@ TEST(TextTable, NoRowVanishesForABadCell) {
   EXPECT_EQ(Shown(ReadBytes("# x y\nlost 1\n2 3\n4 5\n")), "x=lost|2|4 y=1|3|5");
 }
 
+TEST(TextTable, RefusesARowOfTotals) {
+  ExpectBadInput(ReadBytes("id,y\na,1.1\nb,2.2\nTotal:,3.3\n"), "t.csv:4", "'Total:'", "'y'");
+  ExpectBadInput(ReadBytes("id,y\n1,10\n2,11\n3,11\n\nAVERAGE,10.67\n"), "t.csv:6");
+  EXPECT_EQ(Shown(ReadBytes("band,y\nsoft,1\nhard,2\ntotal,7\n")), "band=soft|hard|total y=1|2|7");
+}
+
 TEST(TextTable, DoesNotGuessAtThousands) {
   EXPECT_EQ(Shown(ReadBytes("x;y\n1,234;1\n2,500;2\n")), "x=1,234|2,500 y=1|2");
   EXPECT_EQ(Shown(ReadBytes("x;y\n1,234;1\n0,500;2\n")), "x=1.234|0.5 y=1|2");
