@@ -1,2 +1,4 @@
 add_executable(time_evaluation time_evaluation.cc)
 target_link_libraries(time_evaluation PRIVATE steelyard_model steelyard_test_support)
+
+add_subdirectory(calls_cpp)

@@ -16,10 +16,15 @@ namespace {
 // A TrialList, which --join reads back.
 constexpr char kTrialsFile[] = "trials.json";
 
-absl::Status CommitAndTell(OutputFolder& folder, std::string_view files) {
-  RETURN_IF_ERROR(folder.Commit());
+// The result is shown even if its files cannot be written.
+template <typename Result>
+Outcome CommitAndShow(OutputFolder& folder, std::string_view files, const Arguments& arguments,
+                      const Result& result) {
+  const absl::Status written = folder.Commit();
+  const ExitCode code = Show(arguments, result);
+  RETURN_IF_ERROR(written);
   Note(Cat("Wrote ", files, " in ", folder.path().string()));
-  return absl::OkStatus();
+  return code;
 }
 
 absl::StatusOr<std::vector<std::string>> ChainsIn(const std::string& folder) {
@@ -141,8 +146,7 @@ Outcome Scan(const Arguments& arguments, const Client& client) {
     grid.MergeFrom(response.grid());
     return absl::OkStatus();
   }));
-  RETURN_IF_ERROR(CommitAndTell(folder, "scan.csv and scan.html"));
-  return Show(arguments, grid);
+  return CommitAndShow(folder, "scan.csv and scan.html", arguments, grid);
 }
 
 Outcome Predict(const Arguments& arguments, const Client& client) {
@@ -164,9 +168,10 @@ Outcome Predict(const Arguments& arguments, const Client& client) {
   if (files) {
     request.set_files(true);
     RETURN_IF_ERROR(client.Predict(request, receive));
-    RETURN_IF_ERROR(CommitAndTell(folder, "prediction.csv and prediction.html"));
+    RETURN_IF_ERROR(folder.Commit());
   }
   Print(arguments.json ? columns.ToJson() : csv);
+  if (files) Note("Wrote prediction.csv and prediction.html in " + folder.path().string());
   return kDone;
 }
 
@@ -176,10 +181,7 @@ Outcome Calibrate(const Arguments& arguments, const Client& client) {
   OutputFolder folder(OutputPath(arguments));
   RETURN_IF_ERROR(folder.CheckWritable());
   ASSIGN_OR_RETURN(const v1::Calibration calibration, RunTrials(request, client, folder));
-  const absl::Status written = CommitAndTell(folder, "the trials and calibration.html");
-  const ExitCode code = Show(arguments, calibration);
-  RETURN_IF_ERROR(written);
-  return code;
+  return CommitAndShow(folder, "the trials and calibration.html", arguments, calibration);
 }
 
 Outcome Diagnose(const Arguments& arguments, const Client& client) {

@@ -76,15 +76,23 @@ absl::Status WriteRun(const v1::Run& run, const Arguments& arguments, const Clie
   if (finished) formats.push_back(Export::SUMMARY);
   RETURN_IF_ERROR(Download(run, formats, client, folder));
   RETURN_IF_ERROR(folder.Commit(IsFileOfFit));
-  if (finished) {
-    RETURN_IF_ERROR(At("the chains are written, but not the report",
-                       Download(run, {Export::REPORT}, client, folder)));
-    RETURN_IF_ERROR(folder.Commit());
-  }
+  if (!finished) return absl::OkStatus();
+  RETURN_IF_ERROR(At("the chains are written, but not the report",
+                     Download(run, {Export::REPORT}, client, folder)));
+  return folder.Commit();
+}
+
+// The files come first, since printing to a closed pipe ends the process.
+Outcome WriteAndShow(const v1::Run& run, const Arguments& arguments, const Client& client,
+                     OutputFolder& folder) {
+  const absl::Status written = WriteRun(run, arguments, client, folder);
+  const bool finished = run.state() == v1::Run::FINISHED;
+  const ExitCode code = finished ? Show(arguments, run.summary()) : Show(arguments, run);
+  RETURN_IF_ERROR(written);
   Note(Cat(finished ? "Wrote summary.json, the chains and report.html in "
                     : "The run has not finished. Wrote its draws so far in ",
            folder.path().string()));
-  return absl::OkStatus();
+  return code;
 }
 
 }  // namespace
@@ -103,10 +111,7 @@ Outcome Fit(const Arguments& arguments, const Client& client) {
   if (!client.is_private()) Note(Cat("Run ", started.id(), " on ", client.address()));
   ASSIGN_OR_RETURN(const v1::Run run, FollowUntilInterrupted(started.id(), client));
   RETURN_IF_ERROR(RequireFinished(run));
-  const absl::Status written = WriteRun(run, arguments, client, folder);
-  const ExitCode code = Show(arguments, run.summary());
-  RETURN_IF_ERROR(written);
-  return code;
+  return WriteAndShow(run, arguments, client, folder);
 }
 
 Outcome WatchRun(const Arguments& arguments, const Client& client) {
@@ -119,8 +124,7 @@ Outcome GetRun(const Arguments& arguments, const Client& client) {
   ASSIGN_OR_RETURN(const v1::Run run, client.GetRun(arguments.id));
   OutputFolder folder(OutputPath(arguments));
   RETURN_IF_ERROR(folder.CheckWritable());
-  RETURN_IF_ERROR(WriteRun(run, arguments, client, folder));
-  return run.state() == v1::Run::FINISHED ? Show(arguments, run.summary()) : Show(arguments, run);
+  return WriteAndShow(run, arguments, client, folder);
 }
 
 Outcome CancelRun(const Arguments& arguments, const Client& client) {

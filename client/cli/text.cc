@@ -40,6 +40,8 @@ std::string SortedBytes(const protobuf::Message& message) {
 void Print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
 void Note(std::string_view line) {
+  // Keeps the order where both streams go to one log.
+  std::fflush(stdout);
   std::fprintf(stderr, "%.*s\n", static_cast<int>(line.size()), line.data());
 }
 

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 #include "core/base/status.h"
@@ -87,10 +88,12 @@ absl::StatusOr<std::unique_ptr<PrivateServer>> PrivateServer::Start(const Connec
         Cat("cannot start ", program, ": ", std::strerror(error),
             ". Put steelyard-server on the PATH, or set STEELYARD_SERVER to a server's address"));
   }
-  if (server->address_.empty()) {
-    return absl::InternalError(Cat(program, " ended before it took calls"));
-  }
-  return server;
+  if (!server->address_.empty()) return server;
+  int ending = 0;
+  waitpid(std::exchange(server->process_, 0), &ending, 0);
+  const bool bad_flags = WIFEXITED(ending) && WEXITSTATUS(ending) == 2;
+  return absl::Status(bad_flags ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kInternal,
+                      Cat(program, " ended before it took calls"));
 }
 
 PrivateServer::~PrivateServer() {

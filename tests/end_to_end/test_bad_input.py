@@ -97,6 +97,10 @@ def test_what_needs_a_shared_server_says_so(cli, line, command):
     assert "--server" in cli(*command.split(), exits=2).err
 
 
+def test_more_threads_than_a_private_server_takes(cli, line):
+    assert "--threads" in cli("check", line.path, "--threads", 10**6, exits=2).err
+
+
 def test_every_command_has_help_with_examples(cli):
     listing = cli("--help").out.partition("Subcommands:\n")[2].partition("\n\n")[0]
     commands = [row.split()[0] for row in listing.splitlines()]

@@ -1,0 +1,1 @@
+steelyard_test(client steelyard_cli)
