@@ -159,7 +159,7 @@ def main() -> bool:
     table = Table("The cost of a call", "Case", "Steelyard", "Against", "Ratio")
     data, bank = toy_peers.observed(), toy_peers.flat_bank(BANK_ROWS)
     with tempfile.TemporaryDirectory() as name, sy.connect("", threads=1) as server:
-        toy = write_toy(Path(name), toy_peers.model(data, bank))
+        toy = write_toy(Path(name), toy_peers.model(data, bank, "chi2"))
         trivial = Path(name, "trivial.toml")
         trivial.write_text(TRIVIAL)
         # On a Unix socket, as the private server is.
@@ -167,7 +167,7 @@ def main() -> bool:
             time_calls(table, server, echo, trivial, [0.5], batches=False)
             time_calls(table, server, echo, toy, toy_peers.TRUTH.tolist(), batches=True)
         time_umbridge(table, server.model(trivial))
-        time_emcee(table, server.model(toy), toy_peers.plain_numpy(data, bank))
+        time_emcee(table, server.model(toy), toy_peers.plain_numpy(data, bank, "chi2"))
         time_uploads(table, server)
     time_command(table)
     return table.met

@@ -26,9 +26,9 @@ Interrupts& TheInterrupts() {
 void AwaitSignal(sigset_t signals) {
   int signal = 0;
   sigwait(&signals, &signal);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   // Never released: the main thread stops where it next needs it.
   TheInterrupts().mutex.lock();
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   if (signal == SIGINT) Note(isatty(STDERR_FILENO) ? "\nInterrupted." : "Interrupted.");
   for (const auto& tidy : TheInterrupts().tidies) tidy(signal);
   if (signal != SIGINT) raise(signal);

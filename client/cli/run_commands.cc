@@ -47,13 +47,23 @@ absl::Status RequireFinished(const v1::Run& run) {
                                   "` continues it, and `runs get` writes its draws"));
 }
 
-absl::StatusOr<v1::Run> FollowUntilInterrupted(const std::string& id, const Client& client) {
-  // Any other signal leaves the run going, as when a terminal is closed.
+// Ctrl-C cancels the run. Any other signal leaves it going, as when a terminal is closed.
+absl::StatusOr<v1::Run> StartAndFollow(const client::Model& model, const v1::FitOptions& options,
+                                       const Client& client) {
+  std::string id;
   const OnInterrupt cancel([&](int signal) {
-    if (signal != SIGINT || client.is_private()) return;
+    if (signal != SIGINT || id.empty() || client.is_private()) return;
     const absl::StatusOr<v1::Run> run = client.CancelRun(id);
+    if (run.ok() && run->state() == v1::Run::FINISHED) return;
     Note(Cat("steelyard: ", (run.ok() ? RequireFinished(*run) : run.status()).message()));
   });
+  {
+    // A run that has begun must be known by its id before it can be cancelled.
+    const auto lock = DelayInterrupts();
+    ASSIGN_OR_RETURN(const v1::Run started, model.StartFit(options));
+    id = started.id();
+  }
+  if (!client.is_private()) Note(Cat("Run ", id, " on ", client.address()));
   return Follow(id, client);
 }
 
@@ -101,15 +111,14 @@ Outcome Fit(const Arguments& arguments, const Client& client) {
   OutputFolder folder(OutputPath(arguments));
   if (!arguments.detach) RETURN_IF_ERROR(folder.CheckWritable());
   ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
-  ASSIGN_OR_RETURN(const v1::Run started, model.StartFit(FitOptionsOf(arguments)));
   if (arguments.detach) {
+    ASSIGN_OR_RETURN(const v1::Run started, model.StartFit(FitOptionsOf(arguments)));
     v1::Id id;
     id.set_id(started.id());
     Print(arguments.json ? Json(id) : started.id() + "\n");
     return kDone;
   }
-  if (!client.is_private()) Note(Cat("Run ", started.id(), " on ", client.address()));
-  ASSIGN_OR_RETURN(const v1::Run run, FollowUntilInterrupted(started.id(), client));
+  ASSIGN_OR_RETURN(const v1::Run run, StartAndFollow(model, FitOptionsOf(arguments), client));
   RETURN_IF_ERROR(RequireFinished(run));
   return WriteAndShow(run, arguments, client, folder);
 }

@@ -90,6 +90,21 @@ def test_diagnose_repeats_the_summary_from_the_chain_files(cli, line, tmp_path):
         np.testing.assert_allclose(*([p[key] for p in s["parameters"]] for s in (summary, again)))
 
 
+def test_a_groups_parameter_keeps_its_name_through_the_files(cli, line, tmp_path):
+    line.data.write_text('x,y,survey\n0,1,PS1\n1,3,PS1\n0,2,"low z, old"\n1,4,"low z, old"\n')
+    line.edit('a = "normal(0, 3)"', 'a = { prior = "normal(0, 3)", by = "survey" }')
+    line.edit("a + b", "a[survey] + b")
+    cli("fit", line.path, "-o", "out")
+    names = [
+        p["name"]
+        for p in cli("diagnose", "out/chain_1.csv", "--json", exits=None).json["parameters"]
+    ]
+    assert names == ["b", "a[PS1]", "a[low z, old]"]
+    assert len(cli("eval", line.path, "--points", "out/chain_1.csv", "--json").json_lines) >= 1000
+    result = cli("eval", line.path, "--at", "a[low z, old]=2,b=2,a[PS1]=1", "--json").json
+    assert result["log_likelihood"] == pytest.approx(-4 * np.log(0.5 * np.sqrt(2 * np.pi)))
+
+
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cli, line, tmp_path):
     screen, terminal = pty.openpty()
     command = ["steelyard", "fit", line.path, "--json"]

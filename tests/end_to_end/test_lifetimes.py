@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -39,15 +40,20 @@ def is_running(pid):
         return False
 
 
-def children(pid):
-    listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
-    return [int(word) for word in listing.stdout.split()]
+def sampling_child(pid):
+    """The child's id, once it has used more processor time than its start takes."""
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = stat.read_text().rpartition(")")[2].split()
+            if int(fields[1]) == pid and int(fields[11]) > 0.15 * os.sysconf("SC_CLK_TCK"):
+                return int(stat.parent.name)
+    return None
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_a_private_server_ends_with_its_client(start_fit, wait_until, tmp_path, how):
     client = start_fit()
-    (server,) = wait_until(lambda: children(client.pid))
+    server = wait_until(lambda: sampling_child(client.pid))
     client.send_signal(how)
     assert client.wait() == (1 if how == signal.SIGINT else -how)
     wait_until(lambda: not is_running(server))
@@ -56,7 +62,7 @@ def test_a_private_server_ends_with_its_client(start_fit, wait_until, tmp_path, 
 
 def test_the_client_reports_a_private_server_that_dies(start_fit, wait_until):
     client = start_fit()
-    (server,) = wait_until(lambda: children(client.pid))
+    server = wait_until(lambda: sampling_child(client.pid))
     os.kill(server, signal.SIGKILL)
     assert client.wait() == 1
     assert "server" in client.stderr.read()

@@ -24,6 +24,7 @@ def test_a_fit_and_its_files_are_those_of_the_command_line(server, cli, line, tm
     pickle.loads(pickle.dumps(fit.detached())).save(tmp_path / "out")
     expected = cli("fit", line.path, "--draws", 1000, "--seed", 3, "-o", "cli", "--json").json
     assert json.loads((tmp_path / "out/summary.json").read_text()) == expected
+    assert server.diagnose(tmp_path / "out/chain_*.csv").chains == 4
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == sorted(
         p.name for p in (tmp_path / "cli").iterdir()
     )
@@ -79,6 +80,7 @@ def test_optimize_scan_and_diagnose(server, line):
     chains = np.random.default_rng(1).normal(size=(4, 1000))
     summary = server.diagnose({"x": chain} for chain in chains)
     assert summary.parameters[0].mean == pytest.approx(chains.mean())
+    assert server.diagnose({"x": chains.ravel(), "chain": np.repeat(range(4), 1000)}) == summary
 
 
 def test_predict_at_a_point_and_over_a_fit(server, line):

@@ -45,8 +45,9 @@ def test_a_table_of_a_model_file_is_replaced_and_keeps_its_cut(server, line):
     rows = {"x": [*line.x, 11], "y": [*line.y, 0]}
     model = server.model(line.path, tables={"points": rows}, fixed={"a": 1})
     assert model.log_likelihood([2]) == pytest.approx(line.log_likelihood([2, 1]))
-    with pytest.raises(sy.BadInput, match="no table 'pionts', only points"):
-        server.model(line.path, tables={"pionts": rows})
+    for source in (line.path, line_model(rows)):
+        with pytest.raises(sy.BadInput, match="no table 'pionts', only points"):
+            server.model(source, tables={"pionts": rows})
 
 
 @pytest.mark.parametrize(

@@ -119,8 +119,8 @@ class Retries:
 class Connection:
     """Thread-safe. It survives fork, and can be pickled."""
 
-    def __init__(self, route: Route, token: str | None = None) -> None:
-        """Starts a private server if the route has no address."""
+    def __init__(self, route: Route, token: str | None = None, proven: bool = False) -> None:
+        """Starts a private server if the route has no address. A `proven` one has worked before."""
         self.private_server = None
         if not route.address:
             self.private_server = PrivateServer(route.program, route.threads)
@@ -133,7 +133,7 @@ class Connection:
         # By process. A child keeps its parent's, since closing them would hang up on the parent.
         self._channels: dict[int, tuple[grpc.Channel, dict[str, Any]]] = {}
         self.closed = False
-        self.info = self._greet()
+        self.info = self._greet(route.patience if proven else min(route.patience, _FIRST_PATIENCE))
         _open[route] = self
 
     def close(self) -> None:
@@ -198,8 +198,8 @@ class Connection:
             self._channels.setdefault(process, (channel, _bind_methods(channel)))
         return self._channels[process][1][name]
 
-    def _greet(self) -> service_pb2.ServerInfo:
-        retries = Retries(self, min(self.route.patience, _FIRST_PATIENCE))
+    def _greet(self, patience: float) -> service_pb2.ServerInfo:
+        retries = Retries(self, patience)
         while True:
             try:
                 info: service_pb2.ServerInfo = self._method("GetServerInfo")(
@@ -223,5 +223,5 @@ def _reconnect(route: Route) -> Connection:
         return known
     # A pickle may outlive its private server, as in a sampler's checkpoint.
     gone = route.private and not os.path.exists(route.address.removeprefix("unix:"))
-    _reconnected[route] = Connection(replace(route, address="") if gone else route)
+    _reconnected[route] = Connection(replace(route, address="") if gone else route, proven=True)
     return _reconnected[route]

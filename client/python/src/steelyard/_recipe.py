@@ -74,10 +74,7 @@ class Recipe:
     ) -> "Recipe":
         """With `only`, the files of every other table need not exist."""
         if isinstance(model, Mapping):
-            # Here `tables` may add a table too.
-            text, data = split_model_dict(
-                {**model, "tables": {**dict.fromkeys(tables or {}), **model.get("tables", {})}}
-            )
+            text, data = split_model_dict(model)
             spec, folder = _parse_text(connection, text), Path()
         else:
             data = {}

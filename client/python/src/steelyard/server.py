@@ -1,14 +1,15 @@
 """Connecting to a server, and what it holds."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from steelyard._columns import Columns, from_chunks
 from steelyard._connection import Connection, Route
-from steelyard._files import PathLike
+from steelyard._files import PathLike, find_files
 from steelyard._recipe import ModelSource, Recipe, restoring
-from steelyard._upload import Upload
+from steelyard._upload import Upload, as_patterns
 from steelyard.calibration import Calibration, join_trials
 from steelyard.errors import BadInput, warn_unless
 from steelyard.model import Model
@@ -124,8 +125,12 @@ class Server:
         """Sends a table ahead of its use, and tells what the server read."""
         return Upload(table, names=names, matrix=matrix).ensure(self._connection)
 
-    def diagnose(self, chains: Iterable[Any]) -> FitSummary:
-        """Summarises chains made anywhere: a table for each, or one with a column `chain`."""
+    def diagnose(self, chains: Any) -> FitSummary:
+        """Summarises chains made anywhere: a table or file each, or one with a column `chain`."""
+        if patterns := as_patterns(chains):
+            chains = [path for pattern in patterns for path in find_files(Path(), pattern)]
+        elif not isinstance(chains, list | tuple | Iterator):
+            chains = [chains]
         request = service_pb2.DiagnoseRequest(table_ids=[self.upload(one).id for one in chains])
         summary = self._connection.call("Diagnose", request, FitSummary)
         warn_unless(summary.ok, "the sample", summary.problems)
