@@ -56,7 +56,8 @@ def serving(*command: object) -> Iterator[None]:
 def write_toy(folder: Path, model: dict[str, Any]) -> Path:
     """As files, which the C++ program can read too."""
     for name, columns in model["tables"].items():
-        np.save(folder / f"{name}.npy", np.rec.fromarrays(columns.values(), names=list(columns)))
+        records = np.rec.fromarrays(list(columns.values()), [(key, float) for key in columns])
+        np.save(folder / f"{name}.npy", records)
     text, _ = split_model_dict(
         {**model, "tables": {name: f"{name}.npy" for name in model["tables"]}}
     )
