@@ -2,7 +2,8 @@
 
 Times are for one point. Steelyard is called from Python, through its server, with a batch of
 points. Each JAX peer is timed in the quickest of three forms: a point a call, `lax.map` over a
-batch, and `vmap` over it. Every peer's answer is first checked against Steelyard's.
+batch, and `vmap` over it. Every peer's value must match Steelyard's, and so must tinygp's
+gradient. celerite2's is wrong for three oscillators in version 0.3.3, and is timed all the same.
 """
 
 import time
@@ -49,7 +50,12 @@ CASES = [
 @dataclass
 class Contender:
     call: Callable[[], Any]
-    points: int
+    # One point, or a batch.
+    at: Floats
+
+    @property
+    def points(self) -> int:
+        return len(np.atleast_2d(self.at))
 
     def seconds_a_point(self) -> float:
         """A rough figure, for choosing a batch or a form."""
@@ -69,26 +75,24 @@ def batch_around(point: Floats, seconds_a_point: float) -> Floats:
 def steelyard_batch(method: Likelihood, point: Floats) -> Contender:
     batch = point[None]
     for _ in range(2):
-        batch = batch_around(point, Contender(partial(method, batch), len(batch)).seconds_a_point())
-    return Contender(partial(method, batch), len(batch))
+        batch = batch_around(point, Contender(partial(method, batch), batch).seconds_a_point())
+    return Contender(partial(method, batch), batch)
 
 
-def compiled(function: Likelihood, argument: Floats, points: int) -> Contender:
-    jitted, on_device = jax.jit(function), jax.device_put(argument)
-    return Contender(lambda: jax.block_until_ready(jitted(on_device)), points)
+def compiled(function: Likelihood, at: Floats) -> Contender:
+    jitted, on_device = jax.jit(function), jax.device_put(at)
+    return Contender(lambda: jax.block_until_ready(jitted(on_device)), at)
 
 
-def best_jax_form(function: Likelihood, point: Floats, expected: Any) -> Contender:
-    forms = [compiled(function, point, 1)]
-    for found, wanted in zip(*map(jax.tree.leaves, (forms[0].call(), expected)), strict=True):
-        np.testing.assert_allclose(found, wanted, rtol=1e-6)
+def best_jax_form(function: Likelihood, point: Floats) -> Contender:
+    forms = [compiled(function, point)]
     batch = batch_around(point, forms[0].seconds_a_point())
     if len(batch) < 30:
         return forms[0]  # Beside so long a call, its dispatch is nothing.
-    forms.append(compiled(partial(jax.lax.map, function), batch, len(batch)))
+    forms.append(compiled(partial(jax.lax.map, function), batch))
     # celerite2 has no rule for vmap.
     with suppress(NotImplementedError):
-        vectorised = compiled(jax.vmap(function), batch, len(batch))
+        vectorised = compiled(jax.vmap(function), batch)
         vectorised.call()
         forms.append(vectorised)
     return min(forms, key=Contender.seconds_a_point)
@@ -97,16 +101,17 @@ def best_jax_form(function: Likelihood, point: Floats, expected: Any) -> Contend
 def contenders(problem: Problem, model: sy.Model, gradient: bool) -> dict[str, Contender]:
     point = np.array(list(problem.point.values()), dtype=float)
     method: Likelihood = model.log_likelihood_and_gradient if gradient else model.log_likelihood
-    expected = method(point)
-    found = {"steelyard": steelyard_batch(method, point)}
+    peers: dict[str, Contender] = {}
     for name, function in problem.traced.items():
-        traced = jax.value_and_grad(function) if gradient else function
-        found[name] = best_jax_form(traced, point, expected)
+        peers[name] = best_jax_form(jax.value_and_grad(function) if gradient else function, point)
     for name, function in (problem.gradients if gradient else problem.values).items():
-        value, wanted = (jax.tree.leaves(each)[0] for each in (function(point), expected))
-        np.testing.assert_allclose(value, wanted, rtol=1e-6)
-        found[name] = Contender(partial(function, point), 1)
-    return found
+        peers[name] = Contender(partial(function, point), point)
+    for name, peer in peers.items():
+        found, wanted = (jax.tree.leaves(answer) for answer in (peer.call(), method(peer.at)))
+        np.testing.assert_allclose(found[0], wanted[0], rtol=1e-8, err_msg=name)
+        if gradient and name == "tinygp":
+            np.testing.assert_allclose(found[1], wanted[1], rtol=1e-6, atol=1e-6)
+    return {"steelyard": steelyard_batch(method, point), **peers}
 
 
 def compare(server: sy.Server, cases: Sequence[Case]) -> bool:

@@ -6,15 +6,18 @@ namespace steelyard::gp {
 
 Likelihood DiagonalSolver::LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                                          const Execution& /*execution*/) const {
-  for (size_t row = 0; row < operands.variances.size(); ++row) {
+  const size_t rows = operands.variances.size();
+  for (size_t row = 0; row < rows; ++row) {
     if (!(operands.variances[row] > 0)) return {.singular_row = row};
-    if (adjoints == nullptr) continue;
+  }
+  const double log_value = IndependentLogDensity(operands.residuals, operands.variances);
+  for (size_t row = 0; adjoints != nullptr && row < rows; ++row) {
     const double precision = 1 / operands.variances[row];
     const double a = operands.residuals[row] * precision;
     adjoints->residuals[row] = -a;
     adjoints->variances[row] = 0.5 * (a * a - precision);
   }
-  return {IndependentLogDensity(operands.residuals, operands.variances)};
+  return {log_value};
 }
 
 Conditional DiagonalSolver::Condition(const Operands& /*operands*/, const Query& query,

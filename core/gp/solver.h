@@ -37,7 +37,7 @@ struct Operands {
   std::span<const double> variances;
 };
 
-// The log-likelihood's derivative by each operand.
+// The log-likelihood's derivative by each operand. Those of the rows may overwrite the operands.
 struct Adjoints {
   std::span<double> arguments;
   std::span<double> residuals;

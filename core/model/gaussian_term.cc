@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 
 #include "core/base/text.h"
@@ -43,52 +44,48 @@ class GaussianTerm::Mapped {
       : term_(term),
         rows_(term.rows_.size()),
         blocks_(DivideUp(rows_, RowsOfABlock(rows_))),
-        workspace_((with_gradient ? 2 : 1) * term.OperandSize()),
-        values_(TakeOperands()),
+        workspace_(term.WorkSize()),
+        arguments_(workspace_.Take(term.kernel_.arguments.size())),
+        residuals_(workspace_.Take(rows_)),
+        variances_(workspace_.Take(rows_)),
         at_(term.of_rows_, point, with_gradient),
-        kernel_state_(term.arguments_.Evaluate(point, values_.arguments)) {
+        kernel_state_(term.arguments_.Evaluate(point, arguments_)) {
     execution.For(blocks_, [&](size_t block) {
       RowFunction::Tiles tiles(at_);
       ForTilesOfBlock(block, rows_, [&](size_t first, size_t count) {
         tiles.Forward(first, count);
-        std::copy_n(tiles.output(0), count, &values_.residuals[first]);
-        std::copy_n(tiles.output(1), count, &values_.variances[first]);
+        std::copy_n(tiles.output(0), count, &residuals_[first]);
+        std::copy_n(tiles.output(1), count, &variances_[first]);
+        const auto is_unsound = [](double variance) {
+          return variance < 0 || variance == kInfinity;
+        };
+        if (std::ranges::any_of(variances_.subspan(first, count), is_unsound)) unsound_ = true;
       });
     });
   }
 
-  gp::Operands operands() const {
-    return {values_.arguments, values_.residuals, values_.variances};
-  }
+  gp::Operands operands() const { return {arguments_, residuals_, variances_}; }
+  bool Solvable() const { return !unsound_ && term_.kernel_.kernel.Admits(arguments_); }
 
-  bool Solvable() const {
-    return term_.kernel_.kernel.Admits(values_.arguments) &&
-           std::ranges::none_of(values_.variances, [](double variance) {
-             return variance < 0 || variance == kInfinity;
-           });
-  }
-
-  // Room for one number for each operand.
-  gp::Adjoints TakeOperands() {
-    return {workspace_.TakeZeros(term_.kernel_.arguments.size()), workspace_.Take(rows_),
-            workspace_.Take(rows_)};
-  }
-
-  void PullBack(const gp::Adjoints& adjoints, double weight, std::span<double> gradient,
-                const Execution& execution) {
-    const BlockSums sums(blocks_, term_.of_rows_.totals(), execution,
-                         [&](size_t block, std::span<double> totals) {
-                           RowFunction::Tiles tiles(at_);
-                           ForTilesOfBlock(block, rows_, [&](size_t first, size_t count) {
-                             tiles.Forward(first, count);
-                             std::copy_n(&adjoints.residuals[first], count, tiles.seed(0));
-                             std::copy_n(&adjoints.variances[first], count, tiles.seed(1));
-                             tiles.Backward(totals.data());
-                           });
-                         });
+  // Returns the log-likelihood, and uses up the operands.
+  double AddGradient(double weight, std::span<double> gradient, const Execution& execution) {
+    const gp::Adjoints adjoints{workspace_.TakeZeros(arguments_.size()), residuals_, variances_};
+    const double value = term_.solver_->LogLikelihood(operands(), &adjoints, execution).log_value;
+    if (!std::isfinite(value)) return value;
+    const auto pull_back = [&](size_t block, std::span<double> totals) {
+      RowFunction::Tiles tiles(at_);
+      ForTilesOfBlock(block, rows_, [&](size_t first, size_t count) {
+        tiles.Forward(first, count);
+        std::copy_n(&adjoints.residuals[first], count, tiles.seed(0));
+        std::copy_n(&adjoints.variances[first], count, tiles.seed(1));
+        tiles.Backward(totals.data());
+      });
+    };
+    const BlockSums sums(blocks_, term_.of_rows_.totals(), execution, pull_back);
     at_.AddGradient(sums.Fold(), weight, gradient);
     for (double& adjoint : adjoints.arguments) adjoint *= weight;
     term_.arguments_.AddGradient(kernel_state_, adjoints.arguments, gradient);
+    return value;
   }
 
  private:
@@ -96,9 +93,12 @@ class GaussianTerm::Mapped {
   size_t rows_;
   size_t blocks_;
   gp::Workspace workspace_;
-  gp::Adjoints values_;
+  std::span<double> arguments_;
+  std::span<double> residuals_;
+  std::span<double> variances_;
   RowFunction::Point at_;
   ScalarProgram::Values kernel_state_;
+  std::atomic<bool> unsound_ = false;
 };
 
 absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,
@@ -168,12 +168,8 @@ double GaussianTerm::Evaluate(std::span<const double> point, double weight,
                               std::span<double> gradient, const Execution& execution) const {
   Mapped mapped(*this, point, !gradient.empty(), execution);
   if (execution.stopped() || !mapped.Solvable()) return -kInfinity;
-  if (gradient.empty())
-    return solver_->LogLikelihood(mapped.operands(), nullptr, execution).log_value;
-  const gp::Adjoints adjoints = mapped.TakeOperands();
-  const double value = solver_->LogLikelihood(mapped.operands(), &adjoints, execution).log_value;
-  if (std::isfinite(value)) mapped.PullBack(adjoints, weight, gradient, execution);
-  return value;
+  if (!gradient.empty()) return mapped.AddGradient(weight, gradient, execution);
+  return solver_->LogLikelihood(mapped.operands(), nullptr, execution).log_value;
 }
 
 std::string GaussianTerm::Explain(std::span<const double> point) const {
@@ -202,7 +198,7 @@ size_t GaussianTerm::bytes() const {
 }
 
 size_t GaussianTerm::evaluation_bytes() const {
-  return solver_->evaluation_bytes() + 2 * OperandSize() * sizeof(double);
+  return solver_->evaluation_bytes() + WorkSize() * sizeof(double);
 }
 
 absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> point,

@@ -46,7 +46,7 @@ class GaussianTerm final : public Term {
 
   explicit GaussianTerm(const KeptRows& data) : rows_(data.indices), names_(data) {}
 
-  size_t OperandSize() const { return kernel_.arguments.size() + 2 * rows_.size(); }
+  size_t WorkSize() const { return 2 * (kernel_.arguments.size() + rows_.size()); }
 
   std::vector<uint32_t> rows_;
   RowNames names_;
