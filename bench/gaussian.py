@@ -153,7 +153,7 @@ def scale(server: sy.Server) -> bool:
     }
     for name, job in jobs.items():
         calls = {str(i): partial(job, model) for i, model in enumerate(models)}
-        short, long = time_together(calls, rounds=5).values()
+        short, long = time_together(calls).values()
         table.row(name, short, long, table.at_most(long.median / short.median, 12))
     sizes = [model.info.bytes + model.info.evaluation_bytes for model in models]
     shown = (f"{size / 1e6:.1f} MB" for size in sizes)

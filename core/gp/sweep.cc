@@ -1,26 +1,37 @@
 #include "core/gp/sweep.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/gp/denormals.h"
 #include "core/gp/normal.h"
 
 namespace steelyard::gp {
+namespace {
+
+// The rows from `first` on, by their inputs.
+std::vector<uint32_t> RowsInOrder(std::span<const double> inputs, size_t first) {
+  std::vector<uint32_t> rows(inputs.size() - first);
+  std::iota(rows.begin(), rows.end(), first);
+  if (std::ranges::is_sorted(inputs.subspan(first))) return rows;
+  // Keys beside their rows spare a cache miss on each comparison.
+  std::vector<std::pair<double, uint32_t>> keyed;
+  keyed.reserve(rows.size());
+  for (const uint32_t row : rows) keyed.emplace_back(inputs[row], row);
+  std::ranges::sort(keyed);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = keyed[i].second;
+  return rows;
+}
+
+}  // namespace
 
 Timeline::Timeline(std::span<const double> inputs, std::span<const uint32_t> first_in_order)
-    : steps(RoundUp(inputs.size(), kTileSteps)) {
-  std::vector<std::pair<double, uint32_t>> rows;
-  rows.reserve(inputs.size());
-  for (const uint32_t row : first_in_order) rows.emplace_back(inputs[row], row);
-  for (size_t row = rows.size(); row < inputs.size(); ++row) rows.emplace_back(inputs[row], row);
-  const auto rest = rows.begin() + first_in_order.size();
-  if (!std::is_sorted(rest, rows.end())) std::sort(rest, rows.end());
-  std::inplace_merge(rows.begin(), rest, rows.end());
-
-  order.reserve(rows.size());
-  for (const auto& [input, row] : rows) order.push_back(row);
-  for (size_t i = 0; i + 1 < rows.size(); ++i) steps[i] = rows[i + 1].first - rows[i].first;
+    : order(inputs.size()), steps(RoundUp(inputs.size(), kTileSteps)) {
+  const std::vector<uint32_t> rest = RowsInOrder(inputs, first_in_order.size());
+  const auto input = [&](uint32_t row) { return inputs[row]; };
+  std::ranges::merge(first_in_order, rest, order.begin(), {}, input, input);
+  for (size_t i = 0; i + 1 < order.size(); ++i) steps[i] = input(order[i + 1]) - input(order[i]);
 }
 
 StateLayout LayoutOf(const Kernel& kernel) {
