@@ -126,7 +126,7 @@ class Approximator {
     for (const size_t i : moving_) start.position.push_back(position_[i]);
     start.Evaluate(slice, execution_);
     const Metric guess = afresh ? Metric::Identity(slice.size()) : peak_.curvature.metric;
-    peak_ = Climb(slice, start, guess, PreciseClimb(true), execution_);
+    peak_ = Climb(slice, start, guess, PreciseClimb(slice.size(), true), execution_);
     position_ = slice.Expand(peak_.point.position);
     height_ = peak_.point.log_density;
   }
@@ -218,8 +218,10 @@ class Approximator {
 
 }  // namespace
 
-ClimbOptions PreciseClimb(bool dense) {
-  return {.rounds = 60, .tolerance = 1e-7, .polish = true, .dense = dense};
+ClimbOptions PreciseClimb(size_t size, bool dense) {
+  // A round with a large Hessian is slow, and follows climbs without one that did the far part.
+  const int rounds = size <= kMaxDenseMetric ? 60 : dense ? 5 : 20;
+  return {.rounds = rounds, .tolerance = 1e-7, .polish = true, .dense = dense};
 }
 
 Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,

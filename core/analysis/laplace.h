@@ -25,7 +25,7 @@ struct Laplace {
 };
 
 // How the optimiser climbs.
-ClimbOptions PreciseClimb(bool dense);
+ClimbOptions PreciseClimb(size_t size, bool dense);
 
 Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,
                       const Execution& execution);

@@ -18,7 +18,7 @@ namespace {
 constexpr int kDefaultStarts = 8;
 constexpr int kMostStarts = 10'000;
 // The Hessian takes the cube of this in time.
-constexpr size_t kMostOptimized = 2000;
+constexpr size_t kMostOptimized = 1000;
 // With more parameters, the covariance would not fit in a message that stock clients accept.
 constexpr size_t kMostWithCovariance = 500;
 
@@ -54,7 +54,7 @@ absl::StatusOr<Point> StartOfClimb(const Posterior& posterior, int number, Rando
 
 absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, int starts, uint64_t seed,
                                  const Execution& execution) {
-  const ClimbOptions rough = PreciseClimb(posterior.size() <= kMaxDenseMetric);
+  const ClimbOptions rough = PreciseClimb(posterior.size(), posterior.size() <= kMaxDenseMetric);
   std::vector<absl::StatusOr<Peak>> peaks(starts);
   const auto climb = [&](size_t number) -> absl::StatusOr<Peak> {
     Random random(seed, Purpose::kStart, number);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
@@ -49,6 +50,7 @@ class ChainJudge {
 
   Verdict Run() {
     CheckDefined();
+    CheckDistinct();
     if (std::string modes = DescribeModes(draws_, summary_); !modes.empty()) {
       verdict_.problems.push_back(std::move(modes));
     } else {
@@ -78,8 +80,8 @@ class ChainJudge {
       return !e.derived() && !std::isnan(e.mean()) && std::isnan(e.r_hat());
     });
     if (shape_.draws < kLeastDraws) {
-      Add(Cat("The chains are too short to check: each has ", shape_.draws,
-              " draws. Draw at least several hundred."),
+      Add(Cat("The chains are too short to check, at a length of ", shape_.draws,
+              ". Draw at least several hundred."),
           kLeastEffectiveDraws);
     } else if (!still.empty()) {
       hopeless_ = true;
@@ -87,6 +89,22 @@ class ChainJudge {
               ": a chain never moved. Look for a likelihood that jumps or vanishes near its "
               "values, and try another start."));
     }
+  }
+
+  // Copies agree perfectly, and would count twice.
+  void CheckDistinct() {
+    std::vector<size_t> order(shape_.chains);
+    std::iota(order.begin(), order.end(), 0);
+    const auto bytes = [&](size_t chain) {
+      const std::span<const double> rows = draws_.chains[chain];
+      return std::string_view(reinterpret_cast<const char*>(rows.data()), rows.size_bytes());
+    };
+    std::ranges::stable_sort(order, {}, bytes);
+    const auto twin = std::ranges::adjacent_find(order, {}, bytes);
+    if (twin == order.end()) return;
+    Add(Cat("Chains ", twin[0] + 1, " and ", twin[1] + 1,
+            " are the same, draw for draw, so R-hat and the effective sample sizes flatter them. "
+            "Give each file once, and run each chain with its own seed."));
   }
 
   void CheckMixing() {

@@ -100,6 +100,12 @@ TEST(Diagnose, CallsAConstantChainUndefined) {
   EXPECT_THAT(ProblemsOf(summary), HasSubstr("undefined for x"));
 }
 
+TEST(Diagnose, NoticesAChainGivenTwice) {
+  const Table first{{Noise("x", 1000)}};
+  const v1::FitSummary summary = Must(Diagnosed({first, Table{{Noise("x", 1000, 1)}}, first}));
+  EXPECT_THAT(ProblemsOf(summary), HasSubstr("Chains 1 and 3 are the same"));
+}
+
 TEST(Diagnose, RefusesChainsThatDoNotMatch) {
   ExpectBadInput(Diagnosed({}), "no chains");
   ExpectBadInput(Diagnosed({Table{{Noise("x", 0)}}}), "no draws");

@@ -2,6 +2,7 @@
 #include <stop_token>
 #include <thread>
 
+#include "absl/strings/escaping.h"
 #include "tests/analysis/fits.h"
 
 namespace steelyard::testing {
@@ -134,6 +135,30 @@ TEST_P(EverySampler, GivesTheSameBitsOnAnyThreads) {
 
 INSTANTIATE_TEST_SUITE_P(Fit, EverySampler,
                          ::testing::Values(Kind::kNuts, Kind::kStandIn, Kind::kEnsemble));
+
+// Servers keep checkpoints across upgrades, so these bytes must always open.
+TEST(Checkpoint, OfTheFirstReleaseResumes) {
+  const std::string stored = absl::HexStringToBytes(
+      "08071020"                  // 7 iterations and 32 gradients.
+      "2a32"                      // NUTS:
+      "0a1d0a08000000000000f03f"  // at 1,
+      "1208000000000000f0bf"      // with gradient -1
+      "19000000000000e0bf"        // and log-density -0.5;
+      "12080000000000000040"      // a metric of 2;
+      "19000000000000d03f");      // and a step of 0.25.
+  const auto model = ModelOfFormula("x = 'flat()'", "-x^2 / 2");
+  v1::FitOptions options;
+  options.set_warmup(5);
+  const auto chain =
+      Must(Chain::Resume(*model, Must(ResolveFitOptions(*model, options)), 0, stored));
+  EXPECT_EQ(chain->iterations(), 7);
+  EXPECT_EQ(chain->counts().gradients, 32);
+  std::vector<double> row;
+  Must(chain->Advance({}, row));
+  ASSERT_EQ(row.size(), 8);
+  EXPECT_EQ(row[2], 0.25);
+  EXPECT_DOUBLE_EQ(row[0], -row[7] * row[7] / 2);
+}
 
 TEST(FitOptions, HaveDefaultsThatResolveToThemselves) {
   const auto model = KnownModel();
