@@ -14,7 +14,7 @@ def model(server, line):
 def test_one_point_gives_floats_and_many_give_arrays(model, line):
     assert model.parameter_names == ["b", "a"]
     points = np.random.default_rng(1).normal(size=(5, 2))
-    for theta in (points[0], list(points[0]), points[:1], points, points[:0]):
+    for theta in (points[0], list(points[0]), points[:1], np.asfortranarray(points), points[:0]):
         posterior = line.log_likelihood(theta) + line.log_prior(theta)
         assert np.shape(model.log_likelihood(theta)) == np.shape(theta)[:-1]
         assert model.log_likelihood(theta) == pytest.approx(line.log_likelihood(theta))
