@@ -1,7 +1,5 @@
 #include "core/io/writers.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -11,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/io/column_names.h"
 #include "core/io/csv_writer.h"
+#include "core/io/message_json.h"
 
 namespace steelyard {
 namespace {
@@ -76,15 +75,7 @@ absl::Status WriteCsv(std::string_view name, const Table& table, const FileSink&
 }
 
 absl::Status WriteSummary(const v1::FitSummary& summary, const FileSink& sink) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (!google::protobuf::util::MessageToJsonString(summary, &json, options).ok()) {
-    return absl::InternalError("the summary cannot be written as JSON");
-  }
-  return WriteBytes("summary.json", json, sink);
+  return WriteBytes("summary.json", MessageJson(summary, /*indented=*/true), sink);
 }
 
 absl::Status WriteStanCsv(const v1::Run& run, ChainValues chains, const FileSink& sink) {

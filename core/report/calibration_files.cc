@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/analysis/predictor.h"
 #include "core/io/csv_writer.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
@@ -31,7 +32,7 @@ absl::Status WriteTrialsCsv(std::span<const v1::Trial> trials, const FileSink& s
 void AddTrials(const std::string& name, std::span<const v1::Trial> trials, Json& parameter) {
   std::vector<double> pulls;
   std::vector<double> ranks;
-  for (const size_t i : EvenIndices(trials.size(), kMostTrials)) {
+  for (const size_t i : SpreadEvenly(trials.size(), kMostTrials)) {
     for (const v1::TrialEstimate& estimate : trials[i].parameters()) {
       if (estimate.name() != name) continue;
       pulls.push_back((estimate.mean() - estimate.truth()) / estimate.sd());

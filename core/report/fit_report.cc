@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/analysis/fit.h"
+#include "core/analysis/predictor.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 #include "core/report/term_figures.h"
@@ -41,7 +42,7 @@ class ThinnedChains {
     for (const std::vector<double>& chain : chains) {
       const size_t count = width_ == 0 ? 0 : chain.size() / width_ / walkers * walkers;
       std::vector<uint32_t>& rows =
-          rows_.emplace_back(EvenIndices(count, most_draws / chains.size()));
+          rows_.emplace_back(SpreadEvenly(count, most_draws / chains.size()));
       std::vector<double> iterations;
       for (size_t i = 0; i < rows.size(); ++i) {
         const size_t iteration = rows[i] / walkers;
@@ -76,7 +77,7 @@ class ThinnedChains {
       if (chain[row * width_ + column->second] != 0) all.push_back(row + 1);
     }
     std::vector<size_t> some;
-    for (const size_t i : EvenIndices(all.size(), kMostDivergences)) some.push_back(all[i]);
+    for (const size_t i : SpreadEvenly(all.size(), kMostDivergences)) some.push_back(all[i]);
     return some;
   }
 

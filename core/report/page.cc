@@ -1,13 +1,12 @@
 #include "core/report/page.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "core/base/text.h"
+#include "core/io/message_json.h"
 #include "core/report/report.h"
 
 namespace steelyard {
@@ -43,12 +42,7 @@ absl::Status WritePage(std::string_view name, const Json& content, const FileSin
 }
 
 Json ToJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string text;
-  if (!google::protobuf::util::MessageToJsonString(message, &text, options).ok()) return {};
-  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  return Json::parse(MessageJson(message, /*indented=*/false), nullptr, /*allow_exceptions=*/false);
 }
 
 Json Packed(std::span<const double> values) {
@@ -60,6 +54,9 @@ Json Packed(std::span<const double> values) {
   if (!finite.empty()) {
     std::ranges::nth_element(finite, finite.begin() + finite.size() / 2);
     offset = finite[finite.size() / 2];
+    // Values that reach down to zero need no offset, which would only blur the small ones.
+    if (std::ranges::any_of(finite, [&](double x) { return std::abs(x) < std::abs(offset) / 2; }))
+      offset = 0;
     for (const double x : finite) scale = std::max(scale, std::abs(x - offset));
   }
   // The widest value becomes 1e30, which leaves the most of float32's range to the narrow ones.
@@ -76,12 +73,6 @@ Json PackedColumns(const Table& table) {
   Json columns = Json::object();
   for (const Column& column : table.columns) columns[column.name] = Packed(column.numbers);
   return columns;
-}
-
-std::vector<uint32_t> EvenIndices(size_t count, size_t most) {
-  std::vector<uint32_t> indices(std::min(count, most));
-  for (size_t i = 1; i < indices.size(); ++i) indices[i] = i * (count - 1) / (indices.size() - 1);
-  return indices;
 }
 
 std::string Clipped(std::string_view text) {

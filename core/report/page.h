@@ -31,15 +31,13 @@ absl::Status WritePage(std::string_view name, const Json& content, const FileSin
 // With the schema's own field names. NaN and the infinities become text.
 Json ToJson(const google::protobuf::Message& message);
 
-// Numbers to plot, in 5.3 bytes each: float32 in base 64, measured from their median.
+// Numbers to plot, in 5.3 bytes each: float32 in base 64, measured from their median if they lie
+// far from zero.
 Json Packed(std::span<const double> values);
 inline constexpr double kPackedBytes = 16.0 / 3;
 
 // Each column of numbers, packed, by name.
 Json PackedColumns(const Table& table);
-
-// Up to `most` of the indices below `count`, evenly spread and with both ends.
-std::vector<uint32_t> EvenIndices(size_t count, size_t most);
 
 // A name or label, cut short if it is too long to show.
 std::string Clipped(std::string_view text);

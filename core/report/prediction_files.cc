@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/analysis/predictor.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 
@@ -33,7 +34,7 @@ Json PackedRows(const Column& column, std::span<const uint32_t> rows) {
 
 Json DescribeSeries(const Table& prediction, std::span<const Column* const> inputs,
                     std::span<const uint32_t> all_rows) {
-  std::vector<uint32_t> rows = EvenIndices(all_rows.size(), kMostPredictedRows);
+  std::vector<uint32_t> rows = SpreadEvenly(all_rows.size(), kMostPredictedRows);
   for (uint32_t& row : rows) row = all_rows[row];
   Json series = {{"rows", all_rows.size()},
                  {"row", Packed(std::vector<double>(rows.begin(), rows.end()))},

@@ -1,9 +1,9 @@
 #include "core/report/term_figures.h"
+#include "core/analysis/predictor.h"
 
 #include <algorithm>
 
 #include "core/analysis/bank_view.h"
-#include "core/analysis/predict.h"
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 
@@ -42,7 +42,7 @@ class DrawPoints {
   std::vector<std::vector<double>> Thinned(size_t most) const {
     std::vector<std::vector<double>> points;
     for (const std::vector<double>& chain : chains_) {
-      for (const size_t row : EvenIndices(chain.size() / width_, DivideUp(most, chains_.size()))) {
+      for (const size_t row : SpreadEvenly(chain.size() / width_, DivideUp(most, chains_.size()))) {
         points.push_back(PointOf(&chain[row * width_]));
       }
     }
@@ -68,7 +68,7 @@ Json PackedSums(std::span<const double> values, size_t group) {
 
 Json PackedSample(std::span<const double> values) {
   std::vector<double> sample;
-  for (const size_t i : EvenIndices(values.size(), kMostScattered)) sample.push_back(values[i]);
+  for (const size_t i : SpreadEvenly(values.size(), kMostScattered)) sample.push_back(values[i]);
   return Packed(sample);
 }
 

@@ -50,6 +50,9 @@ def test_toy_report(cli, root, tmp_path, open_page):
     summary = cli("fit", root / "examples/toy.toml", "-o", "out", "--draws", 500, "--json").json
     term = re.search(r"\[terms\.(\w+)\]", (root / "examples/toy.toml").read_text())[1]
     page = open_page(tmp_path / "out/report.html", POSTERIOR + bank_figures(term))
+    projections = page.evaluate("() => pageContent.terms[0].projections")
+    for projection in projections:
+        assert sum(projection["expected"]) == pytest.approx(sum(projection["observed"]), rel=0.01)
     assert "passed" in page.inner_text(".verdict")
     rows = page.locator("table").first.locator("tbody tr").all()
     for row, parameter in zip(rows, summary["parameters"], strict=True):
@@ -57,6 +60,16 @@ def test_toy_report(cli, root, tmp_path, open_page):
         assert name.startswith(parameter["name"])
         shown = float(mean.replace("\N{MINUS SIGN}", "-"))
         assert shown == pytest.approx(parameter["mean"], abs=0.06 * parameter["sd"])
+
+    cli(
+        "predict",
+        root / "examples/toy.toml",
+        "--at",
+        ",".join(f"{p['name']}={p['mean']}" for p in summary["parameters"]),
+        "-o",
+        "out",
+    )
+    open_page(tmp_path / "out/prediction.html", ["prediction"] * len(projections))
 
 
 def test_dip_report(cli, shared, tmp_path, open_page):

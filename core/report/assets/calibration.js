@@ -9,56 +9,85 @@ function pullPanel({ name, pulls }) {
   const heights = Array(bins).fill(0);
   for (const pull of finite) heights[Math.min(Math.floor((pull + reach) / width), bins - 1)]++;
   const x = range(161).map((i) => (i - 80) / 20);
-  const normal = x.map((z) => (finite.length * width * Math.exp((-z * z) / 2)) / Math.sqrt(2 * Math.PI));
+  const normal = x.map(
+    (z) => (finite.length * width * Math.exp((-z * z) / 2)) / Math.sqrt(2 * Math.PI),
+  );
   return {
     title: name,
     x: { domain: [-reach, reach], title: "(mean − truth) / sd" },
-    y: { domain: [0, 1.08 * Math.max(...heights, ...normal, 1)], title: "trials", spec: { tickMinStep: 1 } },
-    layers: [band({ ...steps(edges, heights), y2: 0 }, PALE_BLUE), line(steps(edges, heights), BLUE, { strokeWidth: 1 }),
-      line({ x, y: normal }, INK, DASHED)],
+    y: {
+      domain: [0, 1.08 * Math.max(...heights, ...normal, 1)],
+      title: "trials",
+      spec: { tickMinStep: 1 },
+    },
+    layers: [
+      band({ ...steps(edges, heights), y2: 0 }, PALE_BLUE),
+      line(steps(edges, heights), BLUE, { strokeWidth: 1 }),
+      line({ x, y: normal }, INK, DASHED),
+    ],
   };
 }
 
 // The central interval of probability p holds the truth if its rank is within p / 2 of one half.
 function coveragePanel({ name, ranks }) {
   const x = range(101).map((i) => i / 100);
-  const y = x.map((p) => ranks.filter((rank) => Math.abs(rank - 0.5) <= p / 2 + 1e-6).length / ranks.length);
+  const y = x.map(
+    (p) => ranks.filter((rank) => Math.abs(rank - 0.5) <= p / 2 + 1e-6).length / ranks.length,
+  );
   const spread = (sign) => x.map((p) => p + sign * 2 * Math.sqrt((p * (1 - p)) / ranks.length));
   return {
     title: name,
     x: { domain: [0, 1], title: "probability of the interval" },
     y: { domain: [0, 1], title: "coverage" },
-    layers: [band({ x, y: spread(-1), y2: spread(1) }, "#e6eaef"), line({ x, y: x }, INK, DASHED), line({ x, y }, BLUE)],
+    layers: [
+      band({ x, y: spread(-1), y2: spread(1) }, "#e6eaef"),
+      line({ x, y: x }, INK, DASHED),
+      line({ x, y }, BLUE),
+    ],
   };
 }
 
 function calibrationPage({ ok, problems, trials, parameters, parameter_count }) {
   title("Calibration", `${plural(trials, "mock data set")}, each of which is in trials.csv`);
-  add(verdict(ok, ok ? "The calibration passed its checks." : "The calibration failed its checks.",
-    "A sound fit has a bias of 0, a pull width of 1, and coverages of 0.68 and 0.95.", problems));
+  add(
+    verdict(
+      ok,
+      ok ? "The calibration passed its checks." : "The calibration failed its checks.",
+      "A sound fit has a bias of 0, a pull width of 1, and coverages of 0.68 and 0.95.",
+      problems,
+    ),
+  );
   const value = (name, key) => ({ name, cell: (each) => toError(each[key], each.quoted_sd) });
   const measured = (name, key) => ({
-    name, cell: (each) => `${fixed(each[key]?.value, 2)} ± ${fixed(each[key]?.error, 2)}`,
+    name,
+    cell: (each) => `${fixed(each[key]?.value, 2)} ± ${fixed(each[key]?.error, 2)}`,
   });
-  add(table(parameters, [
-    { name: "Parameter", text: true, cell: (each) => each.name },
-    value("Mean", "mean"),
-    value("Quoted sd", "quoted_sd"),
-    value("Scatter", "scatter"),
-    measured("Bias (sd)", "bias"),
-    measured("Pull width", "pull_width"),
-    measured("68% coverage", "coverage_68"),
-    measured("95% coverage", "coverage_95"),
-  ]));
+  add(
+    table(parameters, [
+      { name: "Parameter", text: true, cell: (each) => each.name },
+      value("Mean", "mean"),
+      value("Quoted sd", "quoted_sd"),
+      value("Scatter", "scatter"),
+      measured("Bias (sd)", "bias"),
+      measured("Pull width", "pull_width"),
+      measured("68% coverage", "coverage_68"),
+      measured("95% coverage", "coverage_95"),
+    ]),
+  );
   const plotted = parameters.filter((each) => each.pulls?.length > 0);
   if (plotted.length === 0) return;
-  if (plotted.length < parameter_count) add(note(`The figures show ${plotted.length} of ${plural(parameter_count, "parameter")}.`));
-  const panels = (draw) => () => inRows(plotted, 3, 180, (each, place) => ({ ...place, ...draw(each) }));
+  if (plotted.length < parameter_count)
+    add(note(`The figures show ${plotted.length} of ${plural(parameter_count, "parameter")}.`));
+  const panels = (draw) => () =>
+    inRows(plotted, 3, 180, (each, place) => ({ ...place, ...draw(each) }));
   add(
     heading("Pulls"),
     figure("pulls", "The dashed curve is the standard normal.", panels(pullPanel)),
     heading("Coverage"),
-    figure("coverage", "How often a central interval holds the truth. The grey band is two standard errors about the ideal.",
-      panels(coveragePanel)),
+    figure(
+      "coverage",
+      "How often a central interval holds the truth. The grey band is two standard errors about the ideal.",
+      panels(coveragePanel),
+    ),
   );
 }

@@ -20,12 +20,20 @@ function marginalPanel(parameter, domain) {
   return {
     title: [labelOf(parameter), withError(parameter.mean, parameter.sd)],
     y: { domain: [0, 1.08], labels: false, ticks: 0 },
-    layers: [central(0.95, PALE_BLUE), central(0.68, MID_BLUE), line(curve, BLUE), upright(parameter.truth, ORANGE)],
+    layers: [
+      central(0.95, PALE_BLUE),
+      central(0.68, MID_BLUE),
+      line(curve, BLUE),
+      upright(parameter.truth, ORANGE),
+    ],
   };
 }
 
 function interpolate({ x, y }, at) {
-  const next = Math.max(x.findIndex((value) => value >= at), 1);
+  const next = Math.max(
+    x.findIndex((value) => value >= at),
+    1,
+  );
   return y[next - 1] + ((at - x[next - 1]) / (x[next] - x[next - 1])) * (y[next] - y[next - 1]);
 }
 

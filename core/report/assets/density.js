@@ -3,10 +3,12 @@
 const DENSITY_CELLS = 72;
 
 const sorted = (values) => Float64Array.from(values.filter(Number.isFinite)).sort();
-const quantile = (ordered, p) => ordered[Math.min(Math.floor(p * ordered.length), ordered.length - 1)];
+const quantile = (ordered, p) =>
+  ordered[Math.min(Math.floor(p * ordered.length), ordered.length - 1)];
 
 // In cells, where the first cell's centre is 0.
-const inCells = (values, [low, high]) => values.map((x) => ((x - low) / (high - low)) * DENSITY_CELLS - 0.5);
+const inCells = (values, [low, high]) =>
+  values.map((x) => ((x - low) / (high - low)) * DENSITY_CELLS - 0.5);
 const onGrid = (place) => place >= -0.5 && place < DENSITY_CELLS - 0.5;
 
 function moments(xs, ys) {
@@ -73,7 +75,11 @@ function density2d(drawsX, drawsY, domainX, domainY) {
 
   const factor = 1.2 * Math.max(xs.length, 1) ** (-1 / 6);
   const correlation = moments(xs, ys) / Math.sqrt(moments(xs, xs) * moments(ys, ys)) || 0;
-  const kernel = gaussianKernel(bandwidth(xs, factor), bandwidth(ys, factor), Math.max(-0.97, Math.min(0.97, correlation)));
+  const kernel = gaussianKernel(
+    bandwidth(xs, factor),
+    bandwidth(ys, factor),
+    Math.max(-0.97, Math.min(0.97, correlation)),
+  );
   const values = smoothed(counts, DENSITY_CELLS, DENSITY_CELLS, kernel);
   const atDraws = sorted(cells.map((cell) => values[cell])).reverse();
   const level = (p) => quantile(atDraws, (p * drawsX.length) / Math.max(xs.length, 1)) ?? 1;

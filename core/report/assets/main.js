@@ -6,6 +6,11 @@ function unpacked(key, value) {
   return Array.from(new Float32Array(bytes.buffer), (x) => value.offset + value.scale * x);
 }
 
-const PAGES = { fit: fitPage, scan: scanPage, prediction: predictionPage, calibration: calibrationPage };
+const PAGES = {
+  fit: fitPage,
+  scan: scanPage,
+  prediction: predictionPage,
+  calibration: calibrationPage,
+};
 const pageContent = JSON.parse(document.getElementById("content").textContent, unpacked);
 PAGES[pageContent.kind](pageContent);

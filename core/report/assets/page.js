@@ -39,11 +39,24 @@ function table(rows, allColumns) {
   const columns = allColumns.filter((column) => column.shown ?? true);
   const style = (column) => (column.text ? "text" : "");
   const cell = (row, column) =>
-    element("td", { className: column.flagged?.(row) ? "flagged" : style(column) }, column.cell(row));
+    element(
+      "td",
+      { className: column.flagged?.(row) ? "flagged" : style(column) },
+      column.cell(row),
+    );
   const head = columns.map((column) => element("th", { className: style(column) }, column.name));
-  const body = rows.map((row) => element("tr", {}, columns.map((column) => cell(row, column))));
-  return element("div", { className: "scroll" },
-    element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)));
+  const body = rows.map((row) =>
+    element(
+      "tr",
+      {},
+      columns.map((column) => cell(row, column)),
+    ),
+  );
+  return element(
+    "div",
+    { className: "scroll" },
+    element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)),
+  );
 }
 
 // Figures are drawn one after another, so that the top of the page shows at once. Each has
@@ -57,16 +70,24 @@ function figure(name, caption, makePanels) {
     const href = await view.toImageURL(type, type === "png" ? 3 : 1);
     element("a", { href, download: `${name.replace(/[^\w-]+/g, "_")}.${type}` }).click();
   };
-  const button = (type) => element("button", { onclick: () => save(type) }, `Save ${type.toUpperCase()}`);
-  const node = element("figure", {}, canvas,
-    element("figcaption", {}, element("span", {}, caption), button("svg"), button("png")));
+  const button = (type) =>
+    element("button", { onclick: () => save(type) }, `Save ${type.toUpperCase()}`);
+  const node = element(
+    "figure",
+    {},
+    canvas,
+    element("figcaption", {}, element("span", {}, caption), button("svg"), button("png")),
+  );
   Object.assign(node.dataset, { name, state: "waiting" });
 
   drawing = drawing.then(async () => {
     await new Promise((resolve) => setTimeout(resolve));
     if (!node.isConnected) return;
     try {
-      view = new vega.View(vega.parse(figureSpec(makePanels())), { renderer: "svg", container: canvas });
+      view = new vega.View(vega.parse(figureSpec(makePanels())), {
+        renderer: "svg",
+        container: canvas,
+      });
       await view.runAsync();
       node.dataset.state = "drawn";
     } catch (error) {

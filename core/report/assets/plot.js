@@ -64,25 +64,41 @@ const steps = (edges, heights) => ({
 
 // Where a grid is above `level`. The grid's cells tile the panel, with the lowest row first.
 function contour({ width, height, values }, level, style) {
-  const fromTop = range(height).flatMap((j) => values.slice((height - 1 - j) * width, (height - j) * width));
+  const fromTop = range(height).flatMap((j) =>
+    values.slice((height - 1 - j) * width, (height - j) * width),
+  );
   const enter = Object.fromEntries(Object.entries(style).map(([key, value]) => [key, { value }]));
   return {
     values: [{ width, height, values: fromTop }],
     transform: (panel) => [
-      { type: "isocontour", thresholds: [level], scale: [panel.width / width, panel.height / height] },
+      {
+        type: "isocontour",
+        thresholds: [level],
+        scale: [panel.width / width, panel.height / height],
+      },
     ],
-    mark: { type: "path", encode: { enter }, transform: [{ type: "geopath", field: "datum.contour" }] },
+    mark: {
+      type: "path",
+      encode: { enter },
+      transform: [{ type: "geopath", field: "datum.contour" }],
+    },
   };
 }
 
 // About `wanted` round values within an axis, and their texts. `inset` keeps that part of it clear
 // at each end, where a neighbouring panel has its own.
 function ticksOf(axis, wanted) {
-  const { domain: [low, high], type, names, inset = 0 } = axis;
+  const {
+    domain: [low, high],
+    type,
+    names,
+    inset = 0,
+  } = axis;
   if (names) return { values: range(names.length), texts: names };
   const multiples = (from, to, step) =>
-    range(Math.max(Math.floor(to / step + 1e-9) - Math.ceil(from / step - 1e-9) + 1, 0) || 0)
-      .map((i) => (Math.ceil(from / step - 1e-9) + i) * step);
+    range(Math.max(Math.floor(to / step + 1e-9) - Math.ceil(from / step - 1e-9) + 1, 0) || 0).map(
+      (i) => (Math.ceil(from / step - 1e-9) + i) * step,
+    );
   if (type === "log") {
     const decades = Math.ceil(Math.log10(high / low) / (wanted + 1));
     const values = multiples(Math.log10(low), Math.log10(high), decades).map((p) => 10 ** p);
@@ -122,14 +138,25 @@ function axisSpec(name, axis, length) {
 
 function legendSpec(entries, width) {
   const scale = (name, field) => ({
-    name, type: "ordinal", domain: entries.map((entry) => entry[0]), range: entries.map(field),
+    name,
+    type: "ordinal",
+    domain: entries.map((entry) => entry[0]),
+    range: entries.map(field),
   });
   return {
     scales: [scale("key", (entry) => entry[1]), scale("keyShape", (entry) => entry[2] ?? "square")],
-    legends: [{
-      fill: "key", stroke: "key", shape: "keyShape", orient: "none", legendX: 0, legendY: -22,
-      direction: "horizontal", columnPadding: 14,
-    }],
+    legends: [
+      {
+        fill: "key",
+        stroke: "key",
+        shape: "keyShape",
+        orient: "none",
+        legendX: 0,
+        legendY: -22,
+        direction: "horizontal",
+        columnPadding: 14,
+      },
+    ],
   };
 }
 
@@ -148,7 +175,10 @@ function panelSpec(panel, index, data) {
   return {
     type: "group",
     encode: { enter: Object.fromEntries(Object.entries(box).map(([k, value]) => [k, { value }])) },
-    signals: [{ name: "width", value: width }, { name: "height", value: height }],
+    signals: [
+      { name: "width", value: width },
+      { name: "height", value: height },
+    ],
     title: panel.title && { text: panel.title, frame: "group", limit: width + 10 },
     scales: [...x.scales, ...y.scales, ...key.scales],
     axes: [x.axis, y.axis],
@@ -160,9 +190,20 @@ function panelSpec(panel, index, data) {
 const FONT = "Helvetica, Arial, sans-serif";
 const FIGURE_STYLE = {
   axis: {
-    domain: false, tickColor: GREY, tickSize: 4, labelColor: INK, labelFont: FONT, labelFontSize: 11,
-    labelOverlap: "parity", labelSeparation: 5, labelLimit: 110, titleColor: INK, titleFont: FONT,
-    titleFontSize: 13, titleFontWeight: "normal", titlePadding: 6,
+    domain: false,
+    tickColor: GREY,
+    tickSize: 4,
+    labelColor: INK,
+    labelFont: FONT,
+    labelFontSize: 11,
+    labelOverlap: "parity",
+    labelSeparation: 5,
+    labelLimit: 110,
+    titleColor: INK,
+    titleFont: FONT,
+    titleFontSize: 13,
+    titleFontWeight: "normal",
+    titlePadding: 6,
   },
   legend: { labelColor: INK, labelFont: FONT, labelFontSize: 12, labelLimit: 260, symbolSize: 80 },
   title: { color: INK, font: FONT, fontSize: 12, fontWeight: "normal", offset: 4 },
@@ -172,7 +213,9 @@ function figureSpec(panels) {
   const data = [];
   const marks = panels.map((panel, index) => panelSpec(panel, index, data));
   // The round trip drops the keys whose value is undefined, which Vega would take as set.
-  return JSON.parse(JSON.stringify({ padding: 6, background: "white", config: FIGURE_STYLE, data, marks }));
+  return JSON.parse(
+    JSON.stringify({ padding: 6, background: "white", config: FIGURE_STYLE, data, marks }),
+  );
 }
 
 // Places cells in rows that fill the page. `draw(cell, place)` gives one cell's panels.
@@ -181,9 +224,16 @@ function inRows(cells, columns, height, draw) {
   const perRow = Math.min(columns, Math.max(cells.length, 2));
   const width = Math.floor((PAGE_WIDTH + gapX) / perRow) - gapX;
   return cells.flatMap((cell, i) =>
-    draw(cell, {
-      left: (i % perRow) * (width + gapX), top: Math.floor(i / perRow) * (height + gapY), width, height,
-    }, i),
+    draw(
+      cell,
+      {
+        left: (i % perRow) * (width + gapX),
+        top: Math.floor(i / perRow) * (height + gapY),
+        width,
+        height,
+      },
+      i,
+    ),
   );
 }
 
@@ -193,7 +243,14 @@ function triangle(axes, draw) {
   const gap = 8;
   const side = Math.min(300, Math.floor((PAGE_WIDTH + gap) / axes.length) - gap);
   const ticks = side < 130 ? 3.5 : side < 250 ? 4.5 : 6;
-  const shown = (axis, labels, spec) => ({ domain: axis.domain, title: labels ? axis.title : undefined, labels, ticks, spec, inset: 0.05 });
+  const shown = (axis, labels, spec) => ({
+    domain: axis.domain,
+    title: labels ? axis.title : undefined,
+    labels,
+    ticks,
+    spec,
+    inset: 0.05,
+  });
   const slanted = side < 250 ? { ...SLANTED, minExtent: 40 } : {};
   return axes.flatMap((y, row) =>
     axes.slice(0, row + 1).map((x, column) => ({

@@ -1,10 +1,14 @@
 // Numbers and labels as they are shown.
 
 const GREEK = Object.fromEntries(
-  ("alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ iota ι kappa κ " +
+  (
+    "alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ iota ι kappa κ " +
     "lambda λ mu μ nu ν xi ξ pi π rho ρ sigma σ tau τ upsilon υ phi ϕ varphi φ chi χ psi ψ " +
     "omega ω Gamma Γ Delta Δ Theta Θ Lambda Λ Xi Ξ Pi Π Sigma Σ Phi Φ Psi Ψ Omega Ω ell ℓ " +
-    "odot ⊙ oplus ⊕ star ⋆ times × pm ±").match(/\S+ \S+/g).map((pair) => pair.split(" ")),
+    "odot ⊙ oplus ⊕ star ⋆ times × pm ±"
+  )
+    .match(/\S+ \S+/g)
+    .map((pair) => pair.split(" ")),
 );
 const SCRIPTS = {
   _: ["0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ"],
@@ -38,7 +42,12 @@ const plural = (value, noun) => `${count(value)} ${noun}${Number(value) === 1 ? 
 function fixed(value, decimals) {
   const number = Number(value ?? NaN);
   if (Number.isNaN(number)) return "–";
-  return withMinus(number.toFixed(decimals).replace(/^-(?=[0.]*$)/, "").replace("Infinity", "∞"));
+  return withMinus(
+    number
+      .toFixed(decimals)
+      .replace(/^-(?=[0.]*$)/, "")
+      .replace("Infinity", "∞"),
+  );
 }
 
 // To the second significant digit of `sd`.

@@ -12,7 +12,10 @@ function traceLayers(parameter, chains, asDots) {
     const kept = range(Math.floor(chain.draw.length / stride)).map(
       (i) => i * stride + (asDots ? Math.floor(((i * 0.618034) % 1) * stride) : 0),
     );
-    const columns = { x: kept.map((i) => chain.draw[i]), y: kept.map((i) => parameter.draws[first + i]) };
+    const columns = {
+      x: kept.map((i) => chain.draw[i]),
+      y: kept.map((i) => parameter.draws[first + i]),
+    };
     const colour = CHAIN_COLOURS[index % CHAIN_COLOURS.length];
     return asDots
       ? dots(columns, colour, { size: 4, opacity: 0.6 })
