@@ -97,7 +97,7 @@ def plain_numpy(
             mu = total[used] * k.sum() / total.sum()
             return float(-0.5 * np.sum((mu - k[used]) ** 2 / (k[used] + mu**2 / n[used])))
         squares = np.histogramdd(sample, edges, weights=w**2)[0]
-        used = squares > 0
+        used = squares > 1e-290
         f = k[used].sum() / total.sum()
         mu, s2, seen = f * total[used], f**2 * squares[used], k[used]
         a, b = mu**2 / s2 + 1, mu / s2

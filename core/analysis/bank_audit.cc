@@ -18,9 +18,13 @@ constexpr double kFewestEffectivePart = 0.05;
 
 // The rows of a Hadamard matrix split the folds in ways that are uncorrelated. Each half is
 // followed by its complement.
-std::vector<FoldSet> Halves() {
+std::vector<FoldSet> Halves(const Model& model) {
+  // Each half costs a pass over the bins. Where that rivals a pass over the rows, fewer must do.
+  const bool fine_bins = std::ranges::any_of(model.info().terms(), [](const v1::TermInfo& term) {
+    return term.bins() > 500 && term.bank_rows() < 200 * term.bins();
+  });
   std::vector<FoldSet> halves;
-  for (size_t row = 1; row < kFolds; ++row) {
+  for (size_t row = 1; row <= (fine_bins ? kFolds / 2 : kFolds - 1); ++row) {
     FoldSet half;
     for (size_t fold = 0; fold < kFolds; ++fold) half[fold] = std::popcount(row & fold) % 2 == 1;
     halves.insert(halves.end(), {half, ~half});
@@ -111,6 +115,9 @@ std::string Advice(const Model& model, double growth) {
     if (bank.empty() || std::ranges::count(named, bank) > 0) continue;
     const v1::TableUse& use = *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
     advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()), " rows kept in table ", Quoted(bank));
+    if (std::ranges::find(model.spec().tables(), bank, &v1::TableSpec::name)->has_simulation()) {
+      advice += Cat(", from simulate = ", RoundedUp(growth * (use.rows_kept() + use.rows_cut())));
+    }
     named.push_back(bank);
   }
   return advice + "), or fewer if they are drawn closer to the fitted population.";
@@ -146,7 +153,7 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model, std::span<const std::v
   if (draws.empty()) return BadInput("the bank audit needs draws");
   AuditResult result;
   result.audit.set_draws(draws.size());
-  const std::vector<FoldSet> folds_of_halves = Halves();
+  const std::vector<FoldSet> folds_of_halves = Halves(model);
   std::vector log_weights(folds_of_halves.size(), std::vector<double>(draws.size()));
   for (int t = 0; t < model.info().terms_size(); ++t) {
     const auto* term = dynamic_cast<const BankTerm*>(&model.term(t));

@@ -107,6 +107,9 @@ std::optional<NodeId> Graph::Simplify(const Node& node) {
     case Op::kNotEqual:
       if (last == kZero && IsTruthValue(nodes_[first].op)) return first;
       break;
+    case Op::kAnd:
+      if (first == kZero || last == kZero) return kZero;
+      break;
     case Op::kIf:
       if (const auto test = AsConstant(first)) return *test != 0 ? arguments[1] : last;
       break;

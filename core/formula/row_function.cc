@@ -6,6 +6,7 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/formula/gradient.h"
+#include "core/formula/substitute.h"
 
 namespace steelyard {
 namespace {
@@ -15,6 +16,24 @@ constexpr size_t kLargeStaging = size_t{16} << 20;
 // Columns smaller than this stay in the cache, where prefetching only costs.
 constexpr size_t kLikelyCached = size_t{8} << 20;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
+
+// Removes each branch that no row takes, such as those that guard a distribution's support.
+NodeId WithoutIdleTests(Graph& graph, NodeId root, const Rows& rows, const Execution& execution) {
+  absl::flat_hash_map<NodeId, std::optional<NodeId>> verdicts;
+  for (const NodeId id : graph.Needs({{root}})) {
+    const Node& node = graph[id];
+    if (node.stage != Stage::kMixed || (node.op != Op::kIf && node.op != Op::kAnd)) continue;
+    for (const NodeId test : std::span(node.arguments).first(node.op == Op::kIf ? 1 : 2)) {
+      if (graph[test].stage != Stage::kColumn || !verdicts.try_emplace(test).second) continue;
+      const std::vector<double> values = EvaluateColumn(graph, test, rows, execution);
+      for (const NodeId verdict : {Graph::kZero, Graph::kOne}) {
+        if (std::ranges::count(values, graph[verdict].value) == std::ssize(values))
+          verdicts[test] = verdict;
+      }
+    }
+  }
+  return Substitute(graph, root, [&](NodeId id) { return verdicts[id]; });
+}
 
 // The column-only results that the mixed stage reads; or, if those would take much more
 // memory than the table's own columns, the columns themselves.
@@ -61,11 +80,12 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
   RowFunction function;
   function.inputs_ = CountInputs(graph);
   function.outputs_ = outputs.size();
-  Fuser fuser(graph, outputs);
-  std::vector<NodeId> values;
-  for (const NodeId output : outputs) {
-    const NodeId fused = fuser.Fuse(output);
-    values.push_back(graph[fused].varies_by_row() ? fused : MakeSum(graph, Op::kSum, fused, {}));
+  std::vector<NodeId> values(outputs.begin(), outputs.end());
+  for (NodeId& value : values) value = WithoutIdleTests(graph, value, rows, execution);
+  Fuser fuser(graph, values);
+  for (NodeId& value : values) {
+    value = fuser.Fuse(value);
+    if (!graph[value].varies_by_row()) value = MakeSum(graph, Op::kSum, value, {});
   }
 
   const std::vector<NodeId> stored = ColumnsToStore(graph, values, rows.size());

@@ -118,6 +118,13 @@ HWY_INLINE Vec Exp(Vec x) {
   return hn::IfThenElse(ordinary, result, result * result);
 }
 
+// (2 atanh s - 2 s) / s^3, for |s| < 0.172.
+HWY_INLINE Vec AtanhTail(Vec s2) {
+  static constexpr std::array kSeries = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9, 2.0 / 11,
+                                         2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19};
+  return Polynomial(s2, kSeries);
+}
+
 // log(x + rest), for a normal positive x and a `rest` within its rounding error.
 // With x = 2^e (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh s.
 template <bool kHasRest>
@@ -139,11 +146,9 @@ HWY_INLINE Vec LogInRange(Vec x, Vec rest) {
   }
   const Vec s = f / (f + Splat(2));
   const Vec s2 = s * s;
-  static constexpr std::array kSeries = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9, 2.0 / 11,
-                                         2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19};
   // 2 s = f - s f, so the leading term is exact.
   return hn::MulAdd(e, Splat(std::numbers::ln2),
-                    hn::NegMulAdd(s, hn::NegMulAdd(s2, Polynomial(s2, kSeries), f), f));
+                    hn::NegMulAdd(s, hn::NegMulAdd(s2, AtanhTail(s2), f), f));
 }
 
 HWY_INLINE Mask IsOrdinaryPositive(Vec x) {

@@ -40,9 +40,20 @@ constexpr std::array<Infix, 14> kInfixes = {{
 
 bool IsContinuationByte(char c) { return (c & 0xC0) == 0x80; }
 
-// Bytes past ASCII count as letters, so that names may be Greek.
-bool IsNameCharacter(char c) {
-  return absl::ascii_isalnum(c) || c == '_' || !absl::ascii_isascii(c);
+// How UTF-8 begins the spaces, dashes, quotes and signs that come with text pasted from a paper.
+bool StartsTypographic(std::string_view text) {
+  constexpr std::array<std::string_view, 9> kStarts = {"\u00A0",   "\u00B2",   "\u00B7",
+                                                       "\u00D7",   "\u00F7",   "\uFEFF",
+                                                       "\xE2\x80", "\xE2\x88", "\xE2\x89"};
+  return std::ranges::any_of(kStarts,
+                             [&](std::string_view start) { return text.starts_with(start); });
+}
+
+// Other characters past ASCII count as letters, so that names may be Greek.
+bool StartsWithLetter(std::string_view text) {
+  if (text.empty()) return false;
+  return absl::ascii_isascii(text[0]) ? absl::ascii_isalnum(text[0]) || text[0] == '_'
+                                      : !StartsTypographic(text);
 }
 
 // Precedence climbing, straight over the characters.
@@ -68,9 +79,8 @@ class Parser {
 
   bool Sees(std::string_view token) {
     Peek();
-    const size_t end = at_ + token.size();
     return text_.substr(at_).starts_with(token) &&
-           !(IsNameCharacter(token.back()) && end < text_.size() && IsNameCharacter(text_[end]));
+           !(StartsWithLetter(token) && StartsWithLetter(text_.substr(at_ + token.size())));
   }
 
   bool Take(std::string_view token) {
@@ -81,6 +91,11 @@ class Parser {
 
   absl::Status Expected(std::string_view what) {
     Peek();
+    if (StartsTypographic(text_.substr(at_))) {
+      return formula_.Error(at_,
+                            "this is a typographic character, such as a no-break space or a long "
+                            "dash: type it again in plain text");
+    }
     return formula_.Error(
         at_, Cat("expected ", what, at_ < text_.size() ? "" : ", but the formula ends"));
   }
@@ -180,7 +195,7 @@ class Parser {
   absl::StatusOr<Syntax> Name() {
     if (Peek() == '`') return Quotation(Kind::kName);
     const size_t start = at_;
-    while (at_ < text_.size() && IsNameCharacter(text_[at_])) ++at_;
+    while (StartsWithLetter(text_.substr(at_))) ++at_;
     if (at_ == start) return Expected("a number, a name or '('");
     return Syntax{.kind = Kind::kName,
                   .text = std::string(text_.substr(start, at_ - start)),

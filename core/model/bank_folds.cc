@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/base/random.h"
 #include "core/model/weights.h"
@@ -22,16 +23,21 @@ class HealthMeter {
   }
 
   void Add(const BankTerm::Shares& tile) {
-    std::array<double, 4> squares{};
+    const double* const bin_shares = bin_shares_.data();
+    double heaviest = heaviest_share_;
+    // Two sums, so that neither waits for its own last addition.
+    double squares = 0;
+    double other_squares = 0;
     for (size_t i = 0; i < tile.rows.size(); ++i) {
-      const double share = tile.shares[i] * bin_shares_[tile.bins[i]];
-      squares[i % squares.size()] += share * share;
-      if (share > heaviest_share_) [[unlikely]] {
-        heaviest_share_ = share;
+      const double share = tile.shares[i] * bin_shares[tile.bins[i]];
+      squares = std::exchange(other_squares, squares + share * share);
+      if (share > heaviest) [[unlikely]] {
+        heaviest = share;
         heaviest_row_ = tile.rows[i];
       }
     }
-    squares_ = std::accumulate(squares.begin(), squares.end(), squares_);
+    heaviest_share_ = heaviest;
+    squares_ += squares + other_squares;
   }
 
   // All zeros where the bank has no weight, or an undefined one.
@@ -51,10 +57,15 @@ class HealthMeter {
   uint32_t heaviest_row_ = 0;
 };
 
-struct FoldSums {
-  double sum = 0;
-  double squares = 0;
-};
+// Of w and of w^2. As one vector, both take one addition.
+using FoldSums = double __attribute__((vector_size(2 * sizeof(double))));
+
+// The mixing function of SplitMix64, which needs no stream for a row.
+uint8_t FoldOf(uint32_t row, uint64_t key) {
+  uint64_t bits = key + row * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  return ((bits ^ (bits >> 27)) * 0x94d049bb133111eb) / (UINT64_MAX / kFolds + 1);
+}
 
 }  // namespace
 
@@ -68,9 +79,12 @@ v1::BankHealth HealthOf(const BankTerm& term, std::span<const double> point,
 }
 
 BankFolds::BankFolds(const BankTerm& term, std::span<const FoldSet> parts, uint64_t seed)
-    : term_(term), key_(Random(seed, Purpose::kAudit).Bits()) {
+    : term_(term) {
+  const uint64_t key = Random(seed, Purpose::kAudit).Bits();
+  folds_.reserve(term.bank().order.size());
+  for (const uint32_t row : term.bank().order) folds_.push_back(FoldOf(row, key));
   std::vector<std::array<size_t, kFolds>> counts(term.bins().size());
-  term.VisitRows([&](uint32_t row, uint32_t bin) { ++counts[bin][FoldOf(row)]; });
+  term.VisitRows([&](uint32_t row, uint32_t bin) { ++counts[bin][FoldOf(row, key)]; });
   const auto rows_of = [&](FoldSet folds) {
     std::vector<size_t> rows(counts.size());
     for (size_t bin = 0; bin < counts.size(); ++bin) {
@@ -80,46 +94,40 @@ BankFolds::BankFolds(const BankTerm& term, std::span<const FoldSet> parts, uint6
   };
   whole_ = term.ScoreWith(rows_of(FoldSet().set()));
   for (const FoldSet folds : parts) {
-    parts_.push_back({folds, std::log(static_cast<double>(kFolds) / folds.count()),
-                      term.ScoreWith(rows_of(folds))});
+    Part& part = parts_.emplace_back(Part{{}, std::log(static_cast<double>(kFolds) / folds.count()), term.ScoreWith(rows_of(folds))});
+    for (size_t fold = 0; fold < kFolds; ++fold) {
+      if (folds[fold]) part.folds.push_back(fold);
+    }
   }
-}
-
-// The mixing function of SplitMix64: a stream of Philox would cost more than the weights do.
-size_t BankFolds::FoldOf(uint32_t row) const {
-  uint64_t bits = key_ + row * 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  return ((bits ^ (bits >> 27)) * 0x94d049bb133111eb) / (UINT64_MAX / kFolds + 1);
 }
 
 BankFolds::Result BankFolds::Evaluate(std::span<const double> point) const {
   const BinWeights whole = term_.Weigh(point, {});
   HealthMeter meter(whole);
-  std::vector<std::array<FoldSums, kFolds>> sums(term_.bins().size());
+  const size_t bins = term_.bins().size();
+  std::vector<std::array<FoldSums, kFolds>> sums(bins);
   term_.VisitShares(point, whole, [&](const BankTerm::Shares& tile) {
     meter.Add(tile);
+    const uint8_t* const folds = &folds_[tile.rows.data() - term_.bank().order.data()];
     for (size_t i = 0; i < tile.rows.size(); ++i) {
-      FoldSums& fold = sums[tile.bins[i]][FoldOf(tile.rows[i])];
-      fold.sum += tile.shares[i];
-      fold.squares += tile.shares[i] * tile.shares[i];
+      const double share = tile.shares[i];
+      sums[tile.bins[i]][folds[i]] += FoldSums{share, share * share};
     }
   });
 
   Result result{.differences = {}, .health = meter.Read(term_.bank().names)};
   const double whole_score = whole_(whole);
-  const size_t room = sums.size() + kLanes;
+  std::vector<double> totals(bins + kLanes);
+  BinWeights weights{totals, totals};
   for (const Part& part : parts_) {
-    BinWeights weights{whole.log_total, std::vector<double>(room)};
-    weights.log_total.resize(room);
-    std::vector<double> totals(room);
-    for (size_t fold = 0; fold < kFolds; ++fold) {
-      for (size_t bin = 0; bin < sums.size() && part.folds[fold]; ++bin) {
-        totals[bin] += sums[bin][fold].sum;
-        weights.spread[bin] += sums[bin][fold].squares;
-      }
+    for (size_t bin = 0; bin < bins; ++bin) {
+      FoldSums sum = {0, 0};
+      for (const uint8_t fold : part.folds) sum += sums[bin][fold];
+      weights.log_total[bin] = whole.log_total[bin] + part.log_scale;
+      totals[bin] = sum[0];
+      weights.spread[bin] = sum[1];
     }
-    for (double& log_total : weights.log_total) log_total += part.log_scale;
-    FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, sums.size());
+    FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, bins);
     result.differences.push_back(part.score(weights) - whole_score);
   }
   return result;

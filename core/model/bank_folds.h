@@ -35,16 +35,15 @@ class BankFolds {
 
  private:
   struct Part {
-    FoldSet folds;
+    std::vector<uint8_t> folds;
     // Makes up for the rows that it lacks.
     double log_scale;
     BankTerm::Score score;
   };
 
-  size_t FoldOf(uint32_t row) const;
-
   const BankTerm& term_;
-  uint64_t key_;
+  // For each position of the bank.
+  std::vector<uint8_t> folds_;
   BankTerm::Score whole_;
   std::vector<Part> parts_;
 };

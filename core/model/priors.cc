@@ -2,28 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "core/base/text.h"
+#include "core/formula/substitute.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
 #include "core/model/term.h"
 
 namespace steelyard {
 namespace {
-
-// `root`, with each parameter replaced by its entry in `replacements`.
-NodeId Substitute(Graph& graph, NodeId root, std::span<const NodeId> replacements) {
-  if (graph.AsConstant(root)) return root;
-  std::map<NodeId, NodeId> replaced;
-  for (const NodeId id : graph.Needs({{root}})) {
-    Node node = graph[id];
-    for (NodeId& argument : node.arguments) argument = replaced[argument];
-    replaced[id] =
-        node.op == Op::kParameter ? replacements[node.index] : graph.Insert(std::move(node));
-  }
-  return replaced[root];
-}
 
 // A prior with its truncation, as nodes of one graph.
 class Prior {
@@ -61,12 +48,17 @@ class Prior {
   // As a function of the unit cube alone, given the quantiles of the earlier parameters.
   NodeId Quantile(NodeId u, std::span<const NodeId> earlier) const {
     if (!range_.proper) return graph_.Constant(kNaN);
+    const auto of_cube = [&](NodeId root) {
+      return Substitute(graph_, root, [&](NodeId id) {
+        return graph_[id].op == Op::kParameter ? std::optional(earlier[graph_[id].index])
+                                               : std::nullopt;
+      });
+    };
     BoundDistribution in_cube = distribution_;
-    for (NodeId& argument : in_cube.arguments) argument = Substitute(graph_, argument, earlier);
-    return in_cube.Quantile(graph_, Expand(graph_, "exp(below) + u * exp(mass)",
-                                           {{"u", u},
-                                            {"below", Substitute(graph_, log_below_, earlier)},
-                                            {"mass", Substitute(graph_, log_mass_, earlier)}}));
+    for (NodeId& argument : in_cube.arguments) argument = of_cube(argument);
+    return in_cube.Quantile(
+        graph_, Expand(graph_, "exp(below) + u * exp(mass)",
+                       {{"u", u}, {"below", of_cube(log_below_)}, {"mass", of_cube(log_mass_)}}));
   }
 
  private:

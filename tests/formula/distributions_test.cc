@@ -76,7 +76,9 @@ TEST(Distributions, MatchSciPy) {
       for (const auto& [suffix, expected] :
            {std::pair("_lpdf", log_density), std::pair("_lcdf", log_cdf)}) {
         // Adding a parameter sends the formula through the vector code.
-        const std::string text = Cat(known.name, suffix, "(x + a, ", known.arguments, ")");
+        const std::string text =
+            Cat(known.name, suffix, known.name == "poisson" ? "(x, a + " : "(x + a, ",
+                known.arguments, ")");
         EXPECT_NEAR(bench.Evaluate(text)[0], expected, 1e-10 * std::abs(expected) + 1e-15)
             << text << " at " << x;
       }

@@ -54,6 +54,9 @@ TEST(Language, AnErrorHasAPlaceACaretAndTheNearestName) {
   ExpectBadInput(bench.Bind("(a + 1"), "expected ')', but the formula ends");
   ExpectBadInput(bench.Bind("2 a"), "expected an operator");
   ExpectBadInput(bench.Bind("0 < a < 1"), "do not chain");
+  ExpectBadInput(bench.Bind("a\u00A0+ b"), "a typographic character", "\n   ^");
+  ExpectBadInput(bench.Bind("a\u2212b"), "a typographic character");
+  ExpectBadInput(bench.Bind("\u03A9\u2080"), "unknown name '\u03A9\u2080'");
   ExpectBadInput(bench.Bind("a = 1"), "write ==");
   ExpectBadInput(bench.Bind("1e999"), "not a number");
   ExpectBadInput(bench.Bind("'PS1"), "never closed");

@@ -33,8 +33,7 @@ class Workbench {
       : table_{std::move(columns)} {
     rows_.resize(table_.rows());
     std::iota(rows_.begin(), rows_.end(), 0);
-    for (const char* name : {"a", "b", "c"})
-      scope.parameters[name] = {.index = scope.parameters.size()};
+    scope.parameters = {{"a", {.index = 0}}, {"b", {.index = 1}}, {"c", {.index = 2}}};
   }
 
   absl::StatusOr<NodeId> Bind(const std::string& text) {
