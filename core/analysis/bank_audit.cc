@@ -57,18 +57,24 @@ Reweighted Reweight(std::vector<double> log_weights) {
   for (const double x : log_weights) result.weights.push_back(std::exp(x - largest));
   const double total = std::accumulate(result.weights.begin(), result.weights.end(), 0.0);
   for (double& weight : result.weights) weight /= total;
-  result.effective_draws = 1 / std::inner_product(result.weights.begin(), result.weights.end(), result.weights.begin(), 0.0);
+  result.effective_draws = 1 / std::inner_product(result.weights.begin(), result.weights.end(),
+                                                  result.weights.begin(), 0.0);
   return result;
 }
 
 // The noise and the drift of one parameter.
 std::pair<double, double> BankErrors(std::span<const std::vector<double>> draws, size_t parameter,
                                      std::span<const Reweighted> halves) {
+  // As for an optimum on a bound.
+  const auto unmoved = [&](const std::vector<double>& draw) {
+    return draw[parameter] == draws[0][parameter];
+  };
+  if (std::ranges::all_of(draws, unmoved)) return {0, 0};
   double mean = 0;
   double variance = 0;
   for (const std::vector<double>& draw : draws) mean += draw[parameter] / draws.size();
-  for (const std::vector<double>& draw : draws) variance += std::pow(draw[parameter] - mean, 2) / draws.size();
-  if (!(variance > 0)) return {0, 0};
+  for (const std::vector<double>& draw : draws)
+    variance += std::pow(draw[parameter] - mean, 2) / draws.size();
   const auto shift = [&](const Reweighted& half) {
     double sum = 0;
     for (size_t i = 0; i < draws.size(); ++i) sum += half.weights[i] * (draws[i][parameter] - mean);
@@ -98,7 +104,8 @@ v1::BankHealth SummarizeHealth(std::vector<v1::BankHealth> at_draws) {
 double GrowthNeeded(double noise, double drift, double log_weight_variance) {
   constexpr double kAim = kLargestBankError / 2;
   constexpr double kAimOfVariance = 0.5;
-  return std::max({2.0, std::pow(noise / kAim, 2), std::pow(std::abs(drift) / kAim, 1 / 0.7), log_weight_variance / kAimOfVariance});
+  return std::max({2.0, std::pow(noise / kAim, 2), std::pow(std::abs(drift) / kAim, 1 / 0.7),
+                   log_weight_variance / kAimOfVariance});
 }
 
 // Up, to two digits.
@@ -108,13 +115,15 @@ std::string RoundedUp(double value) {
 }
 
 std::string Advice(const Model& model, double growth) {
-  std::string advice = Cat("It needs about ", RoundedUp(growth), " times as many rows, drawn the same way (");
+  std::string advice =
+      Cat("It needs about ", RoundedUp(growth), " times as many rows, drawn the same way (");
   std::vector<std::string> named;
   for (const v1::TermSpec& term : model.spec().terms()) {
     const std::string& bank = ReweightingOf(term).bank();
     if (bank.empty() || std::ranges::count(named, bank) > 0) continue;
     const v1::TableUse& use = *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
-    advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()), " rows kept in table ", Quoted(bank));
+    advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()),
+                  " rows kept in table ", Quoted(bank));
     if (std::ranges::find(model.spec().tables(), bank, &v1::TableSpec::name)->has_simulation()) {
       advice += Cat(", from simulate = ", RoundedUp(growth * (use.rows_kept() + use.rows_cut())));
     }
@@ -132,7 +141,8 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
     audit.set_noise(std::max(audit.noise(), result.noise[i]));
     audit.set_drift(std::max(audit.drift(), std::abs(result.drift[i])));
   }
-  audit.set_fewest_effective_draws(std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
+  audit.set_fewest_effective_draws(
+      std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
   const bool collapsed = audit.fewest_effective_draws() < kFewestEffectivePart * audit.draws();
   audit.set_ok(result.noise.empty() || (error(worst) <= kLargestBankError && !collapsed));
   if (audit.ok()) return;
@@ -141,14 +151,18 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
   for (const Reweighted& half : halves) variance += half.variance / halves.size();
   audit.set_growth_needed(GrowthNeeded(audit.noise(), audit.drift(), variance));
   result.problem = absl::StrFormat(
-      "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, drift %+.2f), which the error bars leave out.%s %s",
-      model.info().parameters(worst).name(), collapsed ? "at least " : "", error(worst), result.noise[worst], result.drift[worst],
-      collapsed ? " Half of the bank gives an answer far from the whole bank's." : "", Advice(model, audit.growth_needed()));
+      "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, "
+      "drift %+.2f), which the error bars leave out.%s %s",
+      model.info().parameters(worst).name(), collapsed ? "at least " : "", error(worst),
+      result.noise[worst], result.drift[worst],
+      collapsed ? " Half of the bank gives an answer far from the whole bank's." : "",
+      Advice(model, audit.growth_needed()));
 }
 
 }  // namespace
 
-absl::StatusOr<AuditResult> AuditBank(const Model& model, std::span<const std::vector<double>> draws, uint64_t seed,
+absl::StatusOr<AuditResult> AuditBank(const Model& model,
+                                      std::span<const std::vector<double>> draws, uint64_t seed,
                                       const Execution& execution) {
   if (draws.empty()) return BadInput("the bank audit needs draws");
   AuditResult result;
@@ -162,17 +176,20 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model, std::span<const std::v
     std::vector<v1::BankHealth> health(draws.size());
     execution.For(draws.size(), [&](size_t draw) {
       BankFolds::Result at_draw = folds.Evaluate(draws[draw]);
-      for (size_t half = 0; half < log_weights.size(); ++half) log_weights[half][draw] += model.weight(t) * at_draw.differences[half];
+      for (size_t half = 0; half < log_weights.size(); ++half)
+        log_weights[half][draw] += model.weight(t) * at_draw.differences[half];
       health[draw] = std::move(at_draw.health);
     });
     RETURN_IF_ERROR(execution.status());
-    (*result.audit.add_health() = SummarizeHealth(std::move(health))).set_term(model.info().terms(t).name());
+    (*result.audit.add_health() = SummarizeHealth(std::move(health)))
+        .set_term(model.info().terms(t).name());
   }
 
   std::vector<Reweighted> halves(log_weights.size());
   std::ranges::transform(log_weights, halves.begin(), Reweight);
   for (size_t i = 0; i < model.parameters().size(); ++i) {
-    std::tie(result.noise.emplace_back(), result.drift.emplace_back()) = BankErrors(draws, i, halves);
+    std::tie(result.noise.emplace_back(), result.drift.emplace_back()) =
+        BankErrors(draws, i, halves);
   }
   Judge(model, halves, result);
   return result;

@@ -58,6 +58,11 @@ TEST(Audit, FailsASmallBankAndSaysWhatWouldPass) {
   EXPECT_TRUE(AuditOf(300 * small.audit.growth_needed(), 1).audit.ok());
 }
 
+TEST(Audit, IgnoresAParameterThatDoesNotMove) {
+  const std::vector<Values> draws(kAuditDraws, {0.1});
+  EXPECT_TRUE(Must(AuditBank(*Must(TryModel(Population(300))), draws, 1)).audit.ok());
+}
+
 absl::StatusOr<std::vector<v1::Trial>> TrialsOf(const std::string& toml,
                                                 const v1::CalibrateOptions& options,
                                                 const Files& files = {}) {
