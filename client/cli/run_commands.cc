@@ -64,7 +64,10 @@ absl::StatusOr<v1::Run> StartAndFollow(const client::Model& model, const v1::Fit
     id = started.id();
   }
   if (!client.is_private()) Note(Cat("Run ", id, " on ", client.address()));
-  return Follow(id, client);
+  absl::StatusOr<v1::Run> run = Follow(id, client);
+  if (!absl::IsNotFound(run.status())) return run;
+  return absl::AbortedError(
+      Cat("the run ", id, " has gone: it was deleted, or the server restarted without --data-dir"));
 }
 
 absl::Status Download(const v1::Run& run, const std::vector<Export::Format>& formats,

@@ -80,6 +80,21 @@ def test_only_ctrl_c_cancels_a_shared_run(cli, start_fit, start_server, how, sta
     assert cli("runs", "show", run, "--server", address, "--json").json["state"] in states
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_fit_goes_on_through_a_restart_or_says_why_not(
+    cli, start_fit, start_server, tmp_path, stored
+):
+    shared = start_server("--threads", 1, *(["--data-dir", tmp_path / "store"] if stored else []))
+    client = start_fit("--server", shared.address)
+    run = client.stderr.readline().split()[1]
+    shared.kill()
+    shared.start()
+    if stored:
+        cli("runs", "cancel", run, "--server", shared.address)
+    assert client.wait() == 1
+    assert ("was cancelled" if stored else "--data-dir") in client.stderr.read()
+
+
 def test_a_detached_run_is_watched_fetched_resumed_and_deleted(cli, line, start_server, tmp_path):
     environment = os.environ | {"STEELYARD_SERVER": start_server().address}
 

@@ -94,6 +94,8 @@ def test_the_umbridge_package_gets_the_same_bits(line, start_server):
     assert (remote.get_input_sizes(), remote.get_output_sizes()) == ([2], [1])
     assert remote([[np.pi, 1 / 3]]) == [[value]]
     assert remote.gradient(0, 0, [[np.pi, 1 / 3]], [2.0]) == (2 * gradient).tolist()
+    [[likelihood]] = remote([[2, 1]], {"quantity": "log_likelihood"})
+    assert likelihood == pytest.approx(line.log_likelihood([2, 1]))
     assert remote([[2, 5]]) == [[-1e300]]
 
 
