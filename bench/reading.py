@@ -71,7 +71,14 @@ def medians(*timers: Callable[[], float]) -> list[float]:
 
 def main() -> bool:
     table = Table(
-        "Reading tables", "File", "Cores", "pandas", "Reader", "Ratio", "Through a server", "Ratio"
+        f"Reading tables, beside pandas {pd.__version__}",
+        "File",
+        "Cores",
+        "pandas",
+        "Reader",
+        "Ratio",
+        "Through a server",
+        "Ratio",
     )
     cases: list[tuple[str, Callable[[Path], Path], str, float]] = [
         ("CSV, 1e7 x 4, 17 digits", partial(write_csv, number="%.17g"), ",", 2),

@@ -66,7 +66,7 @@ function summaryTable(parameters) {
     value("Truth", "truth"),
     check("Bulk ESS", "ess_bulk", 0, (each) => each.ess_bulk < 400),
     check("Tail ESS", "ess_tail", 0, (each) => each.ess_tail < 400),
-    check("R-hat", "r_hat", 3, (each) => each.r_hat > 1.01),
+    check("R\u2011hat", "r_hat", 3, (each) => each.r_hat > 1.01),
     check("Bank noise", "bank_noise", 2, (each) => bankError(each) > 0.5),
     check("Bank drift", "bank_drift", 2, (each) => bankError(each) > 0.5),
   ]);
