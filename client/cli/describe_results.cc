@@ -65,6 +65,7 @@ std::vector<std::string> SummaryRow(const v1::ParameterSummary& p) {
 }
 
 std::string WithError(const v1::Measured& measured) {
+  if (std::isnan(measured.value() + measured.error())) return Decimals(measured.value(), 2);
   return Decimals(measured.value(), 2) + " +- " + Decimals(measured.error(), 2);
 }
 

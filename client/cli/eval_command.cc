@@ -60,6 +60,7 @@ const v1::ColumnChunk* ColumnFor(const std::string& name, const ParameterNames& 
 absl::StatusOr<Points> PointsInFile(const std::string& file, const ParameterNames& names,
                                     const Client& client) {
   ASSIGN_OR_RETURN(const v1::TableInfo table, client.UploadFiles({file}));
+  if (table.rows() == 0) return BadInput(file, " has no rows");
   v1::SimulateRequest request;
   request.set_table("points");
   v1::TableSpec& spec = *request.mutable_spec()->add_tables();
@@ -129,7 +130,6 @@ std::string FigureALine(const v1::PointResult& result, const ParameterNames& nam
 }
 
 std::string PointALine(const v1::EvaluateResponse& response, const ParameterNames& names) {
-  if (response.log_likelihood().empty()) return "";
   std::vector<std::string> cells;
   for (const auto& figure : Figures(ResultAt(response, names, 0), names)) {
     cells.push_back(figure.first);

@@ -1,16 +1,19 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <span>
 
 #include "client/cli/arguments.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/text.h"
+#include "client/cpp/files.h"
 #include "core/base/status.h"
 
 namespace steelyard::cli {
 namespace {
 
-absl::StatusOr<ExitCode> RunCommand(const Arguments& arguments) {
+absl::StatusOr<ExitCode> RunCommand(const Arguments& arguments, std::span<char*> words) {
+  for (const char* word : words) RETURN_IF_ERROR(client::RequireUtf8(word));
   if (!arguments.needs_shared_server.empty() &&
       client::WithEnvironment(arguments.connect).address.empty()) {
     return BadInput(arguments.needs_shared_server,
@@ -41,6 +44,6 @@ int main(int count, char** words) {
   const auto parsed = steelyard::cli::ParseArguments(count, words);
   if (const auto* code = std::get_if<ExitCode>(&parsed)) return *code;
   const absl::StatusOr<ExitCode> outcome =
-      steelyard::cli::RunCommand(*std::get_if<Arguments>(&parsed));
+      steelyard::cli::RunCommand(*std::get_if<Arguments>(&parsed), {words + 1, words + count});
   return outcome.ok() ? *outcome : steelyard::cli::Report(outcome.status());
 }

@@ -56,6 +56,7 @@ absl::StatusOr<v1::TableInfo> Client::UploadFiles(const std::vector<std::filesys
   ASSIGN_OR_RETURN(const std::vector<std::string> names, DistinctNames(paths));
   std::vector<UploadPart> parts;
   for (size_t i = 0; i < paths.size(); ++i) {
+    RETURN_IF_ERROR(RequireUtf8(names[i]));
     std::error_code error;
     parts.push_back(
         {.is_file = true,
@@ -89,6 +90,7 @@ absl::StatusOr<v1::TableInfo> Client::UploadColumns(const std::vector<NumberColu
 }
 
 absl::StatusOr<v1::ModelSpec> Client::ReadModelFile(const std::filesystem::path& path) const {
+  RETURN_IF_ERROR(RequireUtf8(path));
   v1::ModelFile file;
   file.set_name(path.string());
   ASSIGN_OR_RETURN(*file.mutable_text(), ReadSmallFile(path));

@@ -7,9 +7,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <locale>
 #include <memory>
 #include <set>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "core/base/status.h"
 
@@ -47,6 +49,16 @@ std::string Tail(const fs::path& path, size_t depth) {
 }
 
 }  // namespace
+
+absl::Status RequireUtf8(const std::string& name) {
+  const std::u8string bytes(name.begin(), name.end());
+  std::mbstate_t state = {};
+  const size_t valid =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic())
+          .length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size());
+  if (valid == bytes.size()) return absl::OkStatus();
+  return BadInput("'", absl::CHexEscape(name), "' is not UTF-8");
+}
 
 absl::Status ReadPieces(const fs::path& path, const std::function<bool(std::string_view)>& take) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);

@@ -15,6 +15,9 @@ namespace steelyard::client {
 // With its name and framing, a piece stays under 1 MiB.
 inline constexpr size_t kPieceBytes = 1'000'000;
 
+// Names are sent as protobuf strings, which must be UTF-8.
+absl::Status RequireUtf8(const std::string& name);
+
 // Gives the file to `take` in order, until that returns false. An empty file is one empty piece.
 absl::Status ReadPieces(const std::filesystem::path& path,
                         const std::function<bool(std::string_view)>& take);

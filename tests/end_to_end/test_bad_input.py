@@ -32,6 +32,7 @@ FAULTS_IN_THE_COMMAND = {
     "eval line.toml --at 1,2": "NAME=VALUE",
     "eval line.toml --points line.csv": "no column for the parameter 'b'",
     "eval line.toml --points nothing.csv": "nothing.csv",
+    "check line.toml --set \udce9=1": "not UTF-8",
     "check nothing.toml": "nothing.toml",
     "check line.csv": "line.csv:1",
     "check line.toml --set c=1": "'c'",
@@ -95,6 +96,17 @@ def test_a_cell_without_a_number(refused, line, tmp_path, cell):
 @pytest.mark.parametrize("command", ["runs list", "fit line.toml --detach"])
 def test_what_needs_a_shared_server_says_so(cli, line, command):
     assert "--server" in cli(*command.split(), exits=2).err
+
+
+def test_a_table_of_no_points(refused, tmp_path):
+    (tmp_path / "points.csv").write_text("a,b\n")
+    assert "no rows" in refused("eval", "line.toml", "--points", "points.csv")
+
+
+def test_a_file_name_that_is_not_utf8(refused, line):
+    line.data.with_name("l\udce9.csv").write_text("x,y\n0,1\n")
+    line.edit("line.csv", "l*.csv")
+    assert "'l\\xe9.csv' is not UTF-8" in refused("check", "line.toml")
 
 
 def test_more_threads_than_a_private_server_takes(cli, line):

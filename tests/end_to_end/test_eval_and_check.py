@@ -59,7 +59,7 @@ def test_check_counts_rows_kept_and_cut(cli, line):
 
 
 def test_a_glob_is_relative_to_the_model_and_tells_namesakes_apart(cli, line, tmp_path):
-    folder = tmp_path / "odd [name]"
+    folder = tmp_path / "odd [nåme]"
     header, *rows = line.data.read_text().splitlines(keepends=True)
     for part, some in (("one", rows[:8]), ("two", rows[8:])):
         (folder / part).mkdir(parents=True)
