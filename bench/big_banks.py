@@ -1,7 +1,7 @@
 """A whole fit on a bank of ten million rows, with the stand-in and with plain NUTS.
 
-Each fit is one chain, since chains are independent and each costs the same. The audit is made once
-a fit, so it weighs four times as much here as in a default fit.
+The toy's fits are one chain, since chains are independent and each costs the same. The audit is
+made once a fit, so it weighs four times as much here as in a default fit.
 """
 
 import sys
@@ -12,6 +12,7 @@ import arviz
 import numpy as np
 
 import steelyard as sy
+from bench import toy_peers
 from bench.effective_draws import Yield, measure, steelyard_sampler
 from bench.harness import Table, duration
 
@@ -34,20 +35,11 @@ def survey(drawn: int, seed: int, magnitude_sd: float, colour_sd: float) -> dict
 
 
 def toy(supernovae: int, bank_rows: int) -> dict[str, Any]:
-    return {
+    return toy_peers.model({}, {}) | {
         "tables": {
             "observed": survey(supernovae, 2, 0.1, 0.1),
             "bank": survey(round(bank_rows / KEPT_SHARE), 1, 0.16, 0.13),
         },
-        "parameters": {
-            "om": "uniform(0.05, 0.5)",
-            "MB": {"prior": "normal(-19.3, 1)", "min": -21.3, "max": -17.3},
-            "sigma_int": "uniform(0, 1)",
-            "mean_c": "uniform(-0.3, 0.3)",
-            "sigma_c": "uniform(0, 0.5)",
-            "beta": "uniform(2, 4.5)",
-        },
-        "define": {"M": "mb - distmod(z, om) - beta * c"},
         "terms": {
             "supernovae": {
                 "kind": "unbinned",
@@ -80,14 +72,16 @@ def main(names: list[str] | None = None) -> bool:
     warnings.simplefilter("ignore")
     columns = ["Model", "Skewness", "Plain NUTS", "Stand-in", "Speed-up", "Gap, in errors"]
     table = Table("Big banks: least bulk ESS and CPU time", *columns)
-    # A handful of supernovae leave the posterior skewed. Its longer chains need a smaller bank.
-    cases = {"toy": (5000, 10_000_000, 1), "skewed": (50, 200_000, 4)}
+    # A handful of supernovae leave the posterior skewed. It is checked on more chains.
+    cases = {"toy": (5000, 10_000_000, 1), "skewed": (100, 100_000, 4)}
     with sy.connect("") as server:
         for name in names or cases:
             supernovae, rows, chains = cases[name]
             model = server.model(toy(supernovae, rows))
-            plain = measure(server, steelyard_sampler(model, chains=chains, stand_in=False))
-            default = measure(server, steelyard_sampler(model, chains=chains))
+            plain = measure(
+                server, steelyard_sampler(model, chains=chains, draws=1000, stand_in=False)
+            )
+            default = measure(server, steelyard_sampler(model, chains=chains, draws=1000))
             ratio = default.rate / plain.rate
             table.row(
                 f"{name}, {model.info.terms[0].bank_rows:,} bank rows",

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 def _squared_distance(data: pd.DataFrame) -> np.ndarray:
     x = data["x"].to_numpy(float)
-    return np.subtract.outer(x, x) ** 2
+    return np.asarray(np.subtract.outer(x, x) ** 2)
 
 
 def _regress(data: pd.DataFrame, y: str, mean: pt.TensorVariable, sd: pt.TensorVariable) -> None:

@@ -10,7 +10,6 @@ namespace {
 constexpr double kTargetAcceptance = 0.8;
 // Taken off the acceptance of a transition that was cut short, so that few of them are.
 constexpr double kCutPenalty = 2;
-constexpr double kGain = 2;
 constexpr int64_t kFirstUpdate = 10;
 // Bound the memory of a long warm-up, and the time of its fits.
 constexpr size_t kMaxWarmupDraws = 600;
@@ -50,7 +49,9 @@ NutsState InitialNutsState(Point point, Metric metric) {
 }
 
 NutsChain::NutsChain(const LogDensity& density, const NutsOptions& options, NutsState state)
-    : density_(density), options_(options), state_(std::move(state)), nuts_(density) {}
+    : density_(density), options_(options), state_(std::move(state)), nuts_(density) {
+  options_.stand_in = options.stand_in && density.size() <= kMaxDenseMetric;
+}
 
 std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   Random random(options_.seed, Purpose::kSampling, options_.chain, state_.iteration);
@@ -91,7 +92,7 @@ bool NutsChain::StandInsTurn() const {
 // Robbins-Monro, on the log of the step size.
 void NutsChain::TuneStepSize(const Transition& transition) {
   const double acceptance = transition.acceptance - (transition.cut_short ? kCutPenalty : 0);
-  const double gain = kGain * std::pow(static_cast<double>(state_.tuned_steps) + 5, -0.6);
+  const double gain = 2 * std::pow(static_cast<double>(state_.tuned_steps) + 5, -0.6);
   state_.step_size *= std::exp(gain * (acceptance - kTargetAcceptance));
   // Only a density that never falls off drives it this far.
   state_.step_size = std::clamp(state_.step_size, 1e-100, 1e3);

@@ -22,6 +22,7 @@ struct NutsOptions {
   uint64_t seed = 0;
   uint64_t chain = 0;
   int64_t warmup = 0;
+  // Ignored beyond kMaxDenseMetric parameters, where no polynomial would be accepted.
   bool stand_in = false;
 };
 
