@@ -162,6 +162,13 @@ def test_an_open_address_needs_tls_and_tokens(lab, tokens, tmp_path):
         assert lacking in lab.fails_to_start(*flags, exits=2)
 
 
+@pytest.mark.parametrize("value", ["0", "false", ""])
+def test_a_variable_that_says_no_waives_nothing(lab, monkeypatch, value):
+    monkeypatch.setenv("STEELYARD_LISTEN", "0.0.0.0:0")
+    monkeypatch.setenv("STEELYARD_NO_TOKENS", value)
+    assert "needs --tokens" in lab.fails_to_start("--no-tls", exits=2)
+
+
 def test_a_key_that_is_not_the_certificates_is_named(lab, tmp_path):
     certificate, _ = make_certificate(tmp_path / "one")
     _, key = make_certificate(tmp_path / "other")
