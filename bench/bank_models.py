@@ -109,7 +109,8 @@ def supernovae(rows: int, rng: np.random.Generator) -> Case:
         "mean_x1": 0.1,
         "sigma_x1": 0.95,
     } | {f"offset[{i}]": 0.004 * i for i in range(4)}
-    density = """normal_lpdf(mb - distmod(z, om, w0, wa) + alpha * x1 - beta * c - step * (mass > 10) - offset[survey], MB, sigma)
+    density = """normal_lpdf(mb - distmod(z, om, w0, wa) + alpha * x1 - beta * c
+                             - step * (mass > 10) - offset[survey], MB, sigma)
                  + split_normal_lpdf(c, peak, blue, red) + normal_lpdf(x1, mean_x1, sigma_x1)"""
     histogram = Histogram(data, bank, axes)
     b, distances = histogram.bank, Distances(histogram.bank["z"])
@@ -180,7 +181,7 @@ def supernovae(rows: int, rng: np.random.Generator) -> Case:
 
 
 def neutrinos(rows: int, rng: np.random.Generator) -> Case:
-    """Three fluxes, 16 flux and 9 detector gradients and an efficiency spline, at absolute rates."""
+    """Three fluxes, 25 systematic gradients and an efficiency spline, at absolute rates."""
     flux, ice, knots = (
         [f"flux{i}" for i in range(16)],
         [f"ice{i}" for i in range(9)],
@@ -204,8 +205,9 @@ def neutrinos(rows: int, rng: np.random.Generator) -> Case:
     axes = {"energy": (0.0, 7.0, 40), "zenith": (-1.0, 0.0, 25)}
     point = {"n_conv": 1.02, "tilt": 0.01, "n_prompt": 1.0, "n_astro": 0.9, "astro_tilt": -0.02}
     point |= {f"p_{name}": 0.1 for name in flux + ice} | {f"eff{i}": 0.01 * i for i in range(8)}
-    density = f"""log((n_conv * (conv + {" + ".join(f"p_{n} * {n}" for n in flux)}) * exp(tilt * log_e) + n_prompt * prompt
-                       + n_astro * astro * exp(astro_tilt * log_e)) * (1 + {" + ".join(f"p_{n} * {n}" for n in ice)}))
+    by_flux, by_ice = (" + ".join(f"p_{name} * {name}" for name in names) for names in (flux, ice))
+    density = f"""log((n_conv * (conv + {by_flux}) * exp(tilt * log_e) + n_prompt * prompt
+                       + n_astro * astro * exp(astro_tilt * log_e)) * (1 + {by_ice}))
                   + interp(log_e, {knots.tolist()}, [{", ".join(f"eff{i}" for i in range(8))}])"""
     histogram = Histogram(data, bank, axes)
     b = histogram.bank
@@ -266,7 +268,8 @@ def black_holes(rows: int, rng: np.random.Generator) -> Case:
 
     data, bank = draw(300, 2), draw(rows, 1)
     point = {"index": -2.6, "share": 0.06, "peak": 34.0, "width": 4.0, "edge": 6.0, "kappa": 2.0}
-    density = """logaddexp(log1p(-share) + power_law_lpdf(mass, index, 5, 100), log(share) + normal_lpdf(mass, peak, width))
+    density = """logaddexp(log1p(-share) + power_law_lpdf(mass, index, 5, 100),
+                           log(share) + normal_lpdf(mass, peak, width))
                  + log(logistic(mass - edge)) + kappa * log1p(z)"""
 
     def rate(xp: Any, p: Any, mass: Any, log_mass: Any, log_1pz: Any, proposal: Any) -> Any:

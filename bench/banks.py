@@ -117,7 +117,7 @@ def two_cores(folder: Path) -> bool:
     path = simulated_toy(SIZES[-1], folder)
 
     def seconds(threads: int) -> list[float]:
-        command = ["time_evaluation", path, str(threads), *map(str, toy.TRUTH)]
+        command = ["time_evaluation", str(path), str(threads), *map(str, toy.TRUTH)]
         return [float(word) for word in subprocess.check_output(command).split()]
 
     with cores(2):

@@ -34,6 +34,14 @@ class Mocks {
     for (const auto& [name, value] : options.truth()) (*spec.mutable_truth())[name] = value;
     Mocks mocks(options);
     ASSIGN_OR_RETURN(mocks.model_, Model::Build(spec, tables, execution, limits));
+    for (const v1::ParameterInfo& parameter : mocks.model_->info().parameters()) {
+      const double truth = parameter.truth();
+      if (!parameter.has_truth() || (truth >= parameter.min() && truth <= parameter.max()))
+        continue;
+      return BadInput("the truth of ", Quoted(parameter.name()), ", ", truth,
+                      ", is outside its prior, which runs from ", parameter.min(), " to ",
+                      parameter.max());
+    }
     RETURN_IF_ERROR(options.split_bank_by().empty() ? mocks.CheckSimulated()
                                                     : mocks.SplitBanks(execution, limits));
     return mocks;

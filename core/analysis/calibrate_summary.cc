@@ -39,8 +39,9 @@ void MeasureCoverage(const Estimates& estimates, double level, v1::Measured& cov
   const auto covers = [&](const v1::TrialEstimate& e) {
     return std::isnan(e.rank()) ? kNaN : std::abs(e.rank() - 0.5) <= level / 2;
   };
-  SetMeasured(coverage, OverTrials(estimates, covers).first,
-              std::sqrt(level * (1 - level) / estimates.size()));
+  const double covered = OverTrials(estimates, covers).first;
+  SetMeasured(coverage, covered,
+              std::isnan(covered) ? kNaN : std::sqrt(level * (1 - level) / estimates.size()));
 }
 
 v1::ParameterCalibration CalibrateParameter(const Estimates& estimates) {
@@ -54,9 +55,10 @@ v1::ParameterCalibration CalibrateParameter(const Estimates& estimates) {
     return e.mean() - (std::isnan(e.truth()) ? 0 : e.truth());
   };
   result.set_scatter(OverTrials(estimates, miss).second);
-  const auto [bias, width] =
+  const auto [bias, spread] =
       OverTrials(estimates, [](const auto& e) { return (e.mean() - e.truth()) / e.sd(); });
-  SetMeasured(*result.mutable_bias(), bias, width / std::sqrt(count));
+  SetMeasured(*result.mutable_bias(), bias, spread / std::sqrt(count));
+  const double width = std::isnan(bias) ? result.scatter() / result.quoted_sd() : spread;
   SetMeasured(*result.mutable_pull_width(), width, width / std::sqrt(2 * (count - 1)));
   MeasureCoverage(estimates, 0.68, *result.mutable_coverage_68());
   MeasureCoverage(estimates, 0.95, *result.mutable_coverage_95());
@@ -77,13 +79,21 @@ double ChanceOfSoFew(double coverage, double level, int trials) {
 void FindProblems(const v1::ParameterCalibration& parameter, int trials,
                   v1::Calibration& calibration) {
   const v1::Measured& bias = parameter.bias();
-  if (std::isnan(bias.value())) return;
+  if (std::isnan(bias.value())) {
+    const v1::Measured& width = parameter.pull_width();
+    if (width.value() > 1 + kSignificance * width.error()) {
+      calibration.add_problems(
+          absl::StrFormat("%s scatters %.1f times as much as its error bars say.", parameter.name(),
+                          width.value()));
+    }
+    return;
+  }
   // A few trials can agree by chance, and so understate their own error.
   const double error = std::max(1 / std::sqrt(trials), bias.error());
   if (std::abs(bias.value()) > std::max(kHarmlessBias, kSignificance * error)) {
     calibration.add_problems(
         absl::StrFormat("%s is biased by %+.2f +- %.2f sd. Check that the model describes the "
-                        "mocks, and try a larger bank.",
+                        "mocks, and that any bank is large enough.",
                         parameter.name(), bias.value(), bias.error()));
     return;
   }

@@ -147,7 +147,7 @@ std::vector<NodeId> Graph::Needs(std::span<const NodeId> roots,
   for (const NodeId id : roots) needed[id] = true;
   for (const NodeId id : stops) stopped[id] = true;
   std::vector<NodeId> order;
-  for (NodeId id = size(); id-- > 0;) {
+  for (NodeId id = roots.empty() ? 0 : std::ranges::max(roots) + 1; id-- > 0;) {
     if (!needed[id]) continue;
     order.push_back(id);
     if (stopped[id]) continue;

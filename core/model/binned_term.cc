@@ -56,8 +56,8 @@ class BinnedTerm final : public BankTerm {
                   const Execution& execution) const override {
     const Triple of_strands(strands_.size());
     const Triple of_bins(bins().size());
-    SumBins(point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(), execution);
-    if (execution.stopped()) return kNaN;
+    if (!SumBins(point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(), execution))
+      return kNaN;
     const double* const log_total = of_bins[0];
     const double* const spread = of_bins[2];
     if (gradient.empty()) return statistic_.Evaluate({log_total, spread});
@@ -80,9 +80,10 @@ class BinnedTerm final : public BankTerm {
     const BlockSums blocks(strands_.blocks.size() - 1, bank().log_weight.totals(), execution,
                            [&](size_t block, std::span<double> totals) {
                              RowFunction::Tiles tiles(at);
-                             Sweep(block, tiles, [&](const StrandTile& tile) {
+                             return Sweep(block, tiles, [&](const StrandTile& tile) {
                                ScaleShares(tile, factors, tiles.seed(0));
                                tiles.Backward(totals.data());
+                               return true;
                              });
                            });
     at.AddGradient(blocks.Fold(), weight, gradient);
@@ -112,9 +113,10 @@ class BinnedTerm final : public BankTerm {
   BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
     const Triple of_strands(strands_.size());
     const Triple of_bins(bins().size());
-    SumBins(point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(), execution);
-    BinWeights weights{std::vector<double>(bins().size()), std::vector<double>(bins().size())};
-    for (size_t i = 0; i < bins().size() && !execution.stopped(); ++i) {
+    BinWeights weights{std::vector(bins().size(), kNaN), std::vector(bins().size(), kNaN)};
+    if (!SumBins(point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(), execution))
+      return weights;
+    for (size_t i = 0; i < bins().size(); ++i) {
       weights.log_total[statistic_.order()[i]] = of_bins[0][i];
       weights.spread[statistic_.order()[i]] = of_bins[2][i];
     }
@@ -142,6 +144,7 @@ class BinnedTerm final : public BankTerm {
         ScaleShares(tile, factors, tiles.seed(0));
         visit({std::span(bank().order).subspan(tile.first, tile.log_weights.size()),
                bin_of_row.data(), tiles.seed(0)});
+        return true;
       });
     }
   }
@@ -168,25 +171,28 @@ class BinnedTerm final : public BankTerm {
  private:
   // Hands each tile of a block, with its log-weights, to `body`.
   template <typename Body>
-  void Sweep(size_t block, RowFunction::Tiles& tiles, Body body) const {
+  bool Sweep(size_t block, RowFunction::Tiles& tiles, Body body) const {
     size_t bundle = strands_.blocks[block];
-    ForEachTile(strands_.starts[bundle], strands_.starts[strands_.blocks[block + 1]],
-                [&](size_t first, size_t count) {
-                  tiles.Forward(first, count);
-                  body(StrandTile{strands_, bundle, first, {tiles.output(0), count}});
-                  return true;
-                });
+    return ForEachTile(strands_.starts[bundle], strands_.starts[strands_.blocks[block + 1]],
+                       [&](size_t first, size_t count) {
+                         tiles.Forward(first, count);
+                         return body(StrandTile{strands_, bundle, first, {tiles.output(0), count}});
+                       });
   }
 
-  // Leaves `of_bins` finished, and in the statistic's order.
-  void SumBins(std::span<const double> point, const WeightSums& of_strands,
+  // Leaves `of_bins` finished, and in the statistic's order. False if a weight is undefined.
+  bool SumBins(std::span<const double> point, const WeightSums& of_strands,
                const WeightSums& of_bins, const Execution& execution) const {
     const RowFunction::Point at(bank().log_weight, point, false);
-    execution.For(strands_.blocks.size() - 1, [&](size_t block) {
+    const bool defined = ForEachBlock(strands_.blocks.size() - 1, execution, [&](size_t block) {
       RowFunction::Tiles tiles(at);
-      Sweep(block, tiles, [&](const StrandTile& tile) { SumStrands(tile, of_strands); });
+      return Sweep(block, tiles, [&](const StrandTile& tile) {
+        const size_t first_strand = tile.bundle * kLanes;
+        SumStrands(tile, of_strands);
+        return !std::isnan(SumOf({of_strands.sum + first_strand, kLanes}));
+      });
     });
-    if (execution.stopped()) return;
+    if (!defined) return false;
     for (const uint32_t from : strands_.followers) {
       const uint32_t to = strands_.leaders[strands_.bins[from]];
       const auto [light, heavy] =
@@ -205,6 +211,7 @@ class BinnedTerm final : public BankTerm {
       of_bins.squares[i] = of_strands.squares[leader];
     }
     FinishSums(of_bins, order.size());
+    return true;
   }
 
   void FollowLeaders(const ShareFactors& factors) const {

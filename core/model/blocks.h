@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <span>
 
@@ -18,21 +19,35 @@ inline size_t RowsOfABlock(size_t rows) {
   return RoundUp(std::max(16 * kTileRows, rows / 512), kTileRows);
 }
 
-// Calls body(first, count) for each tile of [begin, end), as long as it returns true.
+// Calls body(first, count) for each tile of [begin, end), as long as it returns true. Returns
+// whether it always did.
 template <typename Body>
-void ForEachTile(size_t begin, size_t end, Body body) {
-  for (size_t first = begin; first < end && body(first, std::min(kTileRows, end - first));)
-    first += kTileRows;
+bool ForEachTile(size_t begin, size_t end, Body body) {
+  for (size_t first = begin; first < end; first += kTileRows) {
+    if (!body(first, std::min(kTileRows, end - first))) return false;
+  }
+  return true;
+}
+
+// The same for body(block), in parallel. A body returns false on meeting an undefined value, which
+// spoils the whole sum; and undefined values can be very slow to compute.
+template <typename Body>
+bool ForEachBlock(size_t blocks, const Execution& execution, Body body) {
+  std::atomic<bool> defined = true;
+  execution.For(blocks, [&](size_t block) {
+    if (defined && !body(block)) defined = false;
+  });
+  return defined && !execution.stopped();
 }
 
 class BlockSums {
  public:
-  // Runs body(block, sums) for each block, with `width` sums that start at zero.
+  // Runs body(block, sums) as ForEachBlock does, with `width` sums that start at zero.
   template <typename Body>
   BlockSums(size_t blocks, size_t width, const Execution& execution, Body body)
       : blocks_(blocks), width_(width), stride_(RoundUp(width, kLanes)), sums_(blocks * stride_) {
     std::fill_n(sums_.data(), blocks * stride_, 0);
-    execution.For(blocks, [&](size_t block) { body(block, (*this)[block]); });
+    ForEachBlock(blocks, execution, [&](size_t block) { return body(block, (*this)[block]); });
   }
 
   std::span<double> operator[](size_t block) const {

@@ -43,7 +43,7 @@ struct Universe {
 
   // Adds the integral of 1 / E from `low` to `high`, by the 7-point Kronrod rule. It halves
   // the interval until the 3-point Gauss rule agrees so well that the Kronrod rule is exact.
-  void Integrate(double low, double high, Slopes& integral, int halvings_left = 40) const {
+  void Integrate(double low, double high, Slopes& integral, int halvings_left = 24) const {
     struct Knot {
       double at;
       double kronrod;

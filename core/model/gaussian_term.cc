@@ -80,6 +80,7 @@ class GaussianTerm::Mapped {
         std::copy_n(&adjoints.variances[first], count, tiles.seed(1));
         tiles.Backward(totals.data());
       });
+      return true;
     };
     const BlockSums sums(blocks_, term_.of_rows_.totals(), execution, pull_back);
     at_.AddGradient(sums.Fold(), weight, gradient);

@@ -26,13 +26,15 @@ class RowsTerm final : public Term {
                              RowFunction::Tiles tiles(at);
                              if (with_gradient)
                                std::fill_n(tiles.seed(0), std::min(rows, kTileRows), 1);
-                             ForEachTile(block * length, std::min(rows, (block + 1) * length),
-                                         [&](size_t first, size_t count) {
-                                           tiles.Forward(first, count);
-                                           sums[0] += SumOf({tiles.output(0), count});
-                                           if (with_gradient) tiles.Backward(sums.data() + 1);
-                                           return std::isfinite(sums[0]);
-                                         });
+                             return ForEachTile(block * length,
+                                                std::min(rows, (block + 1) * length),
+                                                [&](size_t first, size_t count) {
+                                                  tiles.Forward(first, count);
+                                                  sums[0] += SumOf({tiles.output(0), count});
+                                                  if (with_gradient)
+                                                    tiles.Backward(sums.data() + 1);
+                                                  return std::isfinite(sums[0]);
+                                                });
                            });
     const std::span<const double> sums = blocks.Fold();
     if (with_gradient && std::isfinite(sums[0])) at.AddGradient(sums.subspan(1), weight, gradient);

@@ -127,23 +127,23 @@ class UnbinnedTerm final : public BankTerm {
   BlockSums SumPieces(const RowFunction::Point& at, bool with_gradient,
                       const Execution& execution) const {
     const size_t width = kTotals + (with_gradient ? bank().log_weight.totals() : 0);
-    return {
-        pieces_.size(), width, execution, [&](size_t piece, std::span<double> sums) {
-          RowFunction::Tiles tiles(at);
-          sums[kShift] = kLogOfNothing;
-          ForEachTile(pieces_[piece].begin, pieces_[piece].end, [&](size_t first, size_t count) {
-            tiles.Forward(first, count);
-            const std::span<const double> log_weights(tiles.output(0), count);
-            if (const double largest = LargestOf(log_weights); largest > sums[kShift]) {
-              const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
-              for (double& sum : sums.subspan(kSum)) sum *= scale;
-            }
-            sums[kSum] +=
-                SumWeights(log_weights, sums[kShift], with_gradient ? tiles.seed(0) : nullptr);
-            if (with_gradient) tiles.Backward(sums.data() + kTotals);
-            return std::isfinite(sums[kSum]);
-          });
-        }};
+    return {pieces_.size(), width, execution, [&](size_t piece, std::span<double> sums) {
+              RowFunction::Tiles tiles(at);
+              sums[kShift] = kLogOfNothing;
+              return ForEachTile(
+                  pieces_[piece].begin, pieces_[piece].end, [&](size_t first, size_t count) {
+                    tiles.Forward(first, count);
+                    const std::span<const double> log_weights(tiles.output(0), count);
+                    if (const double largest = LargestOf(log_weights); largest > sums[kShift]) {
+                      const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
+                      for (double& sum : sums.subspan(kSum)) sum *= scale;
+                    }
+                    sums[kSum] += SumWeights(log_weights, sums[kShift],
+                                             with_gradient ? tiles.seed(0) : nullptr);
+                    if (with_gradient) tiles.Backward(sums.data() + kTotals);
+                    return std::isfinite(sums[kSum]);
+                  });
+            }};
   }
 
   std::vector<double> LogTotals(const BlockSums& sums) const {

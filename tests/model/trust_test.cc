@@ -135,6 +135,27 @@ TEST(Calibration, RefusesDataThatItCannotDrawAgain) {
                  "--split-bank-by");
 }
 
+TEST(Calibration, RefusesATruthThatNoFitCouldFind) {
+  v1::CalibrateOptions options = Trials(2);
+  (*options.mutable_truth())["mean"] = 0.9;
+  ExpectBadInput(TrialsOf(Population(100), options),
+                 "the truth of 'mean', 0.9, is outside its prior");
+}
+
+TEST(Calibration, WithoutATruthStillComparesScatterAndErrors) {
+  std::vector<v1::Trial> trials(30);
+  for (int i = 0; i < 30; ++i) {
+    trials[i].set_number(i);
+    trials[i].set_ok(true);
+    v1::TrialEstimate& estimate = *trials[i].add_parameters();
+    estimate.set_truth(kNaN);
+    estimate.set_mean(5 + 6 * (i % 2));
+    estimate.set_sd(1);
+  }
+  EXPECT_THAT(Must(SummarizeTrials(trials)).problems(),
+              ::testing::ElementsAre(::testing::HasSubstr("scatters 3.1 times")));
+}
+
 TEST(Calibration, SummarisesByTheTextbook) {
   std::vector<v1::Trial> trials(4);
   const Values ranks = {0.5, 0.9, 0.01, 0.3};
