@@ -53,13 +53,13 @@ def toy(supernovae: int, bank_rows: int) -> dict[str, Any]:
 
 
 def largest_gap(first: Yield, second: Yield) -> float:
-    """Between the means or the sds of any parameter, in combined Monte Carlo errors."""
+    """Between the means or the variances of any parameter, in combined Monte Carlo errors."""
     gaps = []
     for i in range(first.draws.shape[2]):
         a, b = first.draws[:, :, i], second.draws[:, :, i]
-        for method, gap in (("mean", a.mean() - b.mean()), ("sd", a.std() - b.std())):
-            error = np.hypot(arviz.mcse(a, method=method), arviz.mcse(b, method=method))
-            gaps.append(abs(gap) / error.item())
+        for pair in ((a, b), ((a - a.mean()) ** 2, (b - b.mean()) ** 2)):
+            error = np.sqrt(sum(x.var() / arviz.ess(x, method="mean") for x in pair))
+            gaps.append(abs(pair[0].mean() - pair[1].mean()) / error)
     return float(max(gaps))
 
 

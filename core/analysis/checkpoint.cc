@@ -107,7 +107,7 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
   const v1::ChainCheckpoint::Nuts& nuts = checkpoint.nuts();
   CheckpointReader reader(parameters);
   NutsState state{.iteration = checkpoint.iterations(),
-                  .point = reader.ReadPoint(nuts.point(), !nuts.has_stand_in()),
+                  .point = reader.ReadPoint(nuts.point(), false),
                   .metric = reader.ReadMetric(nuts.metric()),
                   .step_size = nuts.step_size(),
                   .tuned_steps = nuts.tuned_steps(),

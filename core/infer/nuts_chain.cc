@@ -19,6 +19,9 @@ constexpr size_t kMaxVisited = 600;
 constexpr double kMostRefusals = 0.08;
 constexpr double kSpareRefusals = 1;
 constexpr int64_t kLeastTrialMoves = 15;
+// After warm-up, refusals beyond the first of these a move may add up to the second.
+constexpr double kUsualRefusal = 0.2;
+constexpr double kLongestBurst = 3;
 
 bool UpdatesMetric(int64_t iteration, int64_t warmup) {
   int64_t update = warmup * 4 / 5;
@@ -78,15 +81,15 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   if (warming_up) {
     standing_in ? JudgeStandIn(transition.acceptance) : TuneStepSize(transition);
     Learn();
+  } else if (standing_in) {
+    WatchStandIn(transition.acceptance);
   }
   return transition;
 }
 
-// NUTS frees a chain from places that the stand-in fits badly, so a worse fit gets more of it.
+// During warm-up, NUTS must run often enough to tune its step.
 bool NutsChain::StandInsTurn() const {
-  if (state_.iteration < options_.warmup) return state_.iteration % 10 != 0;
-  const double moves_per_refusal = state_.trial_moves / (state_.trial_refusals + 1e-3);
-  return state_.iteration % std::lround(std::clamp(0.3 * moves_per_refusal, 2.0, 40.0)) != 0;
+  return state_.iteration % (state_.iteration < options_.warmup ? 10 : 40) != 0;
 }
 
 // Robbins-Monro, on the log of the step size.
@@ -106,6 +109,13 @@ void NutsChain::JudgeStandIn(double acceptance) {
   if (state_.trial_refusals > kMostRefusals * state_.trial_moves + kSpareRefusals) {
     state_.stand_in.reset();
   }
+}
+
+// A burst of refusals means a region that the trial missed, where the chain would stick. The
+// switch to NUTS is made once and for good, so the chain still converges to the density.
+void NutsChain::WatchStandIn(double acceptance) {
+  state_.trial_refusals = std::max(0.0, state_.trial_refusals + 1 - acceptance - kUsualRefusal);
+  if (state_.trial_refusals > kLongestBurst) state_.stand_in.reset();
 }
 
 void NutsChain::Learn() {
@@ -141,6 +151,7 @@ void NutsChain::Learn() {
         state_.trial_refusals > kMostRefusals * state_.trial_moves) {
       state_.stand_in.reset();
     }
+    state_.trial_refusals = 0;
     state_.draws = {};
     state_.visited = {};
   }

@@ -3,8 +3,8 @@
 // The metric is estimated again at iterations that grow by half each time, up to four fifths of
 // the warm-up, and the step size follows the acceptance rate throughout. If a stand-in is allowed,
 // one is fitted with each metric and put on trial: it is dropped as soon as too few of its moves
-// are accepted. A stand-in that lasts the warm-up is kept, with NUTS transitions mixed in at a
-// rate set by how often it was refused.
+// are accepted. A stand-in that lasts the warm-up is used, with an occasional NUTS transition,
+// until it meets a burst of refusals.
 #pragma once
 
 #include <cstdint>
@@ -41,7 +41,8 @@ struct NutsState {
   std::vector<Point> visited = {};
 
   std::optional<StandIn> stand_in = {};
-  // Its moves during warm-up, and the sum of their probabilities of being refused.
+  // Its moves during warm-up, and the sum of their probabilities of being refused. After
+  // warm-up, that sum counts only the current burst.
   int64_t trial_moves = 0;
   double trial_refusals = 0;
 };
@@ -62,6 +63,7 @@ class NutsChain {
   bool StandInsTurn() const;
   void TuneStepSize(const Transition& transition);
   void JudgeStandIn(double acceptance);
+  void WatchStandIn(double acceptance);
   void Learn();
 
   const LogDensity& density_;

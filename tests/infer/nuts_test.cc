@@ -137,6 +137,15 @@ TEST(StandIn, IsExactEvenWhenItIsWrong) {
   ExpectMoments(Diagnostician({1, 60'000}).Diagnose(trace[1]), 1, 2);
 }
 
+TEST(StandIn, IsDroppedAfterWarmUpIfTheChainSticks) {
+  const Target target = CorrelatedNormal({1, 1}, 0);
+  NutsState state = AtOrigin(target);
+  state.stand_in = {{6, 6}, Metric::Identity(2), 20, 1, std::vector<double>(6)};
+  const NutsRun run = RunNuts(target, {.stand_in = true}, state, 2000);
+  EXPECT_FALSE(run.state.stand_in.has_value());
+  ExpectMoments(run.Of(1), 1, 1);
+}
+
 TEST(StandIn, IsDroppedWhereItFitsBadly) {
   const Target target = Funnel(12, 1.5);
   const NutsRun run = RunNuts(target, {.warmup = 200, .stand_in = true}, AtOrigin(target), 1);
