@@ -4,3 +4,6 @@ target_link_libraries(time_evaluation PRIVATE steelyard_model steelyard_test_sup
 add_subdirectory(calls_cpp)
 add_executable(read_table read_table.cc)
 target_link_libraries(read_table PRIVATE steelyard_io)
+
+add_executable(time_audit time_audit.cc)
+target_link_libraries(time_audit PRIVATE steelyard_analysis steelyard_test_support)

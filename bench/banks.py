@@ -14,7 +14,7 @@ import numpy as np
 import steelyard as sy
 from bench import toy_peers as toy
 from bench.bank_peers import Floats
-from bench.harness import CORES, ROOT, Table, Timing, cores, duration, time_together
+from bench.harness import CORES, ROOT, SHARED, Table, Timing, cores, duration, time_together
 
 SIZES = (70_000, 1_000_000)
 # Rows evaluated in one call, so that the round trip is a small part of it.
@@ -171,6 +171,23 @@ def scaling() -> bool:
     return table.met
 
 
+def audit() -> bool:
+    table = Table(
+        "The bank audit, in CPU time", "Model", "Fit", "Audit", "With it, against without"
+    )
+    names = ("toy_binned", "pantheon_colour", "pantheon_forward")
+    paths = [ROOT / "examples" / "toy.toml", *(SHARED / "models" / f"{n}.toml" for n in names)]
+    for path in filter(Path.exists, paths):
+        whole, part = map(float, subprocess.check_output(["time_audit", path]).split())
+        table.row(
+            path.stem,
+            duration(whole - part),
+            duration(part),
+            table.at_most(whole / (whole - part), 1.2),
+        )
+    return table.met
+
+
 def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        return all([one_core(), two_cores(Path(folder)), scaling()])
+        return all([one_core(), two_cores(Path(folder)), scaling(), audit()])

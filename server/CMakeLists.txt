@@ -24,6 +24,7 @@ add_library(steelyard_health STATIC ${health})
 target_include_directories(steelyard_health SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(steelyard_health PUBLIC steelyard_stubs)
 target_compile_options(steelyard_health PRIVATE -O1 -w)
+set_target_properties(steelyard_health PROPERTIES UNITY_BUILD OFF)
 
 steelyard_library(server
   PUBLIC steelyard_analysis steelyard_io steelyard_stubs

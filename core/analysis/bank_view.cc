@@ -14,6 +14,7 @@ constexpr size_t kMostColumns = 12;
 // Each row's place on the grid's axis number `index`, from its bin.
 std::vector<double> LevelsOfRows(const Binning& binning, size_t index, std::span<const uint32_t> bin_of_row) {
   std::vector<double> of_bins;
+  of_bins.reserve(binning.bins.size());
   for (const Bin& bin : binning.bins) of_bins.push_back(binning.grid.Locate(bin.cell)[index]);
   std::vector<double> of_rows;
   for (const uint32_t bin : bin_of_row) {

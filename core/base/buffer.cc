@@ -33,7 +33,7 @@ class Spares {
   void Keep(Buffer buffer) {
     if (count_ == buffers_.size()) return;
     const size_t bytes = LargeBytes(buffer);
-    if (bytes > 0 && (large_spare_bytes += bytes) > kMostLargeSpareBytes) {
+    if (bytes > 0 && large_spare_bytes.fetch_add(bytes) + bytes > kMostLargeSpareBytes) {
       large_spare_bytes -= bytes;
     } else {
       buffers_[count_++] = std::move(buffer);

@@ -37,7 +37,7 @@ namespace internal {
 inline absl::string_view Piece(std::string_view text) { return ToAbsl(text); }
 template <typename T>
 const T& Piece(const T& piece) {
-  return piece;
+  return piece;  // NOLINT(bugprone-return-const-ref-from-parameter): used within the call.
 }
 }  // namespace internal
 

@@ -10,9 +10,9 @@
 
 namespace steelyard::testing {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -30,7 +30,7 @@ inline void Must(const absl::Status& status) {
 // Expects an error with this code, whose message holds every one of the pieces.
 template <typename Result, typename... Pieces>
 void ExpectError(const Result& result, absl::StatusCode code, const Pieces&... pieces) {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   EXPECT_EQ(status.code(), code) << status;
   EXPECT_THAT(std::string(status.message()), ::testing::AllOf(::testing::HasSubstr(pieces)...));
 }

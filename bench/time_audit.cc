@@ -1,0 +1,45 @@
+// Times a default fit on one thread, and then its bank audit alone.
+//
+//     time_audit MODEL
+//
+// Prints the seconds of each.
+
+#include <cstdio>
+#include <ctime>
+
+#include "core/analysis/bank_audit.h"
+#include "core/analysis/fit.h"
+#include "tests/support/model_files.h"
+
+namespace steelyard {
+namespace {
+
+absl::Status TimeAudit(const std::string& path) {
+  ASSIGN_OR_RETURN(const testing::ModelInputs inputs, testing::LoadModelFile(path));
+  ASSIGN_OR_RETURN(const auto model, Model::Build(inputs.spec, inputs.tables));
+  const double start = std::clock();
+  ASSIGN_OR_RETURN(const FitResult fit, Fit(*model, {}));
+  const double fitted = std::clock();
+
+  const size_t count = model->parameters().size();
+  const size_t first = fit.columns.size() - model->info().derived_size() - count;
+  std::vector<std::vector<double>> draws;
+  for (size_t row = 0; row < kAuditDraws; ++row) {
+    const double* values = &fit.chains[0].rows[row * fit.columns.size() + first];
+    draws.emplace_back(values, values + count);
+  }
+  RETURN_IF_ERROR(AuditBank(*model, draws, 0).status());
+  std::printf("%g %g\n", (fitted - start) / CLOCKS_PER_SEC,
+              (std::clock() - fitted) / CLOCKS_PER_SEC);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace steelyard
+
+int main(int count, char** words) {
+  const absl::Status status =
+      count == 2 ? steelyard::TimeAudit(words[1]) : steelyard::BadInput("usage: time_audit MODEL");
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
+  return status.ok() ? 0 : 2;
+}
