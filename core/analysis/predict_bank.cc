@@ -10,7 +10,7 @@ namespace {
 
 // A bank's predictions are certain, given the parameters.
 template <typename Values>
-Predictor CertainPredictor(const BankTerm& term, size_t rows, Values values) {
+Predictor CertainPredictor(const BankTerm& term, size_t rows, const Values& values) {
   return {.rows = rows,
           .at = [&term, values](std::span<const double> point, std::span<Random> streams,
                                 const Execution& execution) -> absl::StatusOr<gp::Conditional> {
