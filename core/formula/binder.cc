@@ -37,13 +37,13 @@ NodeId CallPart(Graph& graph, const std::string& name, NodeId first,
 }
 
 // The name that makes `part` depend on a parameter.
-const Syntax& Culprit(Binder& binder, const Formula& formula, const Syntax& part) {
-  for (const Syntax& child : part.children) {
+const Syntax* Culprit(Binder& binder, const Formula& formula, const Syntax* part) {
+  for (const Syntax& child : part->children) {
     if (child.kind == Syntax::Kind::kKeyword || child.kind == Syntax::Kind::kList) {
-      if (const Syntax& inner = Culprit(binder, formula, child); &inner != &child) return inner;
+      if (const Syntax* inner = Culprit(binder, formula, &child); inner != &child) return inner;
     } else if (const auto node = binder.Bind(formula, child);
                node.ok() && binder.graph()[*node].varies_by_point()) {
-      return Culprit(binder, formula, child);
+      return Culprit(binder, formula, &child);
     }
   }
   return part;
@@ -111,7 +111,7 @@ absl::StatusOr<NodeId> Binder::Bind(const Formula& formula, const Syntax& part) 
 absl::StatusOr<NodeId> Binder::BindColumns(const Formula& formula, std::string_view role) {
   ASSIGN_OR_RETURN(const NodeId node, Bind(formula));
   if (!graph_[node].varies_by_point()) return node;
-  const Syntax& name = Culprit(*this, formula, formula.root);
+  const Syntax& name = *Culprit(*this, formula, &formula.root);
   return formula.Error(name, Cat(role, " may not depend on a parameter, but ", Quoted(name.text),
                                  scope_.definitions.contains(name.text) ? " does" : " is one"));
 }
