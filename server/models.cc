@@ -26,8 +26,7 @@ absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1:
                    cache_.Get(key, [&] { return Build(owner, spec, execution); }));
   v1::ModelInfo info = model->info();
   info.set_id(id);
-  const absl::Status recorded =
-      store_.database().Transaction([&] { return Record(owner, spec, info); });
+  absl::Status recorded = store_.database().Transaction([&] { return Record(owner, spec, info); });
   if (recorded.ok()) return info;
   cache_.Erase(key);
   return recorded;

@@ -135,7 +135,7 @@ absl::StatusOr<v1::Run> Runs::Start(const User& user, const v1::StartRunRequest&
   ASSIGN_OR_RETURN(const v1::ModelInfo info, models_.Info(user.name, request.model_id()));
   ASSIGN_OR_RETURN(const auto model, models_.Get(user.name, info.id(), execution));
   ASSIGN_OR_RETURN(const v1::FitOptions options, ResolveOptions(*model, request.options()));
-  const v1::Run run = NewRun(user, *model, info.id(), options);
+  v1::Run run = NewRun(user, *model, info.id(), options);
 
   const std::scoped_lock lock(changing_);
   // A retry may have overtaken this request.

@@ -65,6 +65,7 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
     Reservation memory(budget_);
     ASSIGN_OR_RETURN(auto rows, store_.ReadAllRows(run_, memory));
     std::vector<ChainRecord> chains;
+    chains.reserve(lanes_.size());
     for (size_t i = 0; i < lanes_.size(); ++i) {
       chains.push_back({.rows = std::move(rows[i]), .counts = lanes_[i].chain->counts()});
     }
@@ -86,8 +87,7 @@ bool Sampling::Advance(size_t index, ThreadPool* helpers, Clock::time_point dead
   bool has_more = false;
   const absl::Status status = Guarded([&] {
     const Clock::time_point start = Clock::now();
-    const absl::Status sampled =
-        Sample(index, {.pool = helpers, .stop = stop_.get_token()}, deadline);
+    absl::Status sampled = Sample(index, {.pool = helpers, .stop = stop_.get_token()}, deadline);
     if (lane.chain == nullptr) return sampled;
     lane.worked += Clock::now() - start;
     has_more = sampled.ok() && lane.chain->iterations() < run_.chains(index).total();

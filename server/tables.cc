@@ -45,8 +45,8 @@ absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
   const std::scoped_lock lock(changing_);
   RETURN_IF_ERROR(file.Keep(id));
   RETURN_IF_ERROR(cache_.Get(id, [&] { return table; }).status());
-  const absl::Status recorded = store_.database().Execute(
-      "INSERT OR IGNORE INTO tables VALUES (?, ?, ?)", {owner, id, Blob{info.SerializeAsString()}});
+  absl::Status recorded = store_.database().Execute("INSERT OR IGNORE INTO tables VALUES (?, ?, ?)",
+                                                    {owner, id, Blob{info.SerializeAsString()}});
   if (recorded.ok()) return info;
   DropIfUnowned(id).IgnoreError();
   return recorded;

@@ -1,6 +1,7 @@
 #include "core/analysis/predictor.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "core/analysis/predict_mixture.h"
@@ -28,8 +29,8 @@ struct DrawPlan {
 Table JoinColumns(Table places, std::vector<Column> results) {
   std::set<std::string> taken;
   for (const Column& result : results) taken.insert(result.name);
-  for (auto place = places.columns.rbegin(); place != places.columns.rend(); ++place) {
-    while (!taken.insert(place->name).second) place->name += "_input";
+  for (Column& place : std::views::reverse(places.columns)) {
+    while (!taken.insert(place.name).second) place.name += "_input";
   }
   std::ranges::move(results, std::back_inserter(places.columns));
   return places;

@@ -12,7 +12,7 @@ namespace steelyard {
 absl::StatusOr<FixedCovariance> FixedCovariance::Read(const std::string& name, const KeptRows& data,
                                                       const TermContext& context) {
   ASSIGN_OR_RETURN(const KeptRows* matrix, context.Load("covariance", name));
-  const FixedCovariance covariance(*matrix, data, context.key / "covariance");
+  FixedCovariance covariance(*matrix, data, context.key / "covariance");
   RETURN_IF_ERROR(covariance.CheckShape());
   RETURN_IF_ERROR(covariance.CheckEntries());
   return covariance;
