@@ -22,7 +22,7 @@ v1::Id MakeId(const std::string& text) {
 
 // As in "toy.toml:5: tables.observed".
 std::string PlaceOfTable(const v1::SourceMap& source, const std::string& name) {
-  const std::string table = "tables." + name;
+  std::string table = "tables." + name;
   for (const std::string& key : {table + ".file", table + ".matrix", table}) {
     const auto line = source.lines().find(key);
     if (line != source.lines().end()) return Cat(source.file(), ":", line->second, ": ", key);

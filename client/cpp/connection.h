@@ -26,7 +26,7 @@ class Connection {
                                                                                const Request&);
 
   // Returns once the server has answered.
-  static absl::StatusOr<std::shared_ptr<Connection>> Open(const ConnectOptions& options);
+  static absl::StatusOr<std::shared_ptr<Connection>> Open(const ConnectOptions& given);
 
   const std::string& address() const { return options_.address; }
   bool is_private() const { return private_server_ != nullptr; }
@@ -38,7 +38,7 @@ class Connection {
   absl::StatusOr<Response> Call(UnaryMethod<Request, Response> method,
                                 const Request& request) const {
     Response response;
-    const absl::Status status = Retry([&](Stub& stub, grpc::ClientContext& context) {
+    absl::Status status = Retry([&](Stub& stub, grpc::ClientContext& context) {
       return FromGrpc((stub.*method)(&context, request, &response));
     });
     if (!status.ok()) return status;

@@ -97,7 +97,7 @@ absl::StatusOr<v1::TableInfo> Upload(const Connection& connection, const v1::Tab
   v1::TableInfo info;
   RETURN_IF_ERROR(connection.Retry([&](Connection::Stub& stub, grpc::ClientContext& context) {
     const auto writer = stub.UploadTable(&context, &info);
-    const absl::Status read = WriteParts(format, parts, *writer);
+    absl::Status read = WriteParts(format, parts, *writer);
     if (!read.ok()) context.TryCancel();
     const absl::Status sent = Connection::FromGrpc(writer->Finish());
     if (!read.ok()) return read;

@@ -29,7 +29,8 @@ struct AuditResult {
 };
 
 // `draws` are about kAuditDraws nearly independent points in the user's parameters.
-absl::StatusOr<AuditResult> AuditBank(const Model& model, std::span<const std::vector<double>> draws, uint64_t seed,
+absl::StatusOr<AuditResult> AuditBank(const Model& model,
+                                      std::span<const std::vector<double>> draws, uint64_t seed,
                                       const Execution& execution = {});
 
 }  // namespace steelyard

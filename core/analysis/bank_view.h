@@ -28,11 +28,13 @@ struct Projection {
   std::vector<double> bank_rows;
 };
 
-// It holds memory for each bank row, and simulates a simulated table again. The model must outlive it.
+// It holds memory for each bank row, and simulates a simulated table again. The model must outlive
+// it.
 class BankView {
  public:
   // `term` must be a BankTerm.
-  static absl::StatusOr<BankView> Make(const Model& model, size_t term, const Execution& execution = {});
+  static absl::StatusOr<BankView> Make(const Model& model, size_t term,
+                                       const Execution& execution = {});
 
   const std::vector<Coordinate>& coordinates() const { return coordinates_; }
   // The place in its table of each bank row in the likelihood. They increase.

@@ -13,7 +13,8 @@ inline constexpr int kMostTrials = 100'000;
 
 // Runs trials side by side, each with a model of its own within `limits`, and hands them to
 // `report` in order, on the calling thread. An error of `report` ends the work.
-absl::Status RunTrials(const v1::ModelSpec& spec, const TableMap& tables, const v1::CalibrateOptions& options,
+absl::Status RunTrials(const v1::ModelSpec& spec, const TableMap& tables,
+                       const v1::CalibrateOptions& options,
                        const std::function<absl::Status(const v1::Trial&)>& report,
                        const Execution& execution = {}, const ModelLimits& limits = {});
 

@@ -13,8 +13,8 @@ absl::Status CheckTableBytes(std::string_view file, double bytes, const TableLim
                    FormatBytes(static_cast<double>(limits.bytes)), " that one may hold");
 }
 
-uint32_t LabelSet::CodeOf(std::string label) {
-  const auto [entry, added] = codes_.try_emplace(std::move(label), codes_.size());
+uint32_t LabelSet::CodeOf(const std::string& label) {
+  const auto [entry, added] = codes_.try_emplace(label, codes_.size());
   if (added) bytes_ += sizeof(std::string) + entry->first.size();
   return entry->second;
 }

@@ -21,7 +21,7 @@ absl::Status CheckTableBytes(std::string_view file, double bytes, const TableLim
 // Distinct labels, numbered in order of first appearance.
 class LabelSet {
  public:
-  uint32_t CodeOf(std::string label);
+  uint32_t CodeOf(const std::string& label);
   bool empty() const { return codes_.empty(); }
   size_t bytes() const { return bytes_; }
   std::vector<std::string> Finish() &&;

@@ -173,7 +173,7 @@ Column ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, std::st
   for (size_t row = 0; row < rows && status == 0; ++row) {
     fits_read_tblbytes(file, row + 1, offset + 1, cell.size(),
                        reinterpret_cast<unsigned char*>(cell.data()), &status);
-    const std::string_view text = cell.c_str();
+    const std::string_view text = std::string_view(cell).substr(0, cell.find('\0'));
     builder.AddText(text.substr(0, text.find_last_not_of(' ') + 1));
   }
   return std::move(builder).Finish();

@@ -229,8 +229,8 @@ std::string LoadText(const char* bytes, const NpyType& type) {
   return text;
 }
 
-Column LoadColumn(const char* data, size_t rows, const NpyColumn& source) {
-  const auto cell = [&](size_t row) { return data + source.offset + row * source.stride; };
+Column LoadColumn(std::string_view data, size_t rows, const NpyColumn& source) {
+  const auto cell = [&](size_t row) { return data.data() + source.offset + row * source.stride; };
   if (source.type.load == nullptr) {
     ColumnBuilder builder(source.name);
     for (size_t row = 0; row < rows; ++row) builder.AddText(LoadText(cell(row), source.type));
@@ -259,7 +259,7 @@ absl::StatusOr<Table> ReadNpy(std::string_view bytes, const TableLimits& limits)
       CheckTableBytes("the array", layout.rows * layout.columns.size() * sizeof(double), limits));
   Table table;
   for (const NpyColumn& column : layout.columns) {
-    table.columns.push_back(LoadColumn(bytes.data(), layout.rows, column));
+    table.columns.push_back(LoadColumn(bytes, layout.rows, column));
   }
   return table;
 }

@@ -125,6 +125,7 @@ double NumberOfOddCell(std::string_view cell, Dialect dialect, std::vector<bool>
 
 void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   std::vector<double*> targets;
+  targets.reserve(source.columns.size());
   for (const size_t column : source.columns) {
     targets.push_back(table.columns[column].numbers.data() + block.first_row);
   }

@@ -94,7 +94,8 @@ BankFolds::BankFolds(const BankTerm& term, std::span<const FoldSet> parts, uint6
   };
   whole_ = term.ScoreWith(rows_of(FoldSet().set()));
   for (const FoldSet folds : parts) {
-    Part& part = parts_.emplace_back(Part{{}, std::log(static_cast<double>(kFolds) / folds.count()), term.ScoreWith(rows_of(folds))});
+    Part& part = parts_.emplace_back(Part{
+        {}, std::log(static_cast<double>(kFolds) / folds.count()), term.ScoreWith(rows_of(folds))});
     for (size_t fold = 0; fold < kFolds; ++fold) {
       if (folds[fold]) part.folds.push_back(fold);
     }
