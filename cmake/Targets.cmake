@@ -19,6 +19,13 @@ function(steelyard_library name)
   target_link_libraries(steelyard_${name} ${ARGN})
 endfunction()
 
+# Interleaves independent chains of instructions in a file, which GCC does not do by default on x86.
+function(steelyard_interleave file)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS -fschedule-insns)
+  endif()
+endfunction()
+
 # steelyard_test(NAME libraries...)
 # Builds the folder as the GoogleTest program NAME_test.
 function(steelyard_test name)

@@ -43,6 +43,19 @@ size_t ConvergedLength(std::span<const double> series, bool relative) {
   return length + 3 <= series.size() ? length : 0;
 }
 
+// Rewrites a Chebyshev series in powers of x - middle, by Clenshaw's recurrence on polynomials.
+void ToPowers(std::span<double> series, double half_width) {
+  std::array<double, Series::kLongestInPowers> last{};
+  std::array<double, Series::kLongestInPowers> next{};
+  for (size_t k = series.size(); k-- > 0;) {
+    const double slope = (k == 0 ? 1 : 2) / half_width;
+    for (size_t i = 1; i < next.size(); ++i) next[i] = slope * last[i - 1] - next[i];
+    next[0] = series[k] - next[0];
+    std::swap(last, next);
+  }
+  std::copy_n(last.begin(), series.size(), series.begin());
+}
+
 }  // namespace
 
 double Curve::At(double x, std::span<const double> arguments, size_t output) const {
@@ -73,6 +86,7 @@ Series::Series(const Curve& curve, std::span<const double> arguments, double low
       series[0] /= 2;
       const bool defined = std::isfinite(series[0]);
       series.resize(defined ? ConvergedLength(series, output > 0) : 0);
+      if (series.size() <= kLongestInPowers) ToPowers(series, half_width_);
       wanted[output] = defined && series.empty();
     }
   }

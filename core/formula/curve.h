@@ -33,14 +33,16 @@ class Curve {
 class Series {
  public:
   static constexpr double kTolerance = 3e-11;
+  // So short a series loses no digits that matter when it is written in powers, which are quicker.
+  static constexpr size_t kLongestInPowers = 16;
   using Wanted = std::bitset<std::tuple_size_v<Curve::Outputs>>;
 
   Series(const Curve& curve, std::span<const double> arguments, double low, double high,
          Wanted wanted);
 
-  // Of T_k(t), where t = (x - middle) / half_width: two or more. They do not depend on what else
-  // was wanted. Empty if the curve is undefined or too sharp somewhere, and must be taken row by
-  // row.
+  // Two or more: of (x - middle)^k if there are at most kLongestInPowers, and else of T_k(t), where
+  // t = (x - middle) / half_width. They do not depend on what else was wanted. Empty if the curve
+  // is undefined or too sharp somewhere, and must be taken row by row.
   std::span<const double> coefficients(size_t output) const { return coefficients_[output]; }
   double middle() const { return middle_; }
   double half_width() const { return half_width_; }

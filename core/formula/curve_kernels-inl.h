@@ -13,49 +13,54 @@
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {
 
-// Vectors in flight, enough to hide the latency of a multiply-add.
-constexpr size_t kUnroll = kWidth == 8 ? 8 : 4;
-
-// Clenshaw's recurrence, in u = 2 t.
+// Horner's rule, on enough vectors at once to hide the latency of a multiply-add.
 template <size_t kVectors>
-HWY_INLINE void SeriesRows(std::span<const double> c, Vec slope, Vec intercept, const double* xs,
-                           double* result) {
-  std::array<Vec, kVectors> u;
-  std::array<Vec, kVectors> b1;
-  std::array<Vec, kVectors> b2;
-  size_t k = c.size() - 1;
-  // The steps below go in pairs, so that b1 and b2 never change registers.
-  const bool odd = k % 2 == 1;
+HWY_INLINE void SumPowers(std::span<const double> c, double middle, const double* xs,
+                          double* result) {
+  std::array<Vec, kVectors> offsets;
+  std::array<Vec, kVectors> sums;
 #pragma GCC unroll 8
   for (size_t v = 0; v < kVectors; ++v) {
-    u[v] = hn::MulAdd(Get(xs + v * kWidth), slope, intercept);
-    b2[v] = Splat(odd ? 0 : c[k]);
-    b1[v] = odd ? Splat(c[k]) : hn::MulAdd(u[v], b2[v], Splat(c[k - 1]));
+    offsets[v] = Get(xs + v * kWidth) - Splat(middle);
+    sums[v] = hn::MulAdd(offsets[v], Splat(c.back()), Splat(c[c.size() - 2]));
   }
-  for (k -= odd ? 1 : 2; k > 0; k -= 2) {
+  for (size_t k = c.size() - 2; k > 0; --k) {
+    const Vec coefficient = Splat(c[k - 1]);
 #pragma GCC unroll 8
-    for (size_t v = 0; v < kVectors; ++v) b2[v] = hn::MulAdd(u[v], b1[v], Splat(c[k]) - b2[v]);
-#pragma GCC unroll 8
-    for (size_t v = 0; v < kVectors; ++v) b1[v] = hn::MulAdd(u[v], b2[v], Splat(c[k - 1]) - b1[v]);
+    for (size_t v = 0; v < kVectors; ++v) sums[v] = hn::MulAdd(sums[v], offsets[v], coefficient);
   }
 #pragma GCC unroll 8
-  for (size_t v = 0; v < kVectors; ++v)
-    Put(hn::MulAdd(u[v] * Splat(0.5), b1[v], Splat(c[0]) - b2[v]), result + v * kWidth);
+  for (size_t v = 0; v < kVectors; ++v) Put(sums[v], result + v * kWidth);
+}
+
+// Clenshaw's recurrence.
+HWY_INLINE Vec SumChebyshev(std::span<const double> c, Vec t) {
+  Vec last = Splat(0);
+  Vec before = Splat(0);
+  for (size_t k = c.size() - 1; k > 0; --k) {
+    const Vec next = hn::MulAdd(t + t, last, Splat(c[k]) - before);
+    before = last;
+    last = next;
+  }
+  return hn::MulAdd(t, last, Splat(c[0]) - before);
 }
 
 // False if the series did not converge.
 HWY_NOINLINE inline bool SumSeries(const Task& task, const Series& series) {
   const std::span<const double> c = series.coefficients(task.instruction.index);
   if (c.empty()) return false;
-  const Vec slope = Splat(2 / series.half_width());
-  const Vec intercept = Splat(-2 * series.middle() / series.half_width());
+  const double middle = series.middle();
   const double* const xs = task.rows(0);
   double* const result = task.result();
   const size_t end = task.padded();
   size_t i = 0;
-  for (; i + kUnroll * kWidth <= end; i += kUnroll * kWidth)
-    SeriesRows<kUnroll>(c, slope, intercept, xs + i, result + i);
-  for (; i < end; i += kWidth) SeriesRows<1>(c, slope, intercept, xs + i, result + i);
+  if (c.size() <= Series::kLongestInPowers) {
+    for (; i + 8 * kWidth <= end; i += 8 * kWidth) SumPowers<8>(c, middle, xs + i, result + i);
+    for (; i < end; i += kWidth) SumPowers<1>(c, middle, xs + i, result + i);
+  }
+  const Vec scale = Splat(1 / series.half_width());
+  for (; i < end; i += kWidth)
+    Put(SumChebyshev(c, (Get(xs + i) - Splat(middle)) * scale), result + i);
   return true;
 }
 

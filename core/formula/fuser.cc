@@ -25,6 +25,25 @@ std::vector<Product> ProductsOf(const Node& sum) {
   return products;
 }
 
+NodeId WithShiftedSquares(Graph& graph, NodeId root) {
+  absl::flat_hash_map<NodeId, NodeId> rebuilt;
+  for (const NodeId id : graph.Needs({{root}})) {
+    Node node = graph[id];
+    for (NodeId& argument : node.arguments) argument = rebuilt[argument];
+    for (size_t a = 2; node.op == Op::kSum && a < node.arguments.size(); a += 3) {
+      const Node& base = graph[node.arguments[a]];
+      const std::vector<NodeId>& parts = base.arguments;
+      const bool shifted = base.op == Op::kSum && parts.size() == 4 && parts[0] != Graph::kOne &&
+                           parts[1] == Graph::kOne && parts[3] == Graph::kOne;
+      if (!shifted || node.arguments[a] != node.arguments[a + 1]) continue;
+      node.arguments[a] = parts[2];
+      node.arguments[a + 1] = parts[0];
+    }
+    rebuilt[id] = graph.Insert(std::move(node));
+  }
+  return rebuilt[root];
+}
+
 Fuser::Fuser(Graph& graph, std::span<const NodeId> roots) : graph_(graph), uses_(graph.size()) {
   const std::vector<NodeId> order = graph.Needs(roots);
   for (const NodeId id : roots) ++uses_[id];

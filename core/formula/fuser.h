@@ -30,6 +30,10 @@ NodeId MakeSum(Graph& graph, Op op, NodeId offset, std::span<const Product> prod
 // The products of such a node.
 std::vector<Product> ProductsOf(const Node& sum);
 
+// A fused `root` with the same value to the bit, in which each s (a + m)^2 is one term of its sum,
+// with m in the place of `b`. That saves a pass over the tile. The result cannot be differentiated.
+NodeId WithShiftedSquares(Graph& graph, NodeId root);
+
 class Fuser {
  public:
   // What `roots` use more than once is computed once.

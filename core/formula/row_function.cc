@@ -121,13 +121,16 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
                                        scalars.slot(derivatives[inputs.size() + i]));
   }
 
+  std::vector<NodeId> values_alone = values;
+  for (NodeId& value : values_alone) value = WithShiftedSquares(graph, value);
   for (const bool gradient : {false, true}) {
-    TileProgram::Plan plan{.leaves = stored,
-                           .results = {values, gradient ? backward : std::vector<NodeId>()},
-                           .first_total = function.first_total_,
-                           .amend = [&](const Node& node, Instruction& instruction) {
-                             function.ShareCurve(node, stored, gradient, instruction);
-                           }};
+    TileProgram::Plan plan{
+        .leaves = stored,
+        .results = {gradient ? values : values_alone, gradient ? backward : std::vector<NodeId>()},
+        .first_total = function.first_total_,
+        .amend = [&](const Node& node, Instruction& instruction) {
+          function.ShareCurve(node, stored, gradient, instruction);
+        }};
     Append(plan.leaves, inputs);
     Append(plan.leaves, seeds);
     function.programs_[gradient ? 1 : 0] = TileProgram(graph, scalars, plan);
@@ -219,11 +222,10 @@ RowFunction::Tiles::Tiles(const Point& point)
 void RowFunction::Tiles::Forward(size_t first, size_t count) {
   for (size_t i = 0; i < function_.stored_; ++i) runner_.SetLeaf(i, function_.column(i) + first);
   count_ = count;
-  const bool cached = function_.bytes() < kLikelyCached;
   const size_t next = std::min(first + count, function_.rows_);
-  runner_.Run(0, count, nullptr,
-              {function_.column(0) + next, cached ? 0 : std::min(kTileRows, function_.rows_ - next),
-               function_.stored_, function_.column_stride_});
+  upcoming_ = {function_.column(0) + next, std::min(kTileRows, function_.rows_ - next),
+               function_.stored_, function_.column_stride_};
+  runner_.Run(0, count, nullptr, function_.bytes() < kLikelyCached ? Upcoming() : upcoming_);
 }
 
 void RowFunction::Tiles::Backward(double* totals) {

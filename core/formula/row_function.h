@@ -116,6 +116,9 @@ class RowFunction::Tiles {
   void Forward(size_t first, size_t count);
   const double* output(size_t index) const { return runner_.result(0, index); }
 
+  // What the next tile will read, for the caller to prefetch while it works on this one.
+  const Upcoming& upcoming() const { return upcoming_; }
+
   // For `count` values. They last from tile to tile, as long as `count` does not grow.
   double* seed(size_t output) const { return runner_.spare(output); }
 
@@ -127,6 +130,7 @@ class RowFunction::Tiles {
   const RowFunction& function_;
   TileRunner runner_;
   size_t count_ = 0;
+  Upcoming upcoming_;
 };
 
 }  // namespace steelyard

@@ -9,6 +9,7 @@
 #define STEELYARD_SIMD_MATH_INL_H_
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -64,12 +65,30 @@ constexpr std::array<double, kDegree + 1> ExpSeries() {
   return c;
 }
 
+// A series on [-reach, reach] without its last term, which is traded for lower ones along a
+// Chebyshev polynomial. That costs 2^(2 - kCount) of the term's size.
+template <size_t kCount>
+constexpr std::array<double, kCount - 1> Economized(const std::array<double, kCount>& series,
+                                                    double reach) {
+  std::array<double, kCount - 1> c{};
+  std::copy_n(series.begin(), c.size(), c.begin());
+  constexpr double kDegree = kCount - 1;
+  double term = series.back();
+  for (size_t k = kCount - 1; k >= 2; k -= 2) {
+    term *= -reach * reach * k * (k - 1) / (kDegree * kDegree - (k - 2) * (k - 2));
+    c[k - 2] -= term;
+  }
+  return c;
+}
+
 // log 2 in two parts, the first so short that its multiples are exact.
 inline constexpr double kLog2High = 0x1.62e42feep-1;
 inline constexpr double kLog2Low = 0x1.a39ef35793c76p-33;
 inline constexpr double kExpRange = 708;
 
 // exp(x) for |x| < kExpRange, and NaN for NaN. Writes x = (n / steps) log 2 + r.
+// The quick form is good to 5e-15, beside an error as large as the rounding of x would cause.
+template <bool kQuick = false>
 HWY_INLINE Vec ExpInRange(Vec x) {
   constexpr bool kTabulated = HWY_ARCH_X86 && kWidth == 8;
   constexpr double kSteps = kTabulated ? 16 : 1;
@@ -77,9 +96,12 @@ HWY_INLINE Vec ExpInRange(Vec x) {
   const Vec rounder = Splat(0x1.8p52 / kSteps);
   const Vec shifted = hn::MulAdd(x, Splat(std::numbers::log2e), rounder);
   const Vec exponent = shifted - rounder;
-  const Vec r =
-      hn::NegMulAdd(exponent, Splat(kLog2Low), hn::NegMulAdd(exponent, Splat(kLog2High), x));
+  const Vec r = kQuick ? hn::NegMulAdd(exponent, Splat(std::numbers::ln2), x)
+                       : hn::NegMulAdd(exponent, Splat(kLog2Low),
+                                       hn::NegMulAdd(exponent, Splat(kLog2High), x));
   static constexpr auto kSeries = ExpSeries<kTabulated ? 6 : 12>();
+  static constexpr auto kShortSeries = Economized(kSeries, std::numbers::ln2 / (2 * kSteps));
+  const Vec of_rest = kQuick ? Polynomial(r, kShortSeries) : Polynomial(r, kSeries);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   // 2^(j / 16). AVX-512 looks these up in one instruction, which halves the series.
   alignas(64) static constexpr std::array<double, 16> kRoots = {1.0,
@@ -100,10 +122,10 @@ HWY_INLINE Vec ExpInRange(Vec x) {
                                                                 1.9152065613971474};
   const Vec root{_mm512_permutex2var_pd(Get(kRoots.data()).raw, hn::BitCast(kBits, shifted).raw,
                                         Get(&kRoots[8]).raw)};
-  return Vec{_mm512_maskz_scalef_pd(0xFF, (root * Polynomial(r, kSeries)).raw, exponent.raw)};
+  return Vec{_mm512_maskz_scalef_pd(0xFF, (root * of_rest).raw, exponent.raw)};
 #else
   const auto power = hn::ShiftLeft<52>(hn::BitCast(kBits, shifted) + hn::Set(kBits, 1023));
-  return hn::BitCast(kDoubles, power) * Polynomial(r, kSeries);
+  return hn::BitCast(kDoubles, power) * of_rest;
 #endif
 }
 

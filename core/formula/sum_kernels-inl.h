@@ -24,12 +24,21 @@ HWY_INLINE Vec AddProduct(Vec a, Vec b, Vec sum) {
          hn::IfThenElseZero(product == product, product);  // NOLINT(misc-redundant-expression)
 }
 
-// Where a sum's terms are, in the order of its operands. `b` is null if there is one factor.
+// scale * a, or if `b` is not null, scale * (a + shift) * (b + shift).
 struct Summand {
   double scale;
   const double* a;
   const double* b;
+  double shift;
 };
+
+template <bool kAdjoint>
+HWY_INLINE Vec AddTwoFactors(const Summand& term, size_t row, Vec sum) {
+  const auto factor = [&](const double* rows) HWY_ATTR {
+    return kAdjoint ? Get(rows + row) : Get(rows + row) + Splat(term.shift);
+  };
+  return AddProduct<kAdjoint>(Splat(term.scale) * factor(term.a), factor(term.b), sum);
+}
 
 // Keeps the terms in registers, and goes down the rows. The last kProducts terms have two factors.
 template <bool kAdjoint, size_t kTerms, unsigned kProducts>
@@ -41,10 +50,9 @@ HWY_NOINLINE void ShortSum(double offset, const Summand* summands, size_t end, d
     Vec sum = Splat(offset);
 #pragma GCC unroll 4
     for (size_t k = 0; k < kTerms; ++k) {
-      const Vec scale = Splat(terms[k].scale);
-      const Vec a = Get(terms[k].a + i);
-      sum = k + kProducts < kTerms ? AddProduct<kAdjoint>(scale, a, sum)
-                                   : AddProduct<kAdjoint>(scale * a, Get(terms[k].b + i), sum);
+      sum = k + kProducts < kTerms
+                ? AddProduct<kAdjoint>(Splat(terms[k].scale), Get(terms[k].a + i), sum)
+                : AddTwoFactors<kAdjoint>(terms[k], i, sum);
     }
     Put(sum, result + i);
   }
@@ -67,8 +75,7 @@ HWY_INLINE void LongSum(double offset, std::span<const Summand> terms, size_t fi
     } else {
 #pragma GCC unroll 8
       for (size_t v = 0; v < kVectors; ++v) {
-        sums[v] = AddProduct<kAdjoint>(scale * Get(a + v * kWidth),
-                                       Get(term.b + first + v * kWidth), sums[v]);
+        sums[v] = AddTwoFactors<kAdjoint>(term, first + v * kWidth, sums[v]);
       }
     }
   }
@@ -87,10 +94,12 @@ HWY_NOINLINE void Sum(const Task& task) {
   std::array<Summand, kMostProducts> terms;
   size_t products = 0;
   for (size_t k = 0; k < count; ++k) {
-    const bool product = task.by_row(3 * k + 3);
-    terms[k] = {task.scalar(3 * k + 1), task.rows(3 * k + 2),
-                product ? task.rows(3 * k + 3) : nullptr};
-    products += product ? 1 : 0;
+    const size_t b = 3 * k + 3;
+    Summand& term = terms[k] = {task.scalar(b - 2), task.rows(b - 1), nullptr, 0};
+    if (task.instruction.operands[b].kind == Operand::Kind::kOne) continue;
+    term.b = task.by_row(b) ? task.rows(b) : term.a;
+    term.shift = task.by_row(b) ? 0 : task.scalar(b);
+    ++products;
   }
   const size_t end = task.padded();
   if (count <= 4) {

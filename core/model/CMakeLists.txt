@@ -1,1 +1,2 @@
 steelyard_library(model PUBLIC steelyard_formula steelyard_gp steelyard_messages)
+steelyard_interleave(weights_simd.cc)

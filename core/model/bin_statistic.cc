@@ -112,12 +112,9 @@ void BinStatistic::Expect(const double* log_total, double* log_expected, double*
     for (const Range& range : stratum.ranges)
       sum += SumWeights(part(range), shift, shares + range.begin);
     const double log_scale = std::log(stratum.data / sum);
-    const double inverse = 1 / sum;
     for (const Range& range : stratum.ranges) {
-      for (size_t i = range.begin; i < range.end; ++i) {
-        log_expected[i] = (log_total[i] - shift) + log_scale;
-        shares[i] *= inverse;
-      }
+      Rescale(part(range), -shift, 1, log_scale, log_expected + range.begin);
+      Rescale({shares + range.begin, shares + range.end}, 0, 1 / sum, 0, shares + range.begin);
     }
   }
 }

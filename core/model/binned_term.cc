@@ -176,7 +176,8 @@ class BinnedTerm final : public BankTerm {
     return ForEachTile(strands_.starts[bundle], strands_.starts[strands_.blocks[block + 1]],
                        [&](size_t first, size_t count) {
                          tiles.Forward(first, count);
-                         return body(StrandTile{strands_, bundle, first, {tiles.output(0), count}});
+                         return body(StrandTile{
+                             strands_, bundle, first, {tiles.output(0), count}, tiles.upcoming()});
                        });
   }
 

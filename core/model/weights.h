@@ -10,11 +10,16 @@
 namespace steelyard {
 
 struct Strands;
+struct Upcoming;
 
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
 inline constexpr double kLogOfNothing = -1e300;
 
 double SumOf(std::span<const double> values);
+
+// Writes (value + before) * factor + after, for each value.
+void Rescale(std::span<const double> values, double before, double factor, double after,
+             double* result);
 
 // At least kLogOfNothing.
 double LargestOf(std::span<const double> values);
@@ -37,6 +42,8 @@ struct StrandTile {
   size_t& bundle;
   size_t first;
   std::span<const double> log_weights;
+  // Prefetched while the weights are computed, which leaves memory idle.
+  const Upcoming& upcoming;
 };
 
 // Tiles must come in order from the start of a bundle.

@@ -19,7 +19,19 @@ constexpr double kNegligible = -350;
 
 // exp(x) for x <= 0.
 HWY_INLINE Vec RelativeWeight(Vec x) {
-  return hn::IfThenZeroElse(x < Splat(kNegligible), ExpInRange(x));
+  return hn::IfThenElseZero(hn::Not(x < Splat(kNegligible)), ExpInRange<true>(x));
+}
+
+// An exponential is a long chain of steps, so several are interleaved.
+constexpr size_t kAbreast = 4;
+
+HWY_INLINE std::array<Vec, kAbreast> WeightsAbreast(const double* log_weights, size_t step,
+                                                    Vec shift) {
+  std::array<Vec, kAbreast> weights;
+#pragma GCC unroll 4
+  for (size_t k = 0; k < kAbreast; ++k)
+    weights[k] = RelativeWeight(Get(log_weights + k * step) - shift);
+  return weights;
 }
 
 // Combines `count` vectors that lie `step` apart, in four independent chains.
@@ -84,15 +96,27 @@ HWY_INLINE void ForEachStretch(const StrandTile& tile, Body body) {
 
 // Calls body(offset in the tile, weights) down a stretch. Padding weighs 0.
 template <typename Body>
-HWY_INLINE void ForEachWeight(const double* log_weights, const Stretch& stretch, Vec shift,
+HWY_INLINE void ForEachWeight(const StrandTile& tile, const Stretch& stretch, Vec shift,
                               Body body) {
+  const double* const log_weights = tile.log_weights.data();
+  const Upcoming upcoming = tile.upcoming;
+  const auto weight_at = [&](size_t at)
+                             HWY_ATTR { return RelativeWeight(Get(log_weights + at) - shift); };
   size_t at = stretch.offset;
-#pragma GCC unroll 2
-  for (size_t i = 0; i < stretch.whole; ++i, at += kLanes)
-    body(at, RelativeWeight(Get(log_weights + at) - shift));
-  Vec left = stretch.left - Splat(stretch.whole);
-  for (size_t i = stretch.whole; i < stretch.depth; ++i, at += kLanes) {
-    body(at, hn::IfThenElseZero(left > Splat(0), RelativeWeight(Get(log_weights + at) - shift)));
+  for (size_t i = 0; i < stretch.whole / kAbreast; ++i, at += kAbreast * kLanes) {
+    for (size_t column = 0; column < upcoming.columns; ++column) {
+#pragma GCC unroll 4
+      for (size_t k = 0; k < kAbreast; ++k)
+        __builtin_prefetch(upcoming.first + column * upcoming.stride + at + k * kLanes);
+    }
+    const std::array<Vec, kAbreast> weights = WeightsAbreast(log_weights + at, kLanes, shift);
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kAbreast; ++k) body(at + k * kLanes, weights[k]);
+  }
+  const size_t done = stretch.whole / kAbreast * kAbreast;
+  Vec left = stretch.left - Splat(done);
+  for (size_t i = done; i < stretch.depth; ++i, at += kLanes) {
+    body(at, hn::IfThenElseZero(left > Splat(0), weight_at(at)));
     left = left - Splat(1);
   }
 }
@@ -105,6 +129,14 @@ double SumOf(std::span<const double> values) {
                  Tail(values, 0));
 }
 
+void Rescale(std::span<const double> values, double before, double factor, double after,
+             double* result) {
+  size_t i = 0;
+  for (; i + kWidth <= values.size(); i += kWidth)
+    Put((Get(&values[i]) + Splat(before)) * Splat(factor) + Splat(after), result + i);
+  for (; i < values.size(); ++i) result[i] = (values[i] + before) * factor + after;
+}
+
 double LargestOf(std::span<const double> values) {
   const Vec largest = hn::Max(Tail(values, kLogOfNothing),
                               LargestDown(values.data(), values.size() / kWidth, kWidth));
@@ -114,12 +146,19 @@ double LargestOf(std::span<const double> values) {
 double SumWeights(std::span<const double> log_weights, double shift, double* weights) {
   const size_t whole = log_weights.size() / kWidth * kWidth;
   Vec sum = Splat(0);
-#pragma GCC unroll 2
-  for (size_t i = 0; i < whole; i += kWidth) {
-    const Vec weight = RelativeWeight(Get(log_weights.data() + i) - Splat(shift));
+  size_t i = 0;
+  const auto add = [&](Vec weight) HWY_ATTR {
     if (weights != nullptr) Put(weight, weights + i);
     sum = sum + weight;
+    i += kWidth;
+  };
+  while (i + kAbreast * kWidth <= whole) {
+    const std::array<Vec, kAbreast> some =
+        WeightsAbreast(log_weights.data() + i, kWidth, Splat(shift));
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kAbreast; ++k) add(some[k]);
   }
+  while (i < whole) add(RelativeWeight(Get(log_weights.data() + i) - Splat(shift)));
   if (whole == log_weights.size()) return LaneSum(sum);
   const Vec last = RelativeWeight(Tail(log_weights, -kInfinity) - Splat(shift));
   if (weights != nullptr)
@@ -142,7 +181,7 @@ void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
       sum = scale * Get(of_strands.sum + stretch.strand);
       squares = scale * scale * Get(of_strands.squares + stretch.strand);
     }
-    ForEachWeight(log_weights, stretch, shift, [&](size_t, Vec weight) HWY_ATTR {
+    ForEachWeight(tile, stretch, shift, [&](size_t, Vec weight) HWY_ATTR {
       sum = sum + weight;
       squares = hn::MulAdd(weight, weight, squares);
     });
@@ -166,7 +205,7 @@ void ScaleShares(const StrandTile& tile, const ShareFactors& of_strands, double*
     const Vec log_total = hn::Max(Get(of_strands.log_total + stretch.strand), Splat(kLogOfNothing));
     const Vec linear = Get(of_strands.linear + stretch.strand);
     const Vec square = Get(of_strands.square + stretch.strand);
-    ForEachWeight(tile.log_weights.data(), stretch, log_total, [&](size_t at, Vec share) HWY_ATTR {
+    ForEachWeight(tile, stretch, log_total, [&](size_t at, Vec share) HWY_ATTR {
       Put(share * hn::MulAdd(square, share, linear), result + at);
     });
   });
@@ -179,6 +218,7 @@ HWY_AFTER_NAMESPACE();
 namespace steelyard {
 
 HWY_EXPORT(SumOf);
+HWY_EXPORT(Rescale);
 HWY_EXPORT(LargestOf);
 HWY_EXPORT(SumWeights);
 HWY_EXPORT(SumStrands);
@@ -186,6 +226,10 @@ HWY_EXPORT(FinishSums);
 HWY_EXPORT(ScaleShares);
 
 double SumOf(std::span<const double> values) { return HWY_DYNAMIC_DISPATCH(SumOf)(values); }
+void Rescale(std::span<const double> values, double before, double factor, double after,
+             double* result) {
+  HWY_DYNAMIC_DISPATCH(Rescale)(values, before, factor, after, result);
+}
 double LargestOf(std::span<const double> values) { return HWY_DYNAMIC_DISPATCH(LargestOf)(values); }
 double SumWeights(std::span<const double> log_weights, double shift, double* weights) {
   return HWY_DYNAMIC_DISPATCH(SumWeights)(log_weights, shift, weights);
