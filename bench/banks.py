@@ -48,7 +48,9 @@ def race(
             "numba": lambda: numba_peer(point),
             "gradient": lambda: model.log_likelihood_and_gradient(batch),
             "jax gradient": lambda: jax.block_until_ready(with_gradient(point)),
-        }
+        },
+        # A sampler calls one likelihood for long. Each turn begins with the last one's data cached.
+        round_seconds=0.2,
     )
     return times | {name: times[name] / len(batch) for name in ("value", "gradient")}
 

@@ -1,6 +1,6 @@
 // Vector loops over log-weights. Each span must be readable up to kLanes values past its end.
 //
-// Weights are always taken relative to the largest beside them, so no bin is ever lost to
+// Weights are always taken relative to one of the largest beside them, so no bin is ever lost to
 // underflow. A NaN or +inf log-weight makes the sums NaN.
 #pragma once
 

@@ -17,8 +17,10 @@ namespace {
 // A weight this far below the largest cannot matter, and its square would be subnormal.
 constexpr double kNegligible = -350;
 
-// exp(x) for x <= 0.
+// exp(x), or for a large x some number whose square is huge or NaN.
 HWY_INLINE Vec RelativeWeight(Vec x) {
+  // Only AVX-512 overflows by itself.
+  if constexpr (kWidth < 8) x = hn::IfThenElse(x > Splat(kExpRange), Splat(kExpRange), x);
   return hn::IfThenElseZero(hn::Not(x < Splat(kNegligible)), ExpInRange<true>(x));
 }
 
@@ -170,21 +172,29 @@ double SumWeights(std::span<const double> log_weights, double shift, double* wei
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
   const double* const log_weights = tile.log_weights.data();
   ForEachStretch(tile, [&](const Stretch& stretch) HWY_ATTR {
-    // Padding repeats a row of its own strand, so it cannot raise the largest.
-    Vec shift = LargestDown(log_weights + stretch.offset, stretch.depth, kLanes);
-    Vec sum = Splat(0);
-    Vec squares = Splat(0);
-    if (stretch.before > 0) {
-      const Vec old_shift = Get(of_strands.shift + stretch.strand);
-      shift = hn::Max(shift, old_shift);
-      const Vec scale = RelativeWeight(old_shift - shift);
-      sum = scale * Get(of_strands.sum + stretch.strand);
-      squares = scale * scale * Get(of_strands.squares + stretch.strand);
+    const bool resumed = stretch.before > 0;
+    const Vec old_shift = resumed ? Get(of_strands.shift + stretch.strand) : Splat(kLogOfNothing);
+    const Vec old_sum = resumed ? Get(of_strands.sum + stretch.strand) : Splat(0);
+    const Vec old_squares = resumed ? Get(of_strands.squares + stretch.strand) : Splat(0);
+    Vec shift = old_shift;
+    Vec sum = old_sum;
+    Vec squares = old_squares;
+    // The shift of earlier tiles nearly always serves again, which spares a search for the largest.
+    for (bool search = !resumed;; search = true) {
+      if (search) {
+        // Padding repeats a row of its own strand, so it cannot raise the largest.
+        shift =
+            hn::Max(LargestDown(log_weights + stretch.offset, stretch.depth, kLanes), old_shift);
+        const Vec scale = resumed ? Exp(old_shift - shift) : Splat(0);
+        sum = scale * old_sum;
+        squares = scale * (scale * old_squares);
+      }
+      ForEachWeight(tile, stretch, shift, [&](size_t, Vec weight) HWY_ATTR {
+        sum = sum + weight;
+        squares = hn::MulAdd(weight, weight, squares);
+      });
+      if (search || All(squares < Splat(1e100))) break;
     }
-    ForEachWeight(tile, stretch, shift, [&](size_t, Vec weight) HWY_ATTR {
-      sum = sum + weight;
-      squares = hn::MulAdd(weight, weight, squares);
-    });
     Put(shift, of_strands.shift + stretch.strand);
     Put(sum, of_strands.sum + stretch.strand);
     Put(squares, of_strands.squares + stretch.strand);

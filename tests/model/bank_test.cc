@@ -153,6 +153,20 @@ TEST(Bank, NoBinIsLostToUnderflow) {
   EXPECT_NEAR(gradient[0], std::log(1e-300), 1e-9);
 }
 
+TEST(Bank, WeightsMayClimbAnyAmountDownALongBin) {
+  const auto model = Must(
+      TryModel(Replaced(Replaced(kOneAxis, "\"bank.csv\"",
+                                 "{ simulate = 100_000, columns = ['x = 0', 'w = row - 99999'] }"),
+                        "log(w)", "w"),
+               {{"data.csv", "x\n0\n"}}));
+  OnEveryTarget([&] {
+    for (const double slope : {0.01, 1.5, 4.0, 30.0, 1e17}) {
+      const double total = -1 / std::expm1(-slope);
+      EXPECT_NEAR(model->LogLikelihood(Values{slope}, {}), std::log(total) - total, 1e-10) << slope;
+    }
+  });
+}
+
 TEST(Bank, ABinWithoutWeightMattersOnlyIfItHasData) {
   for (const std::string statistic : {"poisson", "effective", "barlow_beeston"}) {
     const std::string toml = Replaced(kOneAxis, "poisson", statistic);
