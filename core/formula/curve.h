@@ -32,7 +32,7 @@ class Curve {
 // A Curve at fixed arguments, on an interval, to within kTolerance.
 class Series {
  public:
-  static constexpr double kTolerance = 3e-11;
+  static constexpr double kTolerance = 4e-11;
   // So short a series loses no digits that matter when it is written in powers, which are quicker.
   static constexpr size_t kLongestInPowers = 16;
   using Wanted = std::bitset<std::tuple_size_v<Curve::Outputs>>;

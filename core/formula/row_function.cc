@@ -13,7 +13,7 @@ namespace {
 
 // Past this size, memory counts for more than the work that staging saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
-// Columns smaller than this stay in the cache, where prefetching only costs.
+// Columns smaller than this stay in the cache, where prefetching in bursts only costs.
 constexpr size_t kLikelyCached = size_t{8} << 20;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
@@ -225,7 +225,8 @@ void RowFunction::Tiles::Forward(size_t first, size_t count) {
   const size_t next = std::min(first + count, function_.rows_);
   upcoming_ = {function_.column(0) + next, std::min(kTileRows, function_.rows_ - next),
                function_.stored_, function_.column_stride_};
-  runner_.Run(0, count, nullptr, function_.bytes() < kLikelyCached ? Upcoming() : upcoming_);
+  const bool cached = function_.bytes() < kLikelyCached;
+  runner_.Run(0, count, nullptr, cached ? Upcoming() : std::exchange(upcoming_, {}));
 }
 
 void RowFunction::Tiles::Backward(double* totals) {

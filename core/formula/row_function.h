@@ -116,7 +116,7 @@ class RowFunction::Tiles {
   void Forward(size_t first, size_t count);
   const double* output(size_t index) const { return runner_.result(0, index); }
 
-  // What the next tile will read, for the caller to prefetch while it works on this one.
+  // What the next tile will read and is not yet on its way, for the caller to prefetch.
   const Upcoming& upcoming() const { return upcoming_; }
 
   // For `count` values. They last from tile to tile, as long as `count` does not grow.

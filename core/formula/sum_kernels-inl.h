@@ -45,7 +45,7 @@ template <bool kAdjoint, size_t kTerms, unsigned kProducts>
 HWY_NOINLINE void ShortSum(double offset, const Summand* summands, size_t end, double* result) {
   std::array<Summand, kTerms> terms;
   std::copy_n(summands, kTerms, terms.begin());
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (size_t i = 0; i < end; i += kWidth) {
     Vec sum = Splat(offset);
 #pragma GCC unroll 4
