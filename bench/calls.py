@@ -15,12 +15,12 @@ import emcee
 import grpc
 import numpy as np
 import umbridge
-from steelyard.v1.service_pb2 import EvaluateRequest, EvaluateResponse
 
 import steelyard as sy
 from bench import toy_peers
 from bench.harness import ROOT, Table, duration, time_together
 from steelyard._model_dict import split_model_dict
+from steelyard.v1.service_pb2 import EvaluateRequest, EvaluateResponse
 
 PROGRAM = ROOT / "build/bench/calls_bench"
 BANK_ROWS = 67_218

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import grpc
 import numpy as np
-from steelyard.v1.service_pb2 import EvaluateRequest
 
 import steelyard as sy
 from bench.harness import CORES, ROOT, Table, duration, time_together
+from steelyard.v1.service_pb2 import EvaluateRequest
 
 TOY = ROOT / "examples/toy.toml"
 TRUTH = np.array([0.3, -19.3, 0.1, 0.0, 0.1, 3.1])

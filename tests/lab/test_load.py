@@ -8,6 +8,7 @@ import time
 import grpc
 import numpy as np
 import pytest
+
 from steelyard.v1.run_pb2 import Run
 
 pytestmark = pytest.mark.slow

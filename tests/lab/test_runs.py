@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from steelyard.v1.run_pb2 import Run
 
 ROW_BYTES = 9 * 8

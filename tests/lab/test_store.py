@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 import grpc
 import numpy as np
 import pytest
+
 from steelyard.v1.run_pb2 import Run
 
 

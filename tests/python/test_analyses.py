@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-from steelyard.v1.run_pb2 import Run
 
 import steelyard as sy
+from steelyard.v1.run_pb2 import Run
 
 pytestmark = pytest.mark.filterwarnings("error::steelyard.FailedChecksWarning")
 
