@@ -212,6 +212,13 @@ bool IsFits(std::string_view bytes) { return bytes.starts_with("SIMPLE  ="); }
 
 absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits) {
   ASSIGN_OR_RETURN(bytes, FromFirstTable(bytes));
+  const size_t file_bytes = bytes.size();
+  // CFITSIO reads whole blocks, even past the end of a file that lacks its padding.
+  std::string padded;
+  if (file_bytes % kFitsBlock != 0) {
+    padded.assign(bytes).resize(RoundUp(file_bytes, kFitsBlock));
+    bytes = padded;
+  }
   // CFITSIO is safe between threads only if it was built so.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -224,7 +231,7 @@ absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits
   fits_open_memfile(&opened, "table", READONLY, &memory, &size, 0, nullptr, &status);
   const std::unique_ptr<fitsfile, FitsCloser> file(opened);
   RETURN_IF_ERROR(FitsStatus(status));
-  return ReadBinaryTable(file.get(), bytes.size(), limits);
+  return ReadBinaryTable(file.get(), file_bytes, limits);
 }
 
 }  // namespace steelyard

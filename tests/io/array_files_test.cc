@@ -47,6 +47,8 @@ TEST(Fits, ReadsWhatAstropyWrites) {
       "x=1.5|nan|inf n=1|nan|3 count=0|1|65535 name=SN 1|a\"b|c good=1|0|1 v_1=1|3|5 v_2=2|4|6");
   ExpectBadInput(ReadBytes(bytes.substr(0, 2880)), "t.csv", "no binary table");
   ExpectBadInput(ReadBytes(bytes.substr(0, 5770)), "t.csv", "cut short");
+  const std::string unpadded = bytes.substr(0, bytes.find_last_not_of('\0') + 8);
+  EXPECT_EQ(Shown(ReadBytes(unpadded)), Shown(ReadBytes(bytes)));
   std::string damaged = bytes;
   damaged.replace(damaged.find("TFIELDS") + 29, 1, "T");
   ExpectBadInput(ReadBytes(damaged), "t.csv", "TFIELDS");
