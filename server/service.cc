@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/formula/distributions.h"
-#include "core/formula/tile_program.h"
+#include "core/formula/instruction_set.h"
 #include "core/io/model_file.h"
 #include "core/io/starter_model.h"
 #include "core/model/cosmology.h"

@@ -45,17 +45,17 @@ void EvaluateColumns(Graph graph, std::span<const NodeId> roots, const Rows& row
   execution.For(DivideUp(rows.size(), kRowsOfATask), [&](size_t task) {
     TileRunner runner(program, values.data(), nullptr, plan.leaves.size());
     const size_t end = std::min(rows.size(), (task + 1) * kRowsOfATask);
-    for (size_t first = task * kRowsOfATask; first < end; first += kTileRows) {
-      const size_t count = std::min(kTileRows, end - first);
+    ForEachTile(task * kRowsOfATask, end, [&](size_t first, size_t count) {
       for (size_t leaf = 0; leaf < plan.leaves.size(); ++leaf) {
         Gather(graph[plan.leaves[leaf]], *rows.table, rows.indices.subspan(first, count),
                runner.spare(leaf));
         runner.SetLeaf(leaf, runner.spare(leaf));
       }
-      runner.Run(0, count);
+      runner.Run(TileProgram::kForward, count);
       for (size_t i = 0; i < roots.size(); ++i)
-        std::copy_n(runner.result(0, i), count, destinations[i] + first);
-    }
+        std::copy_n(runner.result(TileProgram::kForward, i), count, destinations[i] + first);
+      return true;
+    });
   });
 }
 

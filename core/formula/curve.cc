@@ -5,6 +5,7 @@
 #include <numbers>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "core/base/numbers.h"
 
 namespace steelyard {
@@ -44,7 +45,7 @@ size_t ConvergedLength(std::span<const double> series, bool relative) {
 }
 
 // Rewrites a Chebyshev series in powers of x - middle, by Clenshaw's recurrence on polynomials.
-void ToPowers(std::span<double> series, double half_width) {
+Series::Powers InPowers(std::span<const double> series, double middle, double half_width) {
   std::array<double, Series::kLongestInPowers> last{};
   std::array<double, Series::kLongestInPowers> next{};
   for (size_t k = series.size(); k-- > 0;) {
@@ -53,7 +54,7 @@ void ToPowers(std::span<double> series, double half_width) {
     next[0] = series[k] - next[0];
     std::swap(last, next);
   }
-  std::copy_n(last.begin(), series.size(), series.begin());
+  return {series.size(), middle, last};
 }
 
 }  // namespace
@@ -77,8 +78,7 @@ Series::Series(const Curve& curve, std::span<const double> arguments, double low
 
     for (size_t output = 0; output < wanted.size(); ++output) {
       if (!wanted[output]) continue;
-      auto& series = coefficients_[output];
-      series.assign(n, 0);
+      absl::InlinedVector<double, 16> series(n);
       for (size_t i = 0; i < n; ++i) {
         const double sample = samples[i][output] * 2 / n;
         for (size_t k = 0; k < n; ++k) series[k] += table[i * n + k] * sample;
@@ -86,10 +86,18 @@ Series::Series(const Curve& curve, std::span<const double> arguments, double low
       series[0] /= 2;
       const bool defined = std::isfinite(series[0]);
       series.resize(defined ? ConvergedLength(series, output > 0) : 0);
-      if (series.size() <= kLongestInPowers) ToPowers(series, half_width_);
+      if (series.size() <= kLongestInPowers) {
+        powers_[output] = InPowers(series, middle_, half_width_);
+      } else {
+        chebyshev_[output].assign(series.begin(), series.end());
+      }
       wanted[output] = defined && series.empty();
     }
   }
+}
+
+size_t Series::OffsetOfPowers(size_t series, size_t output) {
+  return series * sizeof(Series) + offsetof(Series, powers_) + output * sizeof(Powers);
 }
 
 std::pair<double, double> FiniteRange(std::span<const double> values) {

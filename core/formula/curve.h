@@ -7,8 +7,7 @@
 #include <cstddef>
 #include <span>
 #include <utility>
-
-#include "absl/container/inlined_vector.h"
+#include <vector>
 
 namespace steelyard {
 
@@ -37,20 +36,32 @@ class Series {
   static constexpr size_t kLongestInPowers = 16;
   using Wanted = std::bitset<std::tuple_size_v<Curve::Outputs>>;
 
+  // Of (x - middle)^k. There are two or more, or none.
+  struct Powers {
+    size_t length = 0;
+    double middle = 0;
+    std::array<double, kLongestInPowers> coefficients = {};
+  };
+
   Series(const Curve& curve, std::span<const double> arguments, double low, double high,
          Wanted wanted);
 
-  // Two or more: of (x - middle)^k if there are at most kLongestInPowers, and else of T_k(t), where
-  // t = (x - middle) / half_width. They do not depend on what else was wanted. Empty if the curve
-  // is undefined or too sharp somewhere, and must be taken row by row.
-  std::span<const double> coefficients(size_t output) const { return coefficients_[output]; }
+  // An output's series does not depend on what else was wanted. It is in powers if it is short, and
+  // else of T_k((x - middle) / half_width). Both are empty if the curve is undefined or too sharp
+  // somewhere, and must be taken row by row.
+  const Powers& powers(size_t output) const { return powers_[output]; }
+  std::span<const double> chebyshev(size_t output) const { return chebyshev_[output]; }
   double middle() const { return middle_; }
   double half_width() const { return half_width_; }
 
+  // In bytes, from the start of an array of series.
+  static size_t OffsetOfPowers(size_t series, size_t output);
+
  private:
+  std::array<Powers, std::tuple_size_v<Curve::Outputs>> powers_;
+  std::array<std::vector<double>, std::tuple_size_v<Curve::Outputs>> chebyshev_;
   double middle_;
   double half_width_;
-  std::array<absl::InlinedVector<double, 16>, std::tuple_size_v<Curve::Outputs>> coefficients_;
 };
 
 // The least and the greatest of the finite values. Zeros if there are none.

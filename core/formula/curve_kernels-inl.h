@@ -47,14 +47,18 @@ HWY_INLINE Vec SumChebyshev(std::span<const double> c, Vec t) {
 
 // False if the series did not converge.
 HWY_NOINLINE inline bool SumSeries(const Task& task, const Series& series) {
-  const std::span<const double> c = series.coefficients(task.instruction.index);
+  const Series::Powers& powers = series.powers(task.instruction.index);
+  const std::span<const double> c = powers.length > 0
+                                        ? std::span(powers.coefficients).first(powers.length)
+                                        : series.chebyshev(task.instruction.index);
   if (c.empty()) return false;
   const double middle = series.middle();
   const double* const xs = task.rows(0);
   double* const result = task.result();
   const size_t end = task.padded();
   size_t i = 0;
-  if (c.size() <= Series::kLongestInPowers) {
+  if (powers.length > 0) {
+    if (task.instruction.unless_in_powers) return true;
     for (; i + 8 * kWidth <= end; i += 8 * kWidth) SumPowers<8>(c, middle, xs + i, result + i);
     for (; i < end; i += kWidth) SumPowers<1>(c, middle, xs + i, result + i);
   }

@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace steelyard {
+namespace {
+
+// Of one node. It keeps the rewriting of a long sum linear in its length.
+constexpr size_t kMostProducts = 64;
+
+}  // namespace
 
 NodeId MakeSum(Graph& graph, Op op, NodeId offset, std::span<const Product> products) {
   std::vector<Product> terms;
@@ -23,25 +29,6 @@ std::vector<Product> ProductsOf(const Node& sum) {
     products.push_back({sum.arguments[i], sum.arguments[i + 1], sum.arguments[i + 2]});
   }
   return products;
-}
-
-NodeId WithShiftedSquares(Graph& graph, NodeId root) {
-  absl::flat_hash_map<NodeId, NodeId> rebuilt;
-  for (const NodeId id : graph.Needs({{root}})) {
-    Node node = graph[id];
-    for (NodeId& argument : node.arguments) argument = rebuilt[argument];
-    for (size_t a = 2; node.op == Op::kSum && a < node.arguments.size(); a += 3) {
-      const Node& base = graph[node.arguments[a]];
-      const std::vector<NodeId>& parts = base.arguments;
-      const bool shifted = base.op == Op::kSum && parts.size() == 4 && parts[0] != Graph::kOne &&
-                           parts[1] == Graph::kOne && parts[3] == Graph::kOne;
-      if (!shifted || node.arguments[a] != node.arguments[a + 1]) continue;
-      node.arguments[a] = parts[2];
-      node.arguments[a + 1] = parts[0];
-    }
-    rebuilt[id] = graph.Insert(std::move(node));
-  }
-  return rebuilt[root];
 }
 
 Fuser::Fuser(Graph& graph, std::span<const NodeId> roots) : graph_(graph), uses_(graph.size()) {

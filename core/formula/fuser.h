@@ -3,7 +3,7 @@
 //
 //     -0.5 * ((mb - offset - beta * c - M) / sigma)^2 - log(sigma)
 //
-// becomes two passes over a tile: r = -M + (mb - offset) - beta c, then s0 + s1 r r.
+// becomes two sums: r = -M + (mb - offset) - beta c, then s0 + s1 r r.
 // Products are never distributed over sums, which would cost digits.
 #pragma once
 
@@ -22,17 +22,10 @@ struct Product {
   NodeId b = Graph::kOne;
 };
 
-// Of one node. It also keeps the rewriting of a long sum linear in its length.
-inline constexpr size_t kMostProducts = 64;
-
 // A kSum or kAdjointSum node, with the products of one factor first.
 NodeId MakeSum(Graph& graph, Op op, NodeId offset, std::span<const Product> products);
 // The products of such a node.
 std::vector<Product> ProductsOf(const Node& sum);
-
-// A fused `root` with the same value to the bit, in which each s (a + m)^2 is one term of its sum,
-// with m in the place of `b`. That saves a pass over the tile. The result cannot be differentiated.
-NodeId WithShiftedSquares(Graph& graph, NodeId root);
 
 class Fuser {
  public:

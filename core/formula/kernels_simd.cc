@@ -1,14 +1,16 @@
-// The instructions of a TileProgram, compiled for each instruction set and chosen at run time.
+// The interpreter: a kernel for each instruction, compiled for each instruction set and chosen at
+// run time. It runs what machine code does not.
 
 #include <algorithm>
 
-#include "core/formula/tile_program.h"
+#include "core/formula/instruction.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/formula/kernels_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
 #include "core/formula/curve_kernels-inl.h"
+#include "core/formula/recipes-inl.h"
 #include "core/formula/sum_kernels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -56,11 +58,6 @@ HWY_NOINLINE void MapEachRow(const Task& task) {
   }
 }
 
-HWY_INLINE Vec Truth(Mask mask) { return hn::IfThenElseZero(mask, Splat(1)); }
-HWY_INLINE Mask IsZero(Vec x) { return x == Splat(0); }
-HWY_INLINE Vec Least(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a <= b, hn::IsNaN(a)), a, b); }
-HWY_INLINE Vec Greatest(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a >= b, hn::IsNaN(a)), a, b); }
-
 HWY_INLINE Vec Power(Vec a, Vec b, Vec log_a) {
   const Vec exponent = b * log_a;
   const Mask special = hn::Not(exponent < Splat(kInfinity));
@@ -69,54 +66,16 @@ HWY_INLINE Vec Power(Vec a, Vec b, Vec log_a) {
                         Exp(exponent));
 }
 
-// max(a, b) + log(1 + t), with t = exp(-|a - b|). Two short loops overlap better than one long.
-HWY_NOINLINE void LogAddExp(const Task& task) {
-  const Source a(task, 0);
-  const Source b(task, 1);
-  const size_t end = task.padded();
-  alignas(64) std::array<double, kTileRows> lesser;
-#pragma GCC unroll 2
-  for (size_t i = 0; i < end; i += kWidth) {
-    const Vec gap = hn::IfThenZeroElse(a[i] == b[i], hn::Abs(a[i] - b[i]));
-    Put(hn::IfThenZeroElse(gap > Splat(kExpRange), ExpInRange(hn::Neg(gap))), &lesser[i]);
-  }
-  double* const result = task.result();
-#pragma GCC unroll 2
-  for (size_t i = 0; i < end; i += kWidth) {
-    const Vec t = Get(&lesser[i]);
-    const Vec halved = Truth(t > Splat(std::numbers::sqrt2 - 1));
-    const Vec s = (t - halved) / (t + halved + Splat(2));
-    // NaN comes through t.
-    const Vec rest = hn::MulAdd(halved, Splat(std::numbers::ln2), hn::Max(a[i], b[i]));
-    Put(hn::MulAdd(s, hn::MulAdd(s * s, AtanhTail(s * s), Splat(2)), rest), result + i);
-  }
-}
-
 HWY_NOINLINE void Lookup(const Task& task) {
   const std::span<const Operand> choices = std::span(task.instruction.operands).subspan(1);
   const double* const positions = task.rows(0);
   double* const result = task.result();
-  const size_t end = task.padded();
-  if (choices.size() > 2 * kWidth) {
-    const double count = choices.size();
-    for (size_t i = 0; i < end; ++i) {
-      const double position = positions[i];
-      result[i] = position >= 0 && position < count
-                      ? task.state.scalars[choices[static_cast<int>(position)].slot]
-                      : kNaN;
-    }
-    return;
-  }
-  for (size_t i = 0; i < end; i += kWidth) {
-    const Vec position = Get(positions + i);
-    Vec chosen = Splat(kNaN);
-    Vec candidate = Splat(0);
-    for (const Operand& choice : choices) {
-      chosen =
-          hn::IfThenElse(position == candidate, Splat(task.state.scalars[choice.slot]), chosen);
-      candidate = candidate + Splat(1);
-    }
-    Put(chosen, result + i);
+  const double count = choices.size();
+  for (size_t i = 0; i < task.padded(); ++i) {
+    const double position = positions[i];
+    result[i] = position >= 0 && position < count
+                    ? task.state.scalars[choices[static_cast<int>(position)].slot]
+                    : kNaN;
   }
 }
 
@@ -133,7 +92,8 @@ HWY_NOINLINE void Search(const Task& task) {
   for (size_t i = 0; i < task.padded(); i += kWidth) {
     const Vec x = Get(xs + i);
     Vec passed = Splat(edges.size());
-    for (const Operand& edge : edges) passed = passed - Truth(x < Splat(value(edge)));
+    for (const Operand& edge : edges)
+      passed = passed - hn::IfThenElseZero(x < Splat(value(edge)), Splat(1));
     Put(passed, result + i);
   }
 }
@@ -148,12 +108,12 @@ HWY_INLINE void Run(const Task& task) {
   if (task.instruction.exact && IsElementwise(op) && (op == Op::kPower || op >= Op::kExp))
     return MapEachRow(task);
   switch (op) {
+    case Op::kLoop:
+      return task.instruction.loop(task.state, task.padded());
     case Op::kSum:
       return Sum<false>(task);
     case Op::kAdjointSum:
       return Sum<true>(task);
-    case Op::kLogAddExp:
-      return LogAddExp(task);
     case Op::kTotal:
       return Total(task);
     case Op::kGroupTotals:
@@ -164,29 +124,8 @@ HWY_INLINE void Run(const Task& task) {
       return Search(task);
     case Op::kCurve:
       return EvaluateCurve(task);
-      STEELYARD_MAP(kAdd, a + b);
-      STEELYARD_MAP(kSubtract, a - b);
-      STEELYARD_MAP(kMultiply, a * b);
-      STEELYARD_MAP(kDivide, a / b);
-      STEELYARD_MAP(kNegate, hn::Neg(a));
       STEELYARD_MAP(kPower, Power(a, b, c));
-      STEELYARD_MAP(kLess, Truth(a < b));
-      STEELYARD_MAP(kLessOrEqual, Truth(a <= b));
-      STEELYARD_MAP(kEqual, Truth(a == b));
-      STEELYARD_MAP(kNotEqual, Truth(hn::Not(a == b)));
-      STEELYARD_MAP(kAnd, Truth(hn::Not(hn::Or(IsZero(a), IsZero(b)))));
-      STEELYARD_MAP(kOr, Truth(hn::Not(hn::And(IsZero(a), IsZero(b)))));
-      STEELYARD_MAP(kIf, hn::IfThenElse(IsZero(a), c, b));
-      STEELYARD_MAP(kExp, Exp(a));
       STEELYARD_MAP(kExpm1, Expm1(a));
-      STEELYARD_MAP(kLog, Log(a));
-      STEELYARD_MAP(kLog1p, Log1p(a));
-      STEELYARD_MAP(kLog10, Log(a) * Splat(std::numbers::log10e));
-      STEELYARD_MAP(kSqrt, hn::Sqrt(a));
-      STEELYARD_MAP(kAbs, hn::Abs(a));
-      STEELYARD_MAP(kFloor, hn::Floor(a));
-      STEELYARD_MAP(kMin, Least(a, b));
-      STEELYARD_MAP(kMax, Greatest(a, b));
       STEELYARD_MAP(kSin, Sin(a));
       STEELYARD_MAP(kCos, Cos(a));
       STEELYARD_MAP(kTan, Tan(a));
@@ -198,10 +137,8 @@ HWY_INLINE void Run(const Task& task) {
       STEELYARD_MAP(kErfc, Erfc(a));
       STEELYARD_MAP(kLgamma, LogGamma(a));
       STEELYARD_MAP(kDigamma, Digamma(a));
-      STEELYARD_MAP(kLogistic, Splat(1) / (Splat(1) + Exp(hn::Neg(a))));
-      STEELYARD_MAP(kIsFinite, Truth(hn::Abs(a) < Splat(kInfinity)));
     default:
-      return MapEachRow(task);
+      if (!WithRecipe<Vec>(op, [&](auto recipe) HWY_ATTR { Map(task, recipe); })) MapEachRow(task);
   }
 }
 
@@ -212,23 +149,8 @@ HWY_INLINE void Run(const Task& task) {
 
 void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
                      size_t count) {
-  // Between instructions, a part of the next tile is asked for, so that memory works meanwhile.
-  const Upcoming& upcoming = state.upcoming;
-  const size_t part =
-      RoundUp(DivideUp(upcoming.rows, std::max<size_t>(instructions.size(), 1)), kLanes);
-  size_t fetched = 0;
-  for (const Instruction& instruction : instructions) {
-    kernels::Run({instruction, state, count});
-    const size_t end = std::min(fetched + part, upcoming.rows);
-    for (size_t column = 0; column < upcoming.columns; ++column) {
-      const double* const rows = upcoming.first + column * upcoming.stride;
-      for (size_t row = fetched; row < end; row += kLanes) __builtin_prefetch(rows + row);
-    }
-    fetched = end;
-  }
+  for (const Instruction& instruction : instructions) kernels::Run({instruction, state, count});
 }
-
-const char* TargetName() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace steelyard::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -237,16 +159,10 @@ HWY_AFTER_NAMESPACE();
 namespace steelyard {
 
 HWY_EXPORT(RunInstructions);
-HWY_EXPORT(TargetName);
 
 void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
                      size_t count) {
   HWY_DYNAMIC_DISPATCH(RunInstructions)(instructions, state, count);
-}
-
-std::string SimdTargetName() {
-  const std::string name = HWY_DYNAMIC_DISPATCH(TargetName)();
-  return name.starts_with("AVX3") ? "AVX-512" : name;
 }
 
 }  // namespace steelyard

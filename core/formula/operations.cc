@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "core/base/numbers.h"
 #include "core/formula/special.h"
 
 namespace steelyard {
@@ -76,6 +77,8 @@ constexpr auto kOperations = std::to_array<Operation>({
 
   {Op::kDigamma, "_digamma(x)", VALUE(special::Digamma(a)), {}},
   {Op::kChain, "_chain(adjoint, partial, sum)", VALUE(AddLink(a, b, c)), {}},
+  {Op::kWeight, "_weight(x)", VALUE(a < kLeastPowerOfWeight ? 0 : std::exp2(a)), {"y * log(2)"}},
+  {Op::kWithin, "_within(x, most)", VALUE(a >= 0 && a <= b ? a : kNaN), {"1", "0"}},
 
   {Op::kNormalQuantile, "_normal_quantile(p)", VALUE(special::NormalQuantile(a)), {}},
   {Op::kStudentCdf, "_student_t_cdf(x, nu)", VALUE(special::StudentCdf(a, b)),

@@ -51,6 +51,8 @@ enum class Op : uint8_t {
   kIsFinite,
   kDigamma,
   kChain,
+  kWeight,
+  kWithin,
   kNormalQuantile,
   kStudentCdf,
   kStudentQuantile,
@@ -78,6 +80,7 @@ enum class Op : uint8_t {
   kTotal,        // (a, b): the sum over rows of a b, where a NaN product counts as 0.
   kGroupTotals,  // (a, i): the sums of a over the rows where i is 0, 1, ... `index` - 1.
   kElement,      // (group totals): number `index` of them.
+  kLoop,         // No node: machine code in the place of some instructions.
 };
 
 struct Operation {
@@ -91,6 +94,11 @@ struct Operation {
 };
 
 constexpr bool IsElementwise(Op op) { return op < Op::kConstant; }
+constexpr bool IsReduction(Op op) { return op == Op::kTotal || op == Op::kGroupTotals; }
+
+// Op::kWeight is 2^x to within this weight, and 0 below it, where its square would be subnormal.
+inline constexpr double kLeastWeight = 0x1p-500;
+inline constexpr double kLeastPowerOfWeight = -500;
 
 std::span<const Operation> Operations();
 inline const Operation& OperationOf(Op op) { return Operations()[static_cast<size_t>(op)]; }

@@ -5,6 +5,7 @@
 
 #include "core/base/numbers.h"
 #include "core/base/text.h"
+#include "core/formula/exponential.h"
 #include "core/formula/gradient.h"
 #include "core/formula/substitute.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 // Past this size, memory counts for more than the work that staging saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
-// Columns smaller than this stay in the cache, where prefetching in bursts only costs.
+// Columns smaller than this stay in the cache, where prefetching only costs.
 constexpr size_t kLikelyCached = size_t{8} << 20;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
@@ -77,9 +78,6 @@ void Append(std::vector<NodeId>& nodes, std::span<const NodeId> more) {
 absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const NodeId> outputs,
                                                const Rows& rows, const Execution& execution,
                                                size_t most_bytes) {
-  RowFunction function;
-  function.inputs_ = CountInputs(graph);
-  function.outputs_ = outputs.size();
   std::vector<NodeId> values(outputs.begin(), outputs.end());
   for (NodeId& value : values) value = WithoutIdleTests(graph, value, rows, execution);
   Fuser fuser(graph, values);
@@ -93,12 +91,30 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
     return OverLimit("its columns need ", FormatBytes(bytes), ", but only ",
                      FormatBytes(most_bytes), " may be used");
   }
-  function.StoreColumns(graph, stored, rows, execution);
+  auto staged = std::make_shared<Staged>(Staged{graph, values, stored});
+  staged->StoreColumns(rows, execution);
   RETURN_IF_ERROR(execution.status());
+  return Compile(std::move(staged), rows.size(), graph, values);
+}
 
+absl::StatusOr<RowFunction> RowFunction::Exponentiated() const {
+  Graph graph = staged_->graph;
+  return Compile(staged_, rows_, graph, {Exponential(graph, staged_->outputs.front())});
+}
+
+absl::StatusOr<RowFunction> RowFunction::Compile(std::shared_ptr<const Staged> staged, size_t rows,
+                                                 Graph& graph, const std::vector<NodeId>& values) {
+  RowFunction function;
+  function.staged_ = std::move(staged);
+  function.rows_ = rows;
+  function.stored_ = function.staged_->stored.size();
+  function.inputs_ = CountInputs(graph);
+  function.outputs_ = values.size();
+
+  Fuser fuser(graph, values);
   const std::vector<NodeId> parameters = ParametersOf(graph, values);
   const std::vector<NodeId> inputs = InputNodes(graph, 0, function.inputs_);
-  const std::vector<NodeId> seeds = InputNodes(graph, inputs.size(), outputs.size());
+  const std::vector<NodeId> seeds = InputNodes(graph, inputs.size(), values.size());
   std::vector<NodeId> variables = inputs;
   Append(variables, parameters);
   ASSIGN_OR_RETURN(const std::vector<NodeId> derivatives,
@@ -109,7 +125,7 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
   function.first_total_ = scalars.size();
   std::vector<NodeId> backward(derivatives.begin(), derivatives.begin() + inputs.size());
   for (const NodeId id : graph.Needs(derivatives)) {
-    if (graph[id].op != Op::kTotal && graph[id].op != Op::kGroupTotals) continue;
+    if (!IsReduction(graph[id].op)) continue;
     scalars.Reserve(id, graph[id].op == Op::kTotal ? 1 : graph[id].index);
     backward.push_back(id);
   }
@@ -121,16 +137,15 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
                                        scalars.slot(derivatives[inputs.size() + i]));
   }
 
-  std::vector<NodeId> values_alone = values;
-  for (NodeId& value : values_alone) value = WithShiftedSquares(graph, value);
+  const bool cached = function.bytes() < kLikelyCached;
   for (const bool gradient : {false, true}) {
-    TileProgram::Plan plan{
-        .leaves = stored,
-        .results = {gradient ? values : values_alone, gradient ? backward : std::vector<NodeId>()},
-        .first_total = function.first_total_,
-        .amend = [&](const Node& node, Instruction& instruction) {
-          function.ShareCurve(node, stored, gradient, instruction);
-        }};
+    TileProgram::Plan plan{.leaves = function.staged_->stored,
+                           .streamed = cached ? 0 : function.stored_,
+                           .results = {values, gradient ? backward : std::vector<NodeId>()},
+                           .first_total = function.first_total_,
+                           .amend = [&](const Node& node, Instruction& instruction) {
+                             function.ShareCurve(node, gradient, instruction);
+                           }};
     Append(plan.leaves, inputs);
     Append(plan.leaves, seeds);
     function.programs_[gradient ? 1 : 0] = TileProgram(graph, scalars, plan);
@@ -138,28 +153,24 @@ absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const Node
   return function;
 }
 
-void RowFunction::StoreColumns(const Graph& graph, std::span<const NodeId> stored, const Rows& rows,
-                               const Execution& execution) {
-  rows_ = rows.size();
-  stored_ = stored.size();
-  column_stride_ = RoundUp(rows_, kLanes) + kLanes;
-  columns_ = Buffer(stored_ * column_stride_);
-  std::vector<double*> destinations(stored_);
-  for (size_t i = 0; i < stored_; ++i) destinations[i] = columns_.data() + i * column_stride_;
+void RowFunction::Staged::StoreColumns(const Rows& rows, const Execution& execution) {
+  const size_t count = rows.size();
+  stride = RoundUp(count, kLanes) + kLanes;
+  columns = Buffer(stored.size() * stride);
+  std::vector<double*> destinations(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i) destinations[i] = columns.data() + i * stride;
   EvaluateColumns(graph, stored, rows, destinations, execution);
   // The padding repeats a real row, so that it takes no slow path.
-  for (double* values : destinations) {
-    std::fill(values + rows_, values + column_stride_, rows_ == 0 ? 0 : values[rows_ - 1]);
-  }
+  for (double* values : destinations)
+    std::fill(values + count, values + stride, count == 0 ? 0 : values[count - 1]);
 }
 
-void RowFunction::ShareCurve(const Node& node, std::span<const NodeId> stored, bool gradient,
-                             Instruction& instruction) {
+void RowFunction::ShareCurve(const Node& node, bool gradient, Instruction& instruction) {
   if (node.op != Op::kCurve) return;
+  const std::vector<NodeId>& stored = staged_->stored;
   const auto x = std::ranges::find(stored, node.arguments.front());
   const auto arguments = std::span(instruction.operands).subspan(1);
-  if (x == stored.end() || std::ranges::count(arguments, Operand::Kind::kRows, &Operand::kind) > 0)
-    return;
+  if (x == stored.end() || std::ranges::any_of(arguments, &Operand::by_row)) return;
 
   auto shared = std::ranges::find_if(curves_, [&](const SharedCurve& known) {
     return known.curve == node.curve && known.arguments == node.arguments;
@@ -180,14 +191,14 @@ void RowFunction::Evaluate(std::span<const double> point, std::span<double* cons
   execution.For(DivideUp(rows_, kRowsOfABlock), [&](size_t block) {
     Tiles tiles(at);
     const size_t end = std::min(rows_, (block + 1) * kRowsOfABlock);
-    for (size_t first = block * kRowsOfABlock; first < end; first += kTileRows) {
-      const size_t count = std::min(kTileRows, end - first);
+    ForEachTile(block * kRowsOfABlock, end, [&](size_t first, size_t count) {
       tiles.Forward(first, count);
       for (size_t i = 0; i < destinations.size(); ++i) {
         if (destinations[i] != nullptr)
           std::copy_n(tiles.output(i), count, destinations[i] + first);
       }
-    }
+      return true;
+    });
   });
 }
 
@@ -215,24 +226,32 @@ void RowFunction::Point::AddGradient(std::span<const double> totals, double weig
 RowFunction::Tiles::Tiles(const Point& point)
     : function_(point.function_),
       runner_(function_.programs_[point.gradient_ ? 1 : 0], point.scalars_.data(),
-              point.series_.data(), function_.outputs_) {
+              point.series_.data(), function_.outputs_),
+      hasty_(function_.inputs_ == 0) {
   for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.inputs_ + i, seed(i));
 }
 
 void RowFunction::Tiles::Forward(size_t first, size_t count) {
   for (size_t i = 0; i < function_.stored_; ++i) runner_.SetLeaf(i, function_.column(i) + first);
   count_ = count;
-  const size_t next = std::min(first + count, function_.rows_);
-  upcoming_ = {function_.column(0) + next, std::min(kTileRows, function_.rows_ - next),
-               function_.stored_, function_.column_stride_};
-  const bool cached = function_.bytes() < kLikelyCached;
-  runner_.Run(0, count, nullptr, cached ? Upcoming() : std::exchange(upcoming_, {}));
+  runner_.Run(TileProgram::kForward, count);
 }
 
 void RowFunction::Tiles::Backward(double* totals) {
   for (size_t i = 0; i < function_.outputs_; ++i)
     std::fill(seed(i) + count_, seed(i) + RoundUp(count_, kLanes), 0);
-  runner_.Run(1, count_, totals);
+  if (hasty_) {
+    absl::InlinedVector<double, 64> of_tile(function_.totals_);
+    runner_.Run(TileProgram::kHastyBackward, count_, of_tile.data());
+    hasty_ = std::ranges::none_of(of_tile, [](double total) { return std::isnan(total); });
+    if (hasty_) {
+      for (size_t i = 0; i < of_tile.size(); ++i) totals[i] += of_tile[i];
+      return;
+    }
+    // The backward pass wrote over what the forward one left.
+    runner_.Run(TileProgram::kForward, count_);
+  }
+  runner_.Run(TileProgram::kBackward, count_, totals);
 }
 
 }  // namespace steelyard

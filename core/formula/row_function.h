@@ -13,6 +13,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -38,8 +39,12 @@ class RowFunction {
                                            const Rows& rows, const Execution& execution = {},
                                            size_t most_bytes = std::numeric_limits<size_t>::max());
 
+  // exp(the one output), as Exponential has it. The two functions share their columns.
+  absl::StatusOr<RowFunction> Exponentiated() const;
+
   size_t rows() const { return rows_; }
-  size_t bytes() const { return columns_.size() * sizeof(double); }
+  size_t bytes() const { return staged_->columns.size() * sizeof(double) + code_bytes(); }
+  size_t code_bytes() const { return programs_[0].code_bytes() + programs_[1].code_bytes(); }
   // How many sums over rows the gradient is made from.
   size_t totals() const { return totals_; }
 
@@ -59,19 +64,30 @@ class RowFunction {
     std::array<Series::Wanted, 2> wanted = {};
   };
 
-  const double* column(size_t index) const { return columns_.data() + index * column_stride_; }
-  void StoreColumns(const Graph& graph, std::span<const NodeId> stored, const Rows& rows,
-                    const Execution& execution);
-  void ShareCurve(const Node& node, std::span<const NodeId> stored, bool gradient,
-                  Instruction& instruction);
+  // The fused formulas, and the values of their column-only parts.
+  struct Staged {
+    Graph graph;
+    std::vector<NodeId> outputs;
+    std::vector<NodeId> stored;
+    Buffer columns = {};
+    size_t stride = 0;
 
+    void StoreColumns(const Rows& rows, const Execution& execution);
+  };
+
+  static absl::StatusOr<RowFunction> Compile(std::shared_ptr<const Staged> staged, size_t rows,
+                                             Graph& graph, const std::vector<NodeId>& values);
+  const double* column(size_t index) const {
+    return staged_->columns.data() + index * staged_->stride;
+  }
+  void ShareCurve(const Node& node, bool gradient, Instruction& instruction);
+
+  std::shared_ptr<const Staged> staged_ = std::make_shared<Staged>();
   size_t rows_ = 0;
   size_t stored_ = 0;
   size_t inputs_ = 0;
   size_t outputs_ = 0;
   size_t totals_ = 0;
-  Buffer columns_;
-  size_t column_stride_ = 0;
 
   ScalarProgram scalars_;
   // Before the rows, for the value and then for the gradient; and after them.
@@ -114,23 +130,23 @@ class RowFunction::Tiles {
 
   // `count` is at most kTileRows.
   void Forward(size_t first, size_t count);
-  const double* output(size_t index) const { return runner_.result(0, index); }
-
-  // What the next tile will read and is not yet on its way, for the caller to prefetch.
-  const Upcoming& upcoming() const { return upcoming_; }
+  const double* output(size_t index) const { return runner_.result(TileProgram::kForward, index); }
 
   // For `count` values. They last from tile to tile, as long as `count` does not grow.
   double* seed(size_t output) const { return runner_.spare(output); }
 
   // Adds this tile's part to the function's totals(). Needs a Point with the gradient.
   void Backward(double* totals);
-  const double* input_adjoint(size_t index) const { return runner_.result(1, index); }
+  const double* input_adjoint(size_t index) const {
+    return runner_.result(TileProgram::kBackward, index);
+  }
 
  private:
   const RowFunction& function_;
   TileRunner runner_;
   size_t count_ = 0;
-  Upcoming upcoming_;
+  // Until a tile turns out to need care.
+  bool hasty_;
 };
 
 }  // namespace steelyard

@@ -6,10 +6,8 @@
 #define STEELYARD_SUM_KERNELS_INL_H_
 #endif
 
-#include <algorithm>
-#include <utility>
+#include <array>
 
-#include "core/formula/fuser.h"
 #include "core/formula/task-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,99 +16,34 @@ namespace steelyard::HWY_NAMESPACE::kernels {
 // sum + a b, where in an adjoint a NaN product counts as 0.
 template <bool kAdjoint>
 HWY_INLINE Vec AddProduct(Vec a, Vec b, Vec sum) {
-  if constexpr (!kAdjoint) return hn::MulAdd(a, b, sum);
-  const Vec product = a * b;
-  return sum +
-         hn::IfThenElseZero(product == product, product);  // NOLINT(misc-redundant-expression)
-}
-
-// scale * a, or if `b` is not null, scale * (a + shift) * (b + shift).
-struct Summand {
-  double scale;
-  const double* a;
-  const double* b;
-  double shift;
-};
-
-template <bool kAdjoint>
-HWY_INLINE Vec AddTwoFactors(const Summand& term, size_t row, Vec sum) {
-  const auto factor = [&](const double* rows) HWY_ATTR {
-    return kAdjoint ? Get(rows + row) : Get(rows + row) + Splat(term.shift);
-  };
-  return AddProduct<kAdjoint>(Splat(term.scale) * factor(term.a), factor(term.b), sum);
-}
-
-// Keeps the terms in registers, and goes down the rows. The last kProducts terms have two factors.
-template <bool kAdjoint, size_t kTerms, unsigned kProducts>
-HWY_NOINLINE void ShortSum(double offset, const Summand* summands, size_t end, double* result) {
-  std::array<Summand, kTerms> terms;
-  std::copy_n(summands, kTerms, terms.begin());
-#pragma GCC unroll 4
-  for (size_t i = 0; i < end; i += kWidth) {
-    Vec sum = Splat(offset);
-#pragma GCC unroll 4
-    for (size_t k = 0; k < kTerms; ++k) {
-      sum = k + kProducts < kTerms
-                ? AddProduct<kAdjoint>(Splat(terms[k].scale), Get(terms[k].a + i), sum)
-                : AddTwoFactors<kAdjoint>(terms[k], i, sum);
-    }
-    Put(sum, result + i);
-  }
+  return kAdjoint ? AddNumber(sum, a * b) : hn::MulAdd(a, b, sum);
 }
 
 // Keeps some rows in registers, and goes through the terms.
 template <bool kAdjoint, size_t kVectors>
-HWY_INLINE void LongSum(double offset, std::span<const Summand> terms, size_t first,
-                        double* result) {
+HWY_INLINE void SumRows(const Task& task, size_t first) {
   std::array<Vec, kVectors> sums;
+  sums.fill(Splat(task.scalar(0)));
+  for (size_t k = 1; k < task.instruction.operands.size(); k += 3) {
+    const Vec scale = Splat(task.scalar(k));
+    const double* const a = task.rows(k + 1) + first;
+    const double* const b = task.by_row(k + 2) ? task.rows(k + 2) + first : nullptr;
 #pragma GCC unroll 8
-  for (Vec& sum : sums) sum = Splat(offset);
-  for (const Summand& term : terms) {
-    const Vec scale = Splat(term.scale);
-    const double* const a = term.a + first;
-    if (term.b == nullptr) {
-#pragma GCC unroll 8
-      for (size_t v = 0; v < kVectors; ++v)
-        sums[v] = AddProduct<kAdjoint>(scale, Get(a + v * kWidth), sums[v]);
-    } else {
-#pragma GCC unroll 8
-      for (size_t v = 0; v < kVectors; ++v) {
-        sums[v] = AddTwoFactors<kAdjoint>(term, first + v * kWidth, sums[v]);
-      }
+    for (size_t v = 0; v < kVectors; ++v) {
+      const Vec of_a = Get(a + v * kWidth);
+      sums[v] = b == nullptr ? AddProduct<kAdjoint>(scale, of_a, sums[v])
+                             : AddProduct<kAdjoint>(scale * of_a, Get(b + v * kWidth), sums[v]);
     }
   }
 #pragma GCC unroll 8
-  for (size_t v = 0; v < kVectors; ++v) Put(sums[v], result + first + v * kWidth);
-}
-
-template <bool kAdjoint, size_t... kShapes>
-constexpr auto ShortSums(std::index_sequence<kShapes...>) {
-  return std::array{&ShortSum<kAdjoint, kShapes / 5, std::min(kShapes % 5, kShapes / 5)>...};
+  for (size_t v = 0; v < kVectors; ++v) Put(sums[v], task.result() + first + v * kWidth);
 }
 
 template <bool kAdjoint>
 HWY_NOINLINE void Sum(const Task& task) {
-  const size_t count = task.instruction.operands.size() / 3;
-  std::array<Summand, kMostProducts> terms;
-  size_t products = 0;
-  for (size_t k = 0; k < count; ++k) {
-    const size_t b = 3 * k + 3;
-    Summand& term = terms[k] = {task.scalar(b - 2), task.rows(b - 1), nullptr, 0};
-    if (task.instruction.operands[b].kind == Operand::Kind::kOne) continue;
-    term.b = task.by_row(b) ? task.rows(b) : term.a;
-    term.shift = task.by_row(b) ? 0 : task.scalar(b);
-    ++products;
-  }
-  const size_t end = task.padded();
-  if (count <= 4) {
-    static constexpr auto kShortSums = ShortSums<kAdjoint>(std::make_index_sequence<25>());
-    return kShortSums[5 * count + products](task.scalar(0), terms.data(), end, task.result());
-  }
   size_t i = 0;
-  for (; i + 8 * kWidth <= end; i += 8 * kWidth)
-    LongSum<kAdjoint, 8>(task.scalar(0), {terms.data(), count}, i, task.result());
-  for (; i < end; i += kWidth)
-    LongSum<kAdjoint, 1>(task.scalar(0), {terms.data(), count}, i, task.result());
+  for (; i + 8 * kWidth <= task.padded(); i += 8 * kWidth) SumRows<kAdjoint, 8>(task, i);
+  for (; i < task.padded(); i += kWidth) SumRows<kAdjoint, 1>(task, i);
 }
 
 template <bool kProduct>

@@ -6,8 +6,8 @@
 #define STEELYARD_TASK_INL_H_
 #endif
 
+#include "core/formula/instruction.h"
 #include "core/formula/simd_math-inl.h"
-#include "core/formula/tile_program.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {
@@ -19,9 +19,7 @@ struct Task {
   size_t count;
 
   size_t padded() const { return RoundUp(count, kLanes); }
-  bool by_row(size_t operand) const {
-    return instruction.operands[operand].kind == Operand::Kind::kRows;
-  }
+  bool by_row(size_t operand) const { return instruction.operands[operand].by_row; }
   const double* rows(size_t operand) const {
     return state.rows[instruction.operands[operand].slot];
   }

@@ -1,11 +1,11 @@
 #include "core/formula/tile_program.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "core/formula/loops.h"
+#include "core/formula/machine_code.h"
 
 namespace steelyard {
 namespace {
-
-bool IsReduction(const Node& node) { return node.op == Op::kTotal || node.op == Op::kGroupTotals; }
 
 // Orders the nodes so that each is computed just before its first use, which keeps few alive.
 void AppendNeeds(const Graph& graph, NodeId root, std::vector<bool>& placed,
@@ -14,7 +14,7 @@ void AppendNeeds(const Graph& graph, NodeId root, std::vector<bool>& placed,
   while (!stack.empty()) {
     const auto [id, next] = stack.back();
     const Node& node = graph[id];
-    if (placed[id] || !(node.varies_by_row() || IsReduction(node))) {
+    if (placed[id] || !(node.varies_by_row() || IsReduction(node.op))) {
       stack.pop_back();
     } else if (next < node.arguments.size()) {
       ++stack.back().second;
@@ -57,16 +57,15 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
       Instruction instruction{.op = node.op, .index = node.index, .curve = node.curve};
       for (const NodeId argument : node.arguments) {
         if (graph[argument].varies_by_row()) {
-          instruction.operands.push_back({Operand::Kind::kRows, slot_of.at(argument)});
+          instruction.operands.push_back({slot_of.at(argument)});
           // Every kernel reads a row before it writes it, so a result may replace an operand.
           if (--readers[argument] == 0) free_slots.push_back(slot_of.at(argument));
         } else {
           instruction.operands.push_back(
-              {argument == Graph::kOne ? Operand::Kind::kOne : Operand::Kind::kScalar,
-               scalars.slot(argument)});
+              {scalars.slot(argument), false, graph.AsConstant(argument)});
         }
       }
-      if (IsReduction(node)) {
+      if (IsReduction(node.op)) {
         instruction.result = scalars.slot(id) - plan.first_total;
       } else {
         if (free_slots.empty()) free_slots.push_back(slots_++);
@@ -80,7 +79,16 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
     for (const NodeId result : plan.results[pass])
       result_slots_[pass].push_back(slot_of.at(result));
   }
+  passes_[kHastyBackward] = passes_[kBackward];
+  for (Instruction& instruction : passes_[kHastyBackward]) instruction.hasty = true;
+  std::vector<uint32_t> results = result_slots_[0];
+  for (size_t i = 0; i < plan.results[1].size(); ++i) {
+    if (!IsReduction(graph[plan.results[1][i]].op)) results.push_back(result_slots_[1][i]);
+  }
+  code_ = CompileLoops(passes_, results, plan.streamed, slots_);
 }
+
+size_t TileProgram::code_bytes() const { return code_ == nullptr ? 0 : code_->bytes(); }
 
 TileRunner::TileRunner(const TileProgram& program, const double* scalars, const Series* series,
                        size_t spare)

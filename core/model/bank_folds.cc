@@ -128,7 +128,7 @@ BankFolds::Result BankFolds::Evaluate(std::span<const double> point) const {
       totals[bin] = sum[0];
       weights.spread[bin] = sum[1];
     }
-    FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, bins);
+    FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, bins, bins);
     result.differences.push_back(part.score(weights) - whole_score);
   }
   return result;

@@ -39,15 +39,16 @@ absl::StatusOr<Bank> Bank::Build(const v1::Reweighting& spec, const KeptRows& ta
   RowNames names(table);
   RETURN_IF_ERROR(CheckProposal(graph, log_proposal, rows, names, context));
   ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{log_weight}}, rows));
-  return Bank{std::move(function), std::move(order), std::move(names)};
+  ASSIGN_OR_RETURN(RowFunction weight, function.Exponentiated());
+  return Bank{std::move(function), std::move(weight), std::move(order), std::move(names)};
 }
 
 BankTerm::BankTerm(Bank bank, Grid grid, std::vector<Bin> bins)
     : bank_(std::move(bank)), grid_(std::move(grid)), bins_(std::move(bins)) {}
 
 size_t BankTerm::bytes() const {
-  return bank_.log_weight.bytes() + bank_.order.size() * sizeof(uint32_t) +
-         bins_.size() * sizeof(Bin);
+  return bank_.log_weight.bytes() + bank_.weight.code_bytes() +
+         bank_.order.size() * sizeof(uint32_t) + bins_.size() * sizeof(Bin);
 }
 
 std::string BankTerm::ExplainWeights(std::span<const double> point) const {

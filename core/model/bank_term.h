@@ -12,20 +12,26 @@
 #include "absl/functional/function_ref.h"
 #include "core/model/binning.h"
 #include "core/model/term.h"
+#include "core/model/weights.h"
 
 namespace steelyard {
 
 // Stands in a bank's order where a position holds no row.
 inline constexpr uint32_t kPadding = std::numeric_limits<uint32_t>::max();
 
-// The log-weights of a bank's rows, in the order that its term wants.
+// The weights of a bank's rows, in the order that its term wants.
 struct Bank {
   // `order` is the row of the table at each position, or kPadding. Padding is given the values of
   // the row kLanes positions before it, if there is one.
   static absl::StatusOr<Bank> Build(const v1::Reweighting& spec, const KeptRows& table,
                                     std::vector<uint32_t> order, const TermContext& context);
 
+  const RowFunction& function(Weights kind) const {
+    return kind == Weights::kPlain ? weight : log_weight;
+  }
+
   RowFunction log_weight;
+  RowFunction weight;
   std::vector<uint32_t> order;
   RowNames names;
 };

@@ -11,7 +11,8 @@ namespace steelyard {
 namespace {
 
 // A bin has k data and n bank rows, and expects mu = exp(log_mu). v is the variance of mu that
-// comes from the bank's finite size, over mu^2. Working from log_mu keeps the far tails right.
+// comes from the bank's finite size, over mu^2. Working from log_mu keeps the far tails right
+// where there are data. Elsewhere mu itself is given.
 struct Statistic {
   std::string_view with_data;
   std::string_view without_data;
@@ -37,7 +38,7 @@ Statistic FormulasOf(v1::BinnedTerm::Statistic statistic) {
 }
 
 RowFunction StageStatistic(std::string_view formula, std::span<const Bin> bins,
-                           std::span<const uint32_t> chosen) {
+                           std::span<const uint32_t> chosen, bool with_data) {
   Table counts{.columns = {{.name = "k"}, {.name = "n"}}};
   for (const Bin& bin : bins) {
     counts.columns[0].numbers.push_back(bin.data);
@@ -46,11 +47,11 @@ RowFunction StageStatistic(std::string_view formula, std::span<const Bin> bins,
   Graph graph;
   Bindings names = {{"k", graph.Leaf(Op::kColumn, 0)},
                     {"n", graph.Leaf(Op::kColumn, 1)},
-                    {"log_mu", graph.Leaf(Op::kInput, 0)},
+                    {with_data ? "log_mu" : "mu", graph.Leaf(Op::kInput, 0)},
                     {"v", graph.Leaf(Op::kInput, 1)}};
+  if (with_data) names.emplace_back("mu", Expand(graph, "exp(log_mu)", names));
   for (const auto& [name, definition] :
        std::initializer_list<std::pair<std::string_view, std::string_view>>{
-           {"mu", "exp(log_mu)"},
            {"a", "1 / v + 1"},
            // B solves B^2 - q B - k v = 0, by whichever form does not cancel.
            {"q", "1 - mu * v"},
@@ -86,7 +87,7 @@ BinStatistic::BinStatistic(v1::BinnedTerm::Statistic statistic,
       range.end = order_.size();
     }
     formulas_[kind] = StageStatistic(kind == 0 ? formulas.with_data : formulas.without_data, bins,
-                                     std::span(order_).subspan(first));
+                                     std::span(order_).subspan(first), kind == 0);
   }
   std::erase_if(strata_, [](const Stratum& stratum) {
     return stratum.ranges[0].end + stratum.ranges[1].end == 0;
@@ -97,25 +98,25 @@ size_t BinStatistic::bytes() const {
   return order_.size() * sizeof(uint32_t) + formulas_[0].bytes() + formulas_[1].bytes();
 }
 
-void BinStatistic::Expect(const double* log_total, double* log_expected, double* shares) const {
-  if (!normalized_) {
-    std::copy_n(log_total, order_.size(), log_expected);
-    return;
-  }
-  const auto part = [&](const Range& range) {
-    return std::span(log_total + range.begin, log_total + range.end);
-  };
+void BinStatistic::Expect(const Arrays& arrays, double* expected, double* log_expected) const {
   for (const Stratum& stratum : strata_) {
-    const double shift =
-        std::max(LargestOf(part(stratum.ranges[0])), LargestOf(part(stratum.ranges[1])));
+    const auto [with_data, without_data] = stratum.ranges;
+    const double shift = normalized_ && arrays.total == nullptr
+                             ? std::max(LargestOf(with_data.Of(arrays.log_total)),
+                                        LargestOf(without_data.Of(arrays.log_total)))
+                             : 0;
     double sum = 0;
-    for (const Range& range : stratum.ranges)
-      sum += SumWeights(part(range), shift, shares + range.begin);
-    const double log_scale = std::log(stratum.data / sum);
     for (const Range& range : stratum.ranges) {
-      Rescale(part(range), -shift, 1, log_scale, log_expected + range.begin);
-      Rescale({shares + range.begin, shares + range.end}, 0, 1 / sum, 0, shares + range.begin);
+      sum += arrays.total == nullptr
+                 ? SumWeights(range.Of(arrays.log_total), shift, expected + range.begin)
+                 : SumOf(range.Of(arrays.total));
     }
+    const double scale = normalized_ ? stratum.data / sum : 1;
+    const double* const total = arrays.total == nullptr ? expected : arrays.total;
+    for (const Range& range : stratum.ranges)
+      Rescale(range.Of(total), 0, scale, 0, expected + range.begin);
+    Rescale(with_data.Of(arrays.log_total), -shift, 1, std::log(scale),
+            log_expected + with_data.begin);
   }
 }
 
@@ -123,10 +124,11 @@ double BinStatistic::Evaluate(const Arrays& arrays) const {
   const bool with_gradient = arrays.by_log_total != nullptr;
   const size_t stride = RoundUp(order_.size(), kLanes) + kLanes;
   const Scratch scratch(2 * stride);
-  double* const log_expected = scratch.data();
-  double* const shares = scratch.data() + stride;
-  Expect(arrays.log_total, log_expected, shares);
-  std::fill(log_expected + order_.size(), log_expected + stride, 0);
+  double* const expected = scratch.data();
+  double* const log_expected = scratch.data() + stride;
+  Expect(arrays, expected, log_expected);
+  std::fill_n(expected + order_.size(), kLanes, 1);
+  std::fill_n(log_expected + bins_with_data(), kLanes, 0);
 
   double value = 0;
   size_t offset = 0;
@@ -135,7 +137,7 @@ double BinStatistic::Evaluate(const Arrays& arrays) const {
     RowFunction::Tiles tiles(at);
     if (with_gradient) std::fill_n(tiles.seed(0), std::min(formula.rows(), kTileRows), 1);
     ForEachTile(0, formula.rows(), [&](size_t first, size_t count) {
-      tiles.SetInput(0, log_expected + offset + first);
+      tiles.SetInput(0, (&formula == formulas_.data() ? log_expected : expected) + offset + first);
       tiles.SetInput(1, arrays.spread + offset + first);
       tiles.Forward(first, count);
       value += SumOf({tiles.output(0), count});
@@ -148,15 +150,19 @@ double BinStatistic::Evaluate(const Arrays& arrays) const {
     });
     offset += formula.rows();
   }
-  if (!with_gradient || !normalized_) return value;
+  if (!with_gradient) return value;
+  for (size_t i = bins_with_data(); i < order_.size(); ++i)
+    arrays.by_log_total[i] = AddLink(arrays.by_log_total[i], expected[i], 0);
+  if (!normalized_) return value;
 
   // A bin that gains weight takes counts from the whole of its stratum.
   for (const Stratum& stratum : strata_) {
     double all = 0;
-    for (const Range& range : stratum.ranges)
-      all += SumOf({arrays.by_log_total + range.begin, range.end - range.begin});
+    for (const Range& range : stratum.ranges) all += SumOf(range.Of(arrays.by_log_total));
+    const double by_count = all / stratum.data;
     for (const Range& range : stratum.ranges) {
-      for (size_t i = range.begin; i < range.end; ++i) arrays.by_log_total[i] -= all * shares[i];
+      for (size_t i = range.begin; i < range.end; ++i)
+        arrays.by_log_total[i] -= by_count * expected[i];
     }
   }
   return value;

@@ -18,7 +18,9 @@ class BinStatistic {
     // As in BinWeights.
     const double* log_total;
     const double* spread;
-    // If not null, these get the derivatives by each.
+    // exp(log_total), if it is known. Only the bins with data then need a log_total.
+    const double* total = nullptr;
+    // If not null, these get the derivatives by log_total and spread.
     double* by_log_total = nullptr;
     double* by_spread = nullptr;
   };
@@ -35,14 +37,16 @@ class BinStatistic {
 
   double Evaluate(const Arrays& arrays) const;
 
-  // The logarithm of each bin's expected count, and its share of its stratum's.
-  void Expect(const double* log_total, double* log_expected, double* shares) const;
+  // Writes each bin's expected count, and for the bins with data its logarithm too.
+  void Expect(const Arrays& arrays, double* expected, double* log_expected) const;
 
  private:
   // Bins of one stratum.
   struct Range {
     size_t begin = 0;
     size_t end = 0;
+
+    std::span<const double> Of(const double* values) const { return {values + begin, end - begin}; }
   };
   struct Stratum {
     // Among the bins with data, and among those without.

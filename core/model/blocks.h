@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <span>
 
@@ -19,18 +20,8 @@ inline size_t RowsOfABlock(size_t rows) {
   return RoundUp(std::max(16 * kTileRows, rows / 512), kTileRows);
 }
 
-// Calls body(first, count) for each tile of [begin, end), as long as it returns true. Returns
-// whether it always did.
-template <typename Body>
-bool ForEachTile(size_t begin, size_t end, Body body) {
-  for (size_t first = begin; first < end; first += kTileRows) {
-    if (!body(first, std::min(kTileRows, end - first))) return false;
-  }
-  return true;
-}
-
-// The same for body(block), in parallel. A body returns false on meeting an undefined value, which
-// spoils the whole sum; and undefined values can be very slow to compute.
+// Calls body(block) in parallel, and returns whether it always returned true. A body returns false
+// on meeting an undefined value, which spoils the whole sum and can be very slow to compute.
 template <typename Body>
 bool ForEachBlock(size_t blocks, const Execution& execution, Body body) {
   std::atomic<bool> defined = true;
@@ -38,6 +29,10 @@ bool ForEachBlock(size_t blocks, const Execution& execution, Body body) {
     if (defined && !body(block)) defined = false;
   });
   return defined && !execution.stopped();
+}
+
+inline bool AllFinite(std::span<const double> values) {
+  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
 class BlockSums {

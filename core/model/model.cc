@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/base/text.h"
+#include "core/formula/instruction_set.h"
 #include "core/model/bank_folds.h"
 #include "core/model/binned_term.h"
 #include "core/model/gaussian_term.h"

@@ -48,22 +48,11 @@ class UnbinnedTerm final : public BankTerm {
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
-    double value = data_->Evaluate(point, weight, gradient, execution);
-    if (!std::isfinite(value)) return value;
-    const RowFunction::Point at(bank().log_weight, point, !gradient.empty());
-    const BlockSums sums = SumPieces(at, !gradient.empty(), execution);
-    const std::vector<double> log_totals = LogTotals(sums);
-    for (size_t i = 0; i < bins().size(); ++i)
-      value -= bins()[i].data * (log_totals[i] - std::log(bins()[i].bank));
-    if (gradient.empty() || !std::isfinite(value)) return value;
-
-    for (size_t i = 0; i < pieces_.size(); ++i) {
-      const uint32_t stratum = pieces_[i].stratum;
-      const double scale = bins()[stratum].data * std::exp(sums[i][kShift] - log_totals[stratum]);
-      for (double& total : sums[i].subspan(kTotals)) total *= scale;
-    }
-    at.AddGradient(sums.Fold().subspan(kTotals), -weight, gradient);
-    return value;
+    const double of_data = data_->Evaluate(point, weight, gradient, execution);
+    if (!std::isfinite(of_data)) return of_data;
+    const double of_bank = EvaluateBank(Weights::kPlain, point, weight, gradient, execution);
+    if (std::isfinite(of_bank)) return of_data + of_bank;
+    return of_data + EvaluateBank(Weights::kLog, point, weight, gradient, execution);
   }
 
   std::string Explain(std::span<const double> point) const override {
@@ -81,7 +70,7 @@ class UnbinnedTerm final : public BankTerm {
 
   BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
     const RowFunction::Point at(bank().log_weight, point, false);
-    return {.log_total = LogTotals(SumPieces(at, false, execution)), .spread = {}};
+    return {.log_total = LogTotals(SumPieces(Weights::kLog, at, false, execution)), .spread = {}};
   }
 
   void VisitShares(std::span<const double> point, const BinWeights& weights,
@@ -123,27 +112,59 @@ class UnbinnedTerm final : public BankTerm {
   // shift.
   enum Field : uint8_t { kShift, kSum, kTotals };
 
+  // Leaves `gradient` alone unless the value is finite.
+  double EvaluateBank(Weights kind, std::span<const double> point, double weight,
+                      std::span<double> gradient, const Execution& execution) const {
+    const RowFunction::Point at(bank().function(kind), point, !gradient.empty());
+    const BlockSums sums = SumPieces(kind, at, !gradient.empty(), execution);
+    const std::vector<double> log_totals = LogTotals(sums);
+    double value = 0;
+    for (size_t i = 0; i < bins().size(); ++i) {
+      if (kind == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return kNaN;
+      value -= bins()[i].data * (log_totals[i] - std::log(bins()[i].bank));
+    }
+    if (gradient.empty() || !std::isfinite(value)) return value;
+
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const uint32_t stratum = pieces_[i].stratum;
+      const double scale = bins()[stratum].data * std::exp(sums[i][kShift] - log_totals[stratum]);
+      for (double& total : sums[i].subspan(kTotals)) total *= scale;
+    }
+    const std::span<const double> totals = sums.Fold().subspan(kTotals);
+    if (kind == Weights::kPlain && !AllFinite(totals)) return kNaN;
+    at.AddGradient(totals, -weight, gradient);
+    return value;
+  }
+
   // The gradient of a sum of weights needs no more than the weights, so one pass gives both.
-  BlockSums SumPieces(const RowFunction::Point& at, bool with_gradient,
+  BlockSums SumPieces(Weights kind, const RowFunction::Point& at, bool with_gradient,
                       const Execution& execution) const {
-    const size_t width = kTotals + (with_gradient ? bank().log_weight.totals() : 0);
+    const size_t width = kTotals + (with_gradient ? bank().function(kind).totals() : 0);
     return {pieces_.size(), width, execution, [&](size_t piece, std::span<double> sums) {
+              const auto [stratum, begin, end] = pieces_[piece];
               RowFunction::Tiles tiles(at);
-              sums[kShift] = kLogOfNothing;
-              return ForEachTile(
-                  pieces_[piece].begin, pieces_[piece].end, [&](size_t first, size_t count) {
-                    tiles.Forward(first, count);
-                    const std::span<const double> log_weights(tiles.output(0), count);
-                    if (const double largest = LargestOf(log_weights); largest > sums[kShift]) {
-                      const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
-                      for (double& sum : sums.subspan(kSum)) sum *= scale;
-                    }
-                    sums[kSum] += SumWeights(log_weights, sums[kShift],
-                                             with_gradient ? tiles.seed(0) : nullptr);
-                    if (with_gradient) tiles.Backward(sums.data() + kTotals);
-                    return std::isfinite(sums[kSum]);
-                  });
+              double* const seeds = with_gradient ? tiles.seed(0) : nullptr;
+              if (kind == Weights::kLog) {
+                sums[kShift] = kLogOfNothing;
+              } else if (with_gradient) {
+                std::fill_n(seeds, std::min(end - begin, kTileRows), 1);
+              }
+              return ForEachTile(begin, end, [&](size_t first, size_t count) {
+                tiles.Forward(first, count);
+                const std::span<const double> values(tiles.output(0), count);
+                if (kind == Weights::kLog) RaiseShift(LargestOf(values), sums);
+                sums[kSum] +=
+                    kind == Weights::kLog ? SumWeights(values, sums[kShift], seeds) : SumOf(values);
+                if (with_gradient) tiles.Backward(sums.data() + kTotals);
+                return std::isfinite(sums[kSum]);
+              });
             }};
+  }
+
+  static void RaiseShift(double largest, std::span<double> sums) {
+    if (!(largest > sums[kShift])) return;
+    const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
+    for (double& sum : sums.subspan(kSum)) sum *= scale;
   }
 
   std::vector<double> LogTotals(const BlockSums& sums) const {

@@ -1,16 +1,22 @@
-// Vector loops over log-weights. Each span must be readable up to kLanes values past its end.
+// Vector loops over a bank's weights. Each span must be readable up to kLanes values past its end.
 //
-// Weights are always taken relative to one of the largest beside them, so no bin is ever lost to
-// underflow. A NaN or +inf log-weight makes the sums NaN.
+// A term first tries plain weights, which are quick. Where those overflow, or underflow in a bin
+// that matters, it takes log-weights relative to the largest beside them, which lose no bin.
+// A NaN or +inf log-weight makes the sums NaN.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 namespace steelyard {
 
 struct Strands;
-struct Upcoming;
+
+enum class Weights : uint8_t { kPlain, kLog };
+
+// Whether a sum of plain weights is good to the last digit, whatever underflowed within it.
+inline bool IsWellScaled(double sum) { return sum > 1e-90 && sum < 1e90; }
 
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
 inline constexpr double kLogOfNothing = -1e300;
@@ -28,7 +34,7 @@ double LargestOf(std::span<const double> values);
 // each term to `weights`, unless that is null.
 double SumWeights(std::span<const double> log_weights, double shift, double* weights);
 
-// For each strand or bin: the sums of w and of w^2, for w = exp(log_weight - shift).
+// For each strand or bin: the sums of w and of w^2, where w is the weight over exp(shift).
 struct WeightSums {
   double* shift;
   double* sum;
@@ -41,19 +47,19 @@ struct StrandTile {
   // That of the tile's first row. It is moved on to that of the next tile's.
   size_t& bundle;
   size_t first;
-  std::span<const double> log_weights;
-  // Prefetched while the weights are computed, which leaves memory idle.
-  const Upcoming& upcoming;
+  Weights kind;
+  std::span<const double> values;
 };
 
-// Tiles must come in order from the start of a bundle.
+// Tiles must come in order from the start of a bundle. Plain weights leave the shift alone.
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands);
 
-// Turns `shift` into log(sum of the weights), and `squares` into (sum of w^2) / (sum of w)^2.
-// A bin without weight gets -inf and 1. Works up to a multiple of kLanes.
-void FinishSums(const WeightSums& of_bins, size_t count);
+// Turns `squares` into (sum of w^2) / (sum of w)^2, and the first `logs` of `shift` into
+// log(sum of the weights). A bin without weight gets 1 and -inf. Works up to multiples of kLanes.
+void FinishSums(const WeightSums& of_bins, size_t count, size_t logs);
 
-// For each strand: a row with the share p = exp(log_weight - log_total) gets p (linear + square p).
+// For each strand. A row with the share p = exp(log_weight - log_total) gets p (linear + square p),
+// and one with the plain weight w gets linear + square w.
 struct ShareFactors {
   double* log_total;
   double* linear;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/formula/tile_program.h"
+#include "core/formula/instruction.h"
 #include "core/model/strands.h"
 #include "core/model/weights.h"
 
@@ -8,31 +8,25 @@
 #define HWY_TARGET_INCLUDE "core/model/weights_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
-#include "core/formula/simd_math-inl.h"
+#include "core/formula/exp_log-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE {
 namespace {
 
-// A weight this far below the largest cannot matter, and its square would be subnormal.
-constexpr double kNegligible = -350;
-
-// exp(x), or for a large x some number whose square is huge or NaN.
-HWY_INLINE Vec RelativeWeight(Vec x) {
-  // Only AVX-512 overflows by itself.
-  if constexpr (kWidth < 8) x = hn::IfThenElse(x > Splat(kExpRange), Splat(kExpRange), x);
-  return hn::IfThenElseZero(hn::Not(x < Splat(kNegligible)), ExpInRange<true>(x));
+HWY_INLINE Vec RelativeWeight(Vec log_weight, Vec shift) {
+  return WeightOf((log_weight - shift) * Splat(std::numbers::log2e));
 }
 
 // An exponential is a long chain of steps, so several are interleaved.
 constexpr size_t kAbreast = 4;
+using Abreast = std::array<Vec, kAbreast>;
 
-HWY_INLINE std::array<Vec, kAbreast> WeightsAbreast(const double* log_weights, size_t step,
-                                                    Vec shift) {
-  std::array<Vec, kAbreast> weights;
+template <typename Weigh>
+HWY_INLINE Abreast WeighAbreast(const double* values, size_t step, Weigh weigh) {
+  Abreast weights;
 #pragma GCC unroll 4
-  for (size_t k = 0; k < kAbreast; ++k)
-    weights[k] = RelativeWeight(Get(log_weights + k * step) - shift);
+  for (size_t k = 0; k < kAbreast; ++k) weights[k] = weigh(Get(values + k * step));
   return weights;
 }
 
@@ -79,7 +73,7 @@ struct Stretch {
 template <typename Body>
 HWY_INLINE void ForEachStretch(const StrandTile& tile, Body body) {
   const Strands& strands = tile.strands;
-  const size_t end = tile.first + tile.log_weights.size();
+  const size_t end = tile.first + tile.values.size();
   for (size_t position = tile.first; position < end;) {
     const size_t bundle_end = strands.starts[tile.bundle + 1];
     const size_t before = (position - strands.starts[tile.bundle]) / kLanes;
@@ -96,31 +90,48 @@ HWY_INLINE void ForEachStretch(const StrandTile& tile, Body body) {
   }
 }
 
-// Calls body(offset in the tile, weights) down a stretch. Padding weighs 0.
-template <typename Body>
-HWY_INLINE void ForEachWeight(const StrandTile& tile, const Stretch& stretch, Vec shift,
+// Calls body(offset in the tile, k, weights) down a stretch, where k < kAbreast takes turns.
+// Padding weighs 0.
+template <typename Weigh, typename Body>
+HWY_INLINE void ForEachWeight(const StrandTile& tile, const Stretch& stretch, Weigh weigh,
                               Body body) {
-  const double* const log_weights = tile.log_weights.data();
-  const Upcoming upcoming = tile.upcoming;
-  const auto weight_at = [&](size_t at)
-                             HWY_ATTR { return RelativeWeight(Get(log_weights + at) - shift); };
+  const double* const values = tile.values.data();
   size_t at = stretch.offset;
   for (size_t i = 0; i < stretch.whole / kAbreast; ++i, at += kAbreast * kLanes) {
-    for (size_t column = 0; column < upcoming.columns; ++column) {
+    const Abreast weights = WeighAbreast(values + at, kLanes, weigh);
 #pragma GCC unroll 4
-      for (size_t k = 0; k < kAbreast; ++k)
-        __builtin_prefetch(upcoming.first + column * upcoming.stride + at + k * kLanes);
-    }
-    const std::array<Vec, kAbreast> weights = WeightsAbreast(log_weights + at, kLanes, shift);
-#pragma GCC unroll 4
-    for (size_t k = 0; k < kAbreast; ++k) body(at + k * kLanes, weights[k]);
+    for (size_t k = 0; k < kAbreast; ++k) body(at + k * kLanes, k, weights[k]);
   }
   const size_t done = stretch.whole / kAbreast * kAbreast;
   Vec left = stretch.left - Splat(done);
   for (size_t i = done; i < stretch.depth; ++i, at += kLanes) {
-    body(at, hn::IfThenElseZero(left > Splat(0), weight_at(at)));
+    body(at, 0, hn::IfThenElseZero(left > Splat(0), weigh(Get(values + at))));
     left = left - Splat(1);
   }
+}
+
+// Adds a stretch to its strands' sums, of which those so far are first multiplied by `scale`.
+template <typename Weigh>
+HWY_INLINE void AddStretch(const StrandTile& tile, const Stretch& stretch, Vec scale, Weigh weigh,
+                           const WeightSums& of_strands) {
+  Abreast sums = {Splat(0), Splat(0), Splat(0), Splat(0)};
+  Abreast squares = sums;
+  ForEachWeight(tile, stretch, weigh, [&](size_t, size_t k, Vec weight) HWY_ATTR {
+    sums[k] = sums[k] + weight;
+    squares[k] = hn::MulAdd(weight, weight, squares[k]);
+  });
+  const auto put = [&](const Abreast& parts, Vec old_scale, double* to) HWY_ATTR {
+    const Vec added = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    Put(stretch.before > 0 ? hn::MulAdd(old_scale, Get(to), added) : added, to);
+  };
+  put(sums, scale, of_strands.sum + stretch.strand);
+  put(squares, scale * scale, of_strands.squares + stretch.strand);
+}
+
+constexpr auto kAsItIs = [](Vec weight) HWY_ATTR { return weight; };
+
+HWY_INLINE auto RelativeTo(Vec shift) {
+  return [shift](Vec log_weight) HWY_ATTR { return RelativeWeight(log_weight, shift); };
 }
 
 }  // namespace
@@ -155,14 +166,13 @@ double SumWeights(std::span<const double> log_weights, double shift, double* wei
     i += kWidth;
   };
   while (i + kAbreast * kWidth <= whole) {
-    const std::array<Vec, kAbreast> some =
-        WeightsAbreast(log_weights.data() + i, kWidth, Splat(shift));
+    const Abreast some = WeighAbreast(log_weights.data() + i, kWidth, RelativeTo(Splat(shift)));
 #pragma GCC unroll 4
     for (size_t k = 0; k < kAbreast; ++k) add(some[k]);
   }
-  while (i < whole) add(RelativeWeight(Get(log_weights.data() + i) - Splat(shift)));
+  while (i < whole) add(RelativeWeight(Get(log_weights.data() + i), Splat(shift)));
   if (whole == log_weights.size()) return LaneSum(sum);
-  const Vec last = RelativeWeight(Tail(log_weights, -kInfinity) - Splat(shift));
+  const Vec last = RelativeWeight(Tail(log_weights, -kInfinity), Splat(shift));
   if (weights != nullptr)
     hn::BlendedStore(last, hn::FirstN(kDoubles, log_weights.size() - whole), kDoubles,
                      weights + whole);
@@ -170,41 +180,26 @@ double SumWeights(std::span<const double> log_weights, double shift, double* wei
 }
 
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
-  const double* const log_weights = tile.log_weights.data();
+  if (tile.kind == Weights::kPlain) {
+    return ForEachStretch(tile, [&](const Stretch& stretch) HWY_ATTR {
+      AddStretch(tile, stretch, Splat(1), kAsItIs, of_strands);
+    });
+  }
   ForEachStretch(tile, [&](const Stretch& stretch) HWY_ATTR {
-    const bool resumed = stretch.before > 0;
-    const Vec old_shift = resumed ? Get(of_strands.shift + stretch.strand) : Splat(kLogOfNothing);
-    const Vec old_sum = resumed ? Get(of_strands.sum + stretch.strand) : Splat(0);
-    const Vec old_squares = resumed ? Get(of_strands.squares + stretch.strand) : Splat(0);
-    Vec shift = old_shift;
-    Vec sum = old_sum;
-    Vec squares = old_squares;
-    // The shift of earlier tiles nearly always serves again, which spares a search for the largest.
-    for (bool search = !resumed;; search = true) {
-      if (search) {
-        // Padding repeats a row of its own strand, so it cannot raise the largest.
-        shift =
-            hn::Max(LargestDown(log_weights + stretch.offset, stretch.depth, kLanes), old_shift);
-        const Vec scale = resumed ? Exp(old_shift - shift) : Splat(0);
-        sum = scale * old_sum;
-        squares = scale * (scale * old_squares);
-      }
-      ForEachWeight(tile, stretch, shift, [&](size_t, Vec weight) HWY_ATTR {
-        sum = sum + weight;
-        squares = hn::MulAdd(weight, weight, squares);
-      });
-      if (search || All(squares < Splat(1e100))) break;
-    }
-    Put(shift, of_strands.shift + stretch.strand);
-    Put(sum, of_strands.sum + stretch.strand);
-    Put(squares, of_strands.squares + stretch.strand);
+    double* const shifts = of_strands.shift + stretch.strand;
+    const Vec old_shift = stretch.before > 0 ? Get(shifts) : Splat(kLogOfNothing);
+    // Padding repeats a row of its own strand, so it cannot raise the largest.
+    const Vec shift =
+        hn::Max(LargestDown(&tile.values[stretch.offset], stretch.depth, kLanes), old_shift);
+    AddStretch(tile, stretch, RelativeWeight(old_shift, shift), RelativeTo(shift), of_strands);
+    Put(shift, shifts);
   });
 }
 
-void FinishSums(const WeightSums& of_bins, size_t count) {
+void FinishSums(const WeightSums& of_bins, size_t count, size_t logs) {
   for (size_t i = 0; i < count; i += kWidth) {
     const Vec sum = Get(of_bins.sum + i);
-    Put(Get(of_bins.shift + i) + Log(sum), of_bins.shift + i);
+    if (i < logs) Put(Get(of_bins.shift + i) + Log(sum), of_bins.shift + i);
     Put(hn::IfThenElse(sum == Splat(0), Splat(1), Get(of_bins.squares + i) / (sum * sum)),
         of_bins.squares + i);
   }
@@ -212,10 +207,16 @@ void FinishSums(const WeightSums& of_bins, size_t count) {
 
 void ScaleShares(const StrandTile& tile, const ShareFactors& of_strands, double* result) {
   ForEachStretch(tile, [&](const Stretch& stretch) HWY_ATTR {
-    const Vec log_total = hn::Max(Get(of_strands.log_total + stretch.strand), Splat(kLogOfNothing));
     const Vec linear = Get(of_strands.linear + stretch.strand);
     const Vec square = Get(of_strands.square + stretch.strand);
-    ForEachWeight(tile, stretch, log_total, [&](size_t at, Vec share) HWY_ATTR {
+    if (tile.kind == Weights::kPlain) {
+      const auto scale = [&](Vec weight) HWY_ATTR { return hn::MulAdd(square, weight, linear); };
+      return ForEachWeight(tile, stretch, scale, [&](size_t at, size_t, Vec scaled) HWY_ATTR {
+        Put(scaled, result + at);
+      });
+    }
+    const Vec log_total = hn::Max(Get(of_strands.log_total + stretch.strand), Splat(kLogOfNothing));
+    ForEachWeight(tile, stretch, RelativeTo(log_total), [&](size_t at, size_t, Vec share) HWY_ATTR {
       Put(share * hn::MulAdd(square, share, linear), result + at);
     });
   });
@@ -247,8 +248,8 @@ double SumWeights(std::span<const double> log_weights, double shift, double* wei
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
   HWY_DYNAMIC_DISPATCH(SumStrands)(tile, of_strands);
 }
-void FinishSums(const WeightSums& of_bins, size_t count) {
-  HWY_DYNAMIC_DISPATCH(FinishSums)(of_bins, count);
+void FinishSums(const WeightSums& of_bins, size_t count, size_t logs) {
+  HWY_DYNAMIC_DISPATCH(FinishSums)(of_bins, count, logs);
 }
 void ScaleShares(const StrandTile& tile, const ShareFactors& of_strands, double* result) {
   HWY_DYNAMIC_DISPATCH(ScaleShares)(tile, of_strands, result);

@@ -23,4 +23,5 @@ dependencies:
   - sleef
   - spdlog
   - tomlplusplus
+  - xbyak
   - zlib

@@ -105,8 +105,8 @@ Values RunAlone(Op op, size_t arity, std::array<Values, 3>& arguments) {
   Values results;
   for (size_t first = 0; first < arguments[0].size(); first += kTileRows) {
     for (size_t i = 0; i < arity; ++i) runner.SetLeaf(i, &arguments[i][first]);
-    runner.Run(0, kTileRows);
-    results.insert(results.end(), runner.result(0, 0), runner.result(0, 0) + kTileRows);
+    runner.Run(TileProgram::kForward, kTileRows);
+    std::copy_n(runner.result(TileProgram::kForward, 0), kTileRows, std::back_inserter(results));
   }
   return results;
 }
@@ -262,9 +262,9 @@ TEST(Staging, KeepsTheDigitsOfADifferenceOfLargeNumbers) {
 }
 
 TEST(Staging, StoresOneColumnForAllThatAddsUp) {
-  Workbench bench({Spread("x", 1, 2, 1000), Spread("y", 1, 2, 1000)});
+  Workbench bench({Spread("x", 1, 2, 20000), Spread("y", 1, 2, 20000)});
   EXPECT_LT(bench.Stage("sin(x) + a - 2 * log(y) + b + x * y").bytes(),
-            1.1 * 1000 * sizeof(double));
+            1.1 * 20000 * sizeof(double));
 }
 
 TEST(Staging, ALargeTableIsNotBlownUp) {

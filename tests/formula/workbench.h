@@ -16,7 +16,8 @@ namespace steelyard::testing {
 
 using Values = std::vector<double>;
 
-// Calls `body` with each instruction set that this machine runs.
+// Calls `body` with each instruction set that this machine runs. A formula keeps the machine code
+// that it was staged with, so `body` must stage its own.
 template <typename Body>
 void OnEveryTarget(Body body) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {

@@ -103,8 +103,8 @@ TEST(Bank, EveryStatisticFollowsItsDefinition) {
     SCOPED_TRACE(rest);
     const ModelInputs inputs = Must(LoadModelText(TwoSurveys(rest)));
     const double expected = ByDefinition(inputs, statistic, normalize, point);
-    const auto model = ModelOf(inputs);
     OnEveryTarget([&] {
+      const auto model = ModelOf(inputs);
       EXPECT_NEAR(model->LogLikelihood(point, {}), expected, 1e-11 * std::abs(expected));
       ExpectRightGradient(*model, point);
     });
@@ -113,6 +113,28 @@ TEST(Bank, EveryStatisticFollowsItsDefinition) {
   for (const std::string& statistic : kStatistics) {
     check(Binned(statistic, "data"), statistic, true);
     check(Binned(statistic, "none"), statistic, false);
+  }
+}
+
+// The shifts take the plain weights to the ends of their range and past them.
+TEST(Bank, TheScaleOfTheWeightsDoesNotMatter) {
+  std::vector<std::string> terms = {"kind = 'unbinned'"};
+  for (const std::string& statistic : kStatistics) terms.push_back(Binned(statistic, "data"));
+  for (const std::string& term : terms) {
+    const auto at = [&](int shift, Values& gradient) {
+      const std::string text =
+          Replaced(TwoSurveys(term, 3000), "sd)\"", Cat("sd) + ", shift, "\""));
+      return Must(TryModel(text))->LogLikelihood(Values{0.1, 0.2}, gradient);
+    };
+    Values expected_gradient(2);
+    const double expected = at(0, expected_gradient);
+    for (const int shift : {-2000, -340, -280, -200, -150, 190, 215, 400, 2000}) {
+      SCOPED_TRACE(Cat(term, " shifted by ", shift));
+      Values gradient(2);
+      EXPECT_NEAR(at(shift, gradient), expected, 1e-11 * std::abs(expected));
+      for (size_t i = 0; i < gradient.size(); ++i)
+        EXPECT_NEAR(gradient[i], expected_gradient[i], 1e-9 * std::abs(expected_gradient[i]));
+    }
   }
 }
 
@@ -154,12 +176,12 @@ TEST(Bank, NoBinIsLostToUnderflow) {
 }
 
 TEST(Bank, WeightsMayClimbAnyAmountDownALongBin) {
-  const auto model = Must(
-      TryModel(Replaced(Replaced(kOneAxis, "\"bank.csv\"",
-                                 "{ simulate = 100_000, columns = ['x = 0', 'w = row - 99999'] }"),
-                        "log(w)", "w"),
-               {{"data.csv", "x\n0\n"}}));
+  const std::string text =
+      Replaced(Replaced(kOneAxis, "\"bank.csv\"",
+                        "{ simulate = 100_000, columns = ['x = 0', 'w = row - 99999'] }"),
+               "log(w)", "w");
   OnEveryTarget([&] {
+    const auto model = Must(TryModel(text, {{"data.csv", "x\n0\n"}}));
     for (const double slope : {0.01, 1.5, 4.0, 30.0, 1e17}) {
       const double total = -1 / std::expm1(-slope);
       EXPECT_NEAR(model->LogLikelihood(Values{slope}, {}), std::log(total) - total, 1e-10) << slope;
@@ -185,12 +207,15 @@ TEST(Bank, ABinWithoutWeightMattersOnlyIfItHasData) {
 }
 
 TEST(Bank, AnUndefinedWeightIsNamed) {
-  const auto model =
-      Must(TryModel(kOneAxis, {{"data.csv", "x\n0\n"}, {"bank.csv", "x,w\n0,2\n1,3\n1,-1\n"}}));
-  Values gradient = {7};
-  OnEveryTarget([&] { EXPECT_EQ(model->LogLikelihood(Values{1}, gradient), -kInfinity); });
-  EXPECT_EQ(gradient[0], 0);
-  EXPECT_THAT(model->Explain(Values{1}), ::testing::HasSubstr("nan for table 'bank', bank.csv:4"));
+  OnEveryTarget([] {
+    const auto model =
+        Must(TryModel(kOneAxis, {{"data.csv", "x\n0\n"}, {"bank.csv", "x,w\n0,2\n1,3\n1,-1\n"}}));
+    Values gradient = {7};
+    EXPECT_EQ(model->LogLikelihood(Values{1}, gradient), -kInfinity);
+    EXPECT_EQ(gradient[0], 0);
+    EXPECT_THAT(model->Explain(Values{1}),
+                ::testing::HasSubstr("nan for table 'bank', bank.csv:4"));
+  });
 }
 
 TEST(Bank, EdgesAreNumPys) {
@@ -280,7 +305,8 @@ TEST(Bank, MatchesTheToysReferenceValues) {
         statistic == "unbinned"
             ? Replaced(toml.substr(0, toml.find("statistic")), "\"binned", "\"unbinned")
             : Replaced(toml, "effective", statistic);
-    const auto model = ModelOf(Must(LoadModelText(text, SharedPath("models"))));
+    const ModelInputs inputs = Must(LoadModelText(text, SharedPath("models")));
+    auto model = ModelOf(inputs);
     EXPECT_EQ(model->info().terms(0).data_without_bank(), statistic == "unbinned" ? 0 : 3);
     const auto in_order = [&](const google::protobuf::Value& by_name) {
       Values values;
@@ -289,6 +315,7 @@ TEST(Bank, MatchesTheToysReferenceValues) {
       return values;
     };
     OnEveryTarget([&] {
+      model = ModelOf(inputs);
       for (const auto& point : points.values()) {
         const auto& expected = point.struct_value().fields().at(statistic).struct_value().fields();
         Values gradient(6);
