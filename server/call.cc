@@ -51,8 +51,12 @@ void Call::Arrive(bool ok) {
 }
 
 void Call::Run() {
-  if (stop_.stop_requested()) return End(CallerGone());
-  End(Guarded([this] { return Handle({.user = *user_, .stop = stop_.get_token()}); }));
+  const absl::Status status = Guarded([this] {
+    return stop_.stop_requested() ? CallerGone()
+                                  : Handle({.user = *user_, .stop = stop_.get_token()});
+  });
+  method_.queue.Answering();
+  End(status);
 }
 
 void Call::End(const absl::Status& status) {

@@ -8,14 +8,18 @@
 namespace steelyard::server {
 namespace {
 
-// One to take the next call, and one to listen meanwhile. More would take turns, with cold caches.
-constexpr int kMostListeners = 2;
+// The longest that nobody listens.
+constexpr std::chrono::milliseconds kWatchInterval(2);
+// How long after two brief calls have overlapped others are expected to.
+constexpr std::chrono::seconds kOverlapsRecur(1);
 
 }  // namespace
 
 Dispatcher::Dispatcher(grpc::CompletionQueue& completions) : completions_(completions) {
   const std::scoped_lock lock(mutex_);
-  for (; listening_ < kMostListeners; ++listening_) threads_.emplace_back([this] { Listen(); });
+  threads_.emplace_back([this] { Watch(); });
+  threads_.emplace_back([this] { Listen(); });
+  listening_ = 1;
 }
 
 Dispatcher::~Dispatcher() {
@@ -24,6 +28,7 @@ Dispatcher::~Dispatcher() {
   completions_.Shutdown();
   stopping_ = true;
   needed_.notify_all();
+  watch_wanted_.notify_all();
 }
 
 void Dispatcher::CallEnded() {
@@ -38,6 +43,19 @@ void Dispatcher::Listen() {
   while (completions_.Next(&tag, &ok)) static_cast<Completion*>(tag)->Run(ok);
 }
 
+void Dispatcher::Watch() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    watching_ = std::exchange(unattended_, false) || listening_ == 0;
+    if (!watching_) {
+      watch_wanted_.wait(lock, [&] { return unattended_ || stopping_; });
+    } else if (!watch_wanted_.wait_for(lock, kWatchInterval, [&] { return stopping_; }) &&
+               listening_ == 0) {
+      AddListener();
+    }
+  }
+}
+
 bool Dispatcher::Admit(CallQueue& queue, std::function<void()> handler) {
   std::unique_lock lock(mutex_);
   if (queue.running_ == queue.threads_) {
@@ -45,10 +63,11 @@ bool Dispatcher::Admit(CallQueue& queue, std::function<void()> handler) {
     queue.waiting_.push_back(std::move(handler));
     return true;
   }
-  if (listening_ == 1 && !AddListener()) return false;
+  if (!KeepListening(queue)) return false;
   --listening_;
   ++queue.running_;
   while (true) {
+    ++queue.unanswered_;
     lock.unlock();
     handler();
     lock.lock();
@@ -58,6 +77,17 @@ bool Dispatcher::Admit(CallQueue& queue, std::function<void()> handler) {
   }
   --queue.running_;
   Rejoin(lock);
+  return true;
+}
+
+// For a listener that is about to run a handler.
+bool Dispatcher::KeepListening(const CallQueue& queue) {
+  const bool brief = queue.pace_ == CallQueue::kOftenBrief;
+  if (brief && queue.unanswered_ > 0) overlaps_expected_until_ = Clock::now() + kOverlapsRecur;
+  if (listening_ > 1) return true;
+  if (!brief || Clock::now() < overlaps_expected_until_) return AddListener();
+  unattended_ = true;
+  if (!watching_) watch_wanted_.notify_one();
   return true;
 }
 
@@ -78,7 +108,9 @@ bool Dispatcher::AddListener() {
 }
 
 void Dispatcher::Rejoin(std::unique_lock<std::mutex>& lock) {
-  if (listening_ < kMostListeners) {
+  // One to take the next call, and perhaps one to listen meanwhile. More would take turns, with
+  // cold caches.
+  if (listening_ < (Clock::now() < overlaps_expected_until_ ? 2 : 1)) {
     ++listening_;
     return;
   }

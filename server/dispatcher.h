@@ -3,11 +3,16 @@
 // Handlers block, yet the server is asynchronous. The thread that receives a call runs it, which
 // spares a hand-over, and first makes sure that another thread is listening. So cancellations,
 // pings and refusals are prompt however busy the handlers are.
+//
+// Waking that other thread costs as much as a quick call does. So while brief calls come one at a
+// time, none is woken: a watchman looks in every few milliseconds instead.
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -34,7 +39,7 @@ class Completion {
   }
 
   void Run(bool ok) {
-    pending_.exchange(false, std::memory_order_acquire);
+    static_cast<void>(pending_.load(std::memory_order_acquire));
     // A copy, since the action may destroy this.
     const auto action = action_;
     action(ok);
@@ -48,14 +53,22 @@ class Completion {
 // Calls of one kind. Kinds have their own threads, so that slow calls never hold up quick ones.
 class CallQueue {
  public:
-  CallQueue(size_t threads, size_t length) : threads_(threads), length_(length) {}
+  enum Pace : uint8_t { kAny, kOftenBrief };
+
+  CallQueue(size_t threads, size_t length, Pace pace = kAny)
+      : threads_(threads), length_(length), pace_(pace) {}
+
+  // Called by each handler before it replies, since its client may then call again at once.
+  void Answering() { --unanswered_; }
 
  private:
   friend class Dispatcher;
 
   const size_t threads_;
   const size_t length_;
+  const Pace pace_;
   size_t running_ = 0;
+  std::atomic<size_t> unanswered_ = 0;
   std::deque<std::function<void()>> waiting_;
 };
 
@@ -74,8 +87,12 @@ class Dispatcher {
   bool Admit(CallQueue& queue, std::function<void()> handler);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   void Listen();
+  void Watch();
   // Each needs the lock.
+  bool KeepListening(const CallQueue& queue);
   bool AddListener();
   void Rejoin(std::unique_lock<std::mutex>& lock);
 
@@ -84,6 +101,11 @@ class Dispatcher {
   std::mutex mutex_;
   std::condition_variable drained_;
   std::condition_variable needed_;
+  std::condition_variable watch_wanted_;
+  // Whether a handler has begun with no listener since the watchman last looked.
+  bool unattended_ = false;
+  bool watching_ = false;
+  Clock::time_point overlaps_expected_until_ = Clock::time_point::min();
   int listening_ = 0;
   int parked_ = 0;
   int unparked_ = 0;

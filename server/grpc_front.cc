@@ -55,7 +55,7 @@ void SetTransportOptions(grpc::ServerBuilder& builder) {
 class GrpcFront : public Front {
  public:
   GrpcFront(Backend& backend, int threads)
-      : backend_(backend), evaluations_(std::max(8, 2 * threads), 512) {}
+      : backend_(backend), evaluations_(std::max(8, 2 * threads), 512, CallQueue::kOftenBrief) {}
 
   ~GrpcFront() override {
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + kGracePeriod);

@@ -18,7 +18,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "core/base/text.h"
+#include "core/formula/instruction_set.h"
 #include "server/errors.h"
 #include "server/log.h"
 #include "server/machine.h"
@@ -48,6 +50,8 @@ void AddCommonFlags(CLI::App& app, ServiceOptions& options) {
       ->check(CLI::Range(1, 4096).description(""));
   AsSize(WithVariable(app.add_option("--memory", options.memory_bytes,
                                      "The memory budget, as in 16GB [3/4 of what it may use]")));
+  WithVariable(app.add_flag_callback("--no-avx512", ForgoAvx512,
+                                     "Give the same bits as a machine that has only AVX2"));
 }
 
 void AddSharedServerFlags(CLI::App& app, ServerOptions& options, Level& log_level) {
@@ -168,6 +172,8 @@ int Main(std::span<char*> arguments) {
   SetLogLevel(log_level);
   // gRPC's own lines would break the log's format.
   setenv("GRPC_VERBOSITY", "NONE", 0);
+  // Debian's Abseil would search for deadlocks each time that gRPC takes a lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // The store and the socket are their owner's alone.
   umask(077);
   const absl::Status status =

@@ -17,6 +17,7 @@ constexpr std::chrono::milliseconds kSlice(10);
 constexpr std::chrono::seconds kEvaluationsRecur(2);
 
 // A high `nice` is not enough: the kernel would let the thread finish its time slice first.
+// Even so it sometimes gives the thread a whole tick, which is why its pool is polite too.
 void YieldToEveryone() {
   const sched_param no_priority = {};
   pthread_setschedparam(pthread_self(), SCHED_IDLE, &no_priority);
@@ -95,7 +96,7 @@ void Scheduler::Work(bool yielding) {
     work_waiting_.wait(lock, has_turn);
     if (stopping_) return;
     const int share = ShareOfCores();
-    if (!helpers || helpers->threads() != share) helpers.emplace(share);
+    if (!helpers || helpers->threads() != share) helpers.emplace(share, /*polite=*/yielding);
     cores_in_use_ += share;
     if (cores_in_use_ < cores_ && CountWaiting() > 1) work_waiting_.notify_all();
     RunSlice(Neediest(), &*helpers, lock);

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "client/cpp/model.h"
 #include "core/model/model.h"
 #include "steelyard/v1/service.grpc.pb.h"
@@ -33,6 +34,8 @@ class Echo : public v1::Steelyard::Service {
 };
 
 void ServeEcho(const std::string& address) {
+  // As steelyard-server does.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Echo echo;
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterService(&echo);

@@ -16,6 +16,13 @@ void YieldUntil(Condition condition) {
   while (!condition() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
 }
 
+void YieldNowAndThen() {
+  thread_local std::chrono::steady_clock::time_point due;
+  if (std::chrono::steady_clock::now() < due) return;
+  std::this_thread::yield();
+  due = std::chrono::steady_clock::now() + kPatience;
+}
+
 }  // namespace
 
 struct ThreadPool::Loop {
@@ -37,7 +44,7 @@ struct ThreadPool::Loop {
   }
 };
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, bool polite) : polite_(polite) {
   for (int i = 1; i < threads; ++i) helpers_.emplace_back([this] { Help(); });
 }
 
@@ -89,6 +96,7 @@ void ThreadPool::Help() {
 
 void Execution::For(size_t count, absl::FunctionRef<void(size_t)> body) const {
   const auto unless_stopped = [&](size_t index) {
+    if (pool != nullptr && pool->polite()) YieldNowAndThen();
     if (!stopped()) body(index);
   };
   if (pool != nullptr && pool->threads() > 1 && count > 1) {

@@ -19,9 +19,11 @@ namespace steelyard {
 class ThreadPool {
  public:
   // `threads` counts the caller. Helpers inherit the constructing thread's OS priority.
-  explicit ThreadPool(int threads);
+  // A polite pool's threads often offer their cores to others, between the pieces of a loop.
+  explicit ThreadPool(int threads, bool polite = false);
   ~ThreadPool();
 
+  bool polite() const { return polite_; }
   int threads() const { return static_cast<int>(helpers_.size()) + 1; }
 
   // Calls body(0) to body(count - 1), in any order, and returns when all have ended.
@@ -33,6 +35,7 @@ class ThreadPool {
 
   void Help();
 
+  const bool polite_;
   std::mutex mutex_;
   std::condition_variable work_posted_;
   std::condition_variable helper_left_;
