@@ -17,7 +17,7 @@ from bench.harness import CORES, ROOT, Table, cores, duration
 ROWS = 10_000_000
 # A file repeats this many distinct rows, which is quick to write and too long to predict.
 DISTINCT = 100_000
-ROUNDS = 3
+ROUNDS = 5
 
 
 def write_repeated(path: Path, header: str, values: np.ndarray, row: str, rows: int) -> Path:
@@ -57,7 +57,7 @@ def reader_seconds(path: Path, threads: int) -> float:
 
 
 def upload_seconds(path: Path, threads: int) -> float:
-    """The same through a server, which adds two SHA-256 passes and the transfer."""
+    """The same through a server, which adds the transfer and a SHA-256 of the file."""
     with sy.connect("", threads=threads) as server:
         start = time.perf_counter()
         server.upload(path)

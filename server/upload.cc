@@ -45,8 +45,8 @@ absl::Status Upload::Count(size_t bytes) {
 absl::Status Upload::AddFile(const v1::FileChunk& chunk) {
   if (digest_.parts() != files_.size()) return MixedUpload();
   digest_.Add(chunk);
-  if (digest_.parts() > files_.size()) files_.push_back({.name = chunk.name(), .bytes = {}});
-  AppendBytes(files_.back().bytes, chunk.data(), std::min(limits_.bytes, budget_.limit() / 2));
+  if (digest_.parts() > files_.size()) files_.emplace_back(chunk.name(), "");
+  AppendBytes(files_.back().second, chunk.data(), std::min(limits_.bytes, budget_.limit() / 2));
   return absl::OkStatus();
 }
 
@@ -64,11 +64,14 @@ absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execu
     ASSIGN_OR_RETURN(*table, std::move(columns_).Finish(format_));
   } else {
     memory_.Settle(bytes_);
+    std::vector<FileBytes> files;
+    files.reserve(files_.size());
+    for (const auto& [name, bytes] : files_) files.push_back({name, bytes});
     const auto read = [&](size_t bytes) {
       TableLimits limits = limits_;
       // The limit holds for the table, and for a decompressed file, held twice as it grows.
       limits.bytes = std::min(limits.bytes, bytes / 3);
-      ASSIGN_OR_RETURN(*table, ReadTable(files_, format_, execution, limits));
+      ASSIGN_OR_RETURN(*table, ReadTable(files, format_, execution, limits));
       return absl::OkStatus();
     };
     RETURN_IF_ERROR(memory.Offer(read, kLikelyOverhead + kLikelyGrowth * bytes_));

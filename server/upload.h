@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/base/parallel.h"
@@ -37,7 +38,8 @@ class Upload {
   size_t bytes_ = 0;
   TableDigest digest_;
   v1::TableFormat format_;
-  std::vector<FileBytes> files_;
+  // Names and contents.
+  std::vector<std::pair<std::string, std::string>> files_;
   TableBuilder columns_;
 };
 

@@ -61,6 +61,17 @@ absl::StatusOr<v1::Id> TableId(const v1::TableFormat& format,
   return id;
 }
 
+// Then it need not be hashed first. Only a private server has few enough tables to list.
+bool IsPlainlyNew(const Connection& connection, const std::vector<UploadPart>& parts) {
+  if (!connection.is_private()) return false;
+  const auto list = connection.Call(&Connection::Stub::ListTables, v1::Empty());
+  return list.ok() && std::ranges::none_of(list->tables(), [&](const v1::TableInfo& table) {
+           return std::ranges::equal(parts, table.files(), {}, &UploadPart::name) ||
+                  std::ranges::equal(parts, table.columns(), {}, &UploadPart::name,
+                                     &v1::ColumnInfo::name);
+         });
+}
+
 // A refused write is no error here: the call's own status says why it ended.
 absl::Status WriteParts(const v1::TableFormat& format, const std::vector<UploadPart>& parts,
                         grpc::ClientWriter<v1::UploadTableRequest>& writer) {
@@ -89,7 +100,7 @@ absl::Status WriteParts(const v1::TableFormat& format, const std::vector<UploadP
 absl::StatusOr<v1::TableInfo> Upload(const Connection& connection, const v1::TableFormat& format,
                                      const std::vector<UploadPart>& parts) {
   const bool repeatable = std::ranges::all_of(parts, &UploadPart::repeatable);
-  if (repeatable) {
+  if (repeatable && !IsPlainlyNew(connection, parts)) {
     ASSIGN_OR_RETURN(const v1::Id id, TableId(format, parts));
     auto known = connection.Call(&Connection::Stub::GetTable, id);
     if (!absl::IsNotFound(known.status())) return known;

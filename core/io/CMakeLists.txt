@@ -5,4 +5,5 @@ pkg_check_modules(CFITSIO REQUIRED IMPORTED_TARGET GLOBAL cfitsio)
 
 steelyard_library(io
   PUBLIC steelyard_base steelyard_messages absl::flat_hash_map
-  PRIVATE FastFloat::fast_float tomlplusplus::tomlplusplus ZLIB::ZLIB PkgConfig::CFITSIO)
+  PRIVATE steelyard_highway FastFloat::fast_float tomlplusplus::tomlplusplus ZLIB::ZLIB
+          PkgConfig::CFITSIO)

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/base/parallel.h"
 #include "core/base/status.h"
@@ -18,7 +19,7 @@ namespace steelyard {
 
 struct FileBytes {
   std::string name;
-  std::string bytes;
+  std::string_view bytes;
 };
 
 // Passing one is RESOURCE_EXHAUSTED, before the memory is taken.

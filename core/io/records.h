@@ -16,6 +16,9 @@ struct Dialect {
   char decimal_mark = '.';
 };
 
+// True for '-', '.' and the digits, and for '/', which lies among them.
+constexpr bool MayStartNumber(char c) { return c >= '-' && c <= '9'; }
+
 struct Record {
   // Without its line end or the blanks around it.
   std::string_view text;
@@ -28,9 +31,8 @@ struct Record {
   bool is_blank(Dialect dialect) const;
   // Neither of those.
   bool has_cells(Dialect dialect) const {
-    // Asked first, and without a branch on the sign, since most rows start with a number.
-    const bool number = !text.empty() && text[0] >= '-' && text[0] <= '9';
-    return number || !(is_blank(dialect) || is_comment());
+    // Asked first, since most rows start with a number.
+    return (!text.empty() && MayStartNumber(text[0])) || !(is_blank(dialect) || is_comment());
   }
 };
 

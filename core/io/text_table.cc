@@ -1,6 +1,7 @@
 #include "core/io/text_table.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,6 +11,7 @@
 #include "core/io/column_builder.h"
 #include "core/io/column_names.h"
 #include "core/io/large_buffers.h"
+#include "core/io/plain_lines.h"
 #include "core/io/records.h"
 #include "core/io/text_layout.h"
 #include "core/io/totals.h"
@@ -18,6 +20,7 @@ namespace steelyard {
 namespace {
 
 constexpr size_t kTextBlockBytes = size_t{256} << 10;
+constexpr size_t kSearchBytes = size_t{4} << 20;
 
 struct TextSource {
   std::string_view name;
@@ -26,6 +29,7 @@ struct TextSource {
   std::vector<size_t> columns = {};
   // A row may stop short of the unnamed columns at its end.
   size_t fewest_cells = 0;
+  bool has_quotes = false;
 };
 
 // Whole records of one file.
@@ -35,6 +39,8 @@ struct TextBlock {
   // Set by the first pass. Rows and lines of the origins count from the block's start.
   size_t rows = 0;
   size_t lines = 0;
+  // Whether each line is a row that may start with a number.
+  bool plain = false;
   std::vector<RowOrigin> origins = {};
   size_t first_row = 0;
   size_t first_line = 0;
@@ -47,11 +53,21 @@ struct TextBlock {
   size_t error_line = 0;
 };
 
+bool HasQuotes(std::string_view text, const Execution& execution) {
+  std::atomic<bool> found = false;
+  execution.For(DivideUp(text.size(), kSearchBytes), [&](size_t i) {
+    const std::string_view piece = text.substr(i * kSearchBytes, kSearchBytes);
+    if (!found && piece.find('"') != std::string_view::npos) found = true;
+  });
+  return found;
+}
+
 // The length of the next block. Only where there are quotes must its records be walked.
-size_t BlockLength(std::string_view text, Dialect dialect) {
+size_t BlockLength(std::string_view text, const TextSource& source) {
   const size_t length = std::min(text.find('\n', kTextBlockBytes), text.size() - 1) + 1;
-  if (text.substr(0, length).find('"') == std::string_view::npos) return length;
-  RecordReader reader(text, dialect);
+  if (!source.has_quotes || text.substr(0, length).find('"') == std::string_view::npos)
+    return length;
+  RecordReader reader(text, source.layout.dialect);
   while (text.size() - reader.rest().size() < length) reader.Next();
   return text.size() - reader.rest().size();
 }
@@ -101,7 +117,22 @@ absl::Status WrongWidth(std::string_view row, const TextSource& source) {
                   source.fewest_cells, ": ", Quoted(row));
 }
 
+// Counts the rows of a block that is plain. A header of numbers could pass for a row, were it
+// repeated.
+bool CountPlainRows(const TextSource& source, TextBlock& block) {
+  const std::string_view header = source.layout.header;
+  if (source.has_quotes || source.layout.keyed || (!header.empty() && MayStartNumber(header[0])))
+    return false;
+  const std::optional<size_t> lines = CountPlainLines(block.text);
+  if (!lines || *lines * source.fewest_cells > block.text.size()) return false;
+  block.rows = block.lines = *lines;
+  block.origins = {{0, block.file, 0}};
+  return true;
+}
+
 void CountRows(const TextSource& source, TextBlock& block) {
+  block.plain = CountPlainRows(source, block);
+  if (block.plain) return;
   size_t next_line = std::string_view::npos;
   ForEachRow(source.layout, block, [&](std::string_view row, size_t line) {
     // Refused here, so that a few bytes cannot ask for the memory of a wide row.
@@ -132,7 +163,7 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   block.has_text.resize(table.columns.size());
   const Dialect dialect = source.layout.dialect;
   size_t row = 0;
-  ForEachRow(source.layout, block, [&](std::string_view text, size_t) {
+  const auto parse_row = [&](std::string_view text, size_t) {
     CellReader cells(text, dialect);
     size_t i = cells.TakeNumbers(targets, row);
     while (i < targets.size() && !cells.done()) {
@@ -146,7 +177,17 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
     ++row;
     if (cells.bad_quote()) return BadInput("a quote does not close at the end of its cell");
     return fits ? absl::OkStatus() : WrongWidth(text, source);
-  });
+  };
+  if (!block.plain) return ForEachRow(source.layout, block, parse_row);
+  for (size_t position = 0, odd_rows = 0; row < block.rows && block.error.ok(); ++odd_rows) {
+    // Where most rows are odd, trying each twice would only cost.
+    if (odd_rows < 16 + row / 2) TakePlainLines(block.text, dialect, targets, position, row);
+    const size_t end = block.text.find('\n', position);
+    block.error_line = row;
+    const std::string_view line = block.text.substr(position, end - position);
+    block.error = parse_row(RecordReader(line, dialect).Next().text, row);
+    position = end + 1;
+  }
 }
 
 void CollectCells(const TextSource& source, TextBlock& block, Table& table) {
@@ -186,8 +227,9 @@ class TextTableReader {
     }
     ASSIGN_OR_RETURN(source.columns,
                      MatchColumns(file.name, names, sources_[0].name, table_.names()));
+    source.has_quotes = HasQuotes(source.layout.body, execution_);
     for (std::string_view rest = source.layout.body; !rest.empty();) {
-      const size_t length = BlockLength(rest, source.layout.dialect);
+      const size_t length = BlockLength(rest, source);
       blocks_.push_back({static_cast<uint32_t>(table_.files.size()), rest.substr(0, length)});
       rest.remove_prefix(length);
     }

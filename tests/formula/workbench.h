@@ -9,24 +9,12 @@
 #include "core/formula/binder.h"
 #include "core/formula/row_function.h"
 #include "core/model/cosmology.h"
-#include "hwy/targets.h"
 #include "tests/support/status.h"
+#include "tests/support/targets.h"
 
 namespace steelyard::testing {
 
 using Values = std::vector<double>;
-
-// Calls `body` with each instruction set that this machine runs. A formula keeps the machine code
-// that it was staged with, so `body` must stage its own.
-template <typename Body>
-void OnEveryTarget(Body body) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    SCOPED_TRACE(hwy::TargetName(target));
-    body();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 class Workbench {
  public:

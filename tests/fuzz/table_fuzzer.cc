@@ -8,7 +8,8 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace steelyard;  // NOLINT(google-build-using-namespace)
-  const std::array<FileBytes, 1> files = {{{.name = "fuzz", .bytes = {data, data + size}}}};
+  const std::array<FileBytes, 1> files = {
+      {{.name = "fuzz", .bytes = {reinterpret_cast<const char*>(data), size}}}};
   std::array<v1::TableFormat, 3> formats;
   formats[1].set_matrix(true);
   formats[2].add_names("a");

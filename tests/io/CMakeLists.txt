@@ -1,2 +1,2 @@
 find_package(ZLIB REQUIRED)
-steelyard_test(io steelyard_io ZLIB::ZLIB)
+steelyard_test(io steelyard_io steelyard_highway ZLIB::ZLIB)

@@ -29,7 +29,8 @@ TEST(Npy, ReadsStructuredArrays) {
 }
 
 TEST(Npy, JoinsWithText) {
-  const std::vector<FileBytes> files = {{"a.npy", SampleFile("plain.npy")}, {"b.txt", "5 6\n"}};
+  const std::string array = SampleFile("plain.npy");
+  const std::vector<FileBytes> files = {{"a.npy", array}, {"b.txt", "5 6\n"}};
   const Table table = Must(ReadTable(files, WithNames({"x", "y"})));
   EXPECT_EQ(Shown(table), "x=1.5|3|5 y=-2|400|6 source=a.npy|a.npy|b.txt");
   EXPECT_EQ(table.Locate(2), "b.txt:1");

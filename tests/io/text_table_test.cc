@@ -152,9 +152,9 @@ TEST(TextTable, KeepsToItsLimits) {
 }
 
 TEST(TextTable, JoinsFilesByColumnName) {
-  const std::vector<FileBytes> files = {{"a.csv", "id,z\n007,1\n"},
-                                        {"b.gz", Gzipped("z id\n") + Gzipped("\n2 x\n")},
-                                        {"c", "id,z\n"}};
+  const std::string packed = Gzipped("z id\n") + Gzipped("\n2 x\n");
+  const std::vector<FileBytes> files = {
+      {"a.csv", "id,z\n007,1\n"}, {"b.gz", packed}, {"c", "id,z\n"}};
   const Table table = Must(ReadTable(files, {}));
   EXPECT_EQ(Shown(table), "id=007|x z=1|2 source=a.csv|b.gz");
   EXPECT_EQ(table.Locate(1), "b.gz:3");

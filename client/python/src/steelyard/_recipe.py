@@ -93,14 +93,14 @@ class Recipe:
             form = table.files.format
             source = data[table.name] if given else list(table.files.paths)
             with _errors_at(spec.source, table.name):
-                uploads[table.name] = Upload(
+                upload = uploads[table.name] = Upload(
                     source,
                     folder=Path() if given else folder,
                     names=form.names,
                     matrix=form.matrix,
                     add_source=form.add_source and as_patterns(source) is not None,
                 )
-            table.id = uploads[table.name].id
+                table.id = upload.ensure(connection).id if connection.route.private else upload.id
         return Recipe(spec, uploads)
 
     def light(self) -> "Recipe":

@@ -16,7 +16,7 @@ from steelyard._columns import Cells, matrix_column, to_columns
 from steelyard._connection import Connection
 from steelyard._files import distinct_names, find_files
 from steelyard.errors import BadInput, NotFound
-from steelyard.v1.service_pb2 import Id, UploadTableRequest
+from steelyard.v1.service_pb2 import Empty, Id, TableList, UploadTableRequest
 from steelyard.v1.table_pb2 import ColumnChunk, FileChunk, TableFormat, TableInfo
 
 # With its name and framing, a piece stays under 1 MiB.
@@ -111,7 +111,12 @@ class Upload:
         else:
             self.parts = dict(matrix_column(source) if matrix else to_columns(source, names))
             self.format = TableFormat(matrix=matrix)
-        self.id = self._hash()
+        self._id: str | None = None
+
+    @property
+    def id(self) -> str:
+        self._id = self._id or self._hash()
+        return self._id
 
     def cells_in_memory(self) -> int:
         return sum(len(part) for part in self.parts.values() if not isinstance(part, Path))
@@ -126,6 +131,8 @@ class Upload:
         return other
 
     def ensure(self, connection: Connection) -> TableInfo:
+        if self._id is None and self._is_plainly_new(connection):
+            return self.send(connection)
         with suppress(NotFound):
             return connection.call("GetTable", Id(id=self.id), TableInfo)
         return self.send(connection)
@@ -136,9 +143,17 @@ class Upload:
             if isinstance(part, Path):
                 next(_read(part))
         info = connection.attempt("UploadTable", self._stream, TableInfo)
-        if info.id != self.id:
+        self._id = self._id or info.id
+        if info.id != self._id:
             raise BadInput("the table has changed since it was first read: make the model again")
         return info
+
+    def _is_plainly_new(self, connection: Connection) -> bool:
+        """Then it need not be hashed first. Only a private server has few enough tables to list."""
+        return connection.route.private and not any(
+            list(self.parts) == (list(table.files) or [column.name for column in table.columns])
+            for table in connection.call("ListTables", Empty(), TableList).tables
+        )
 
     def _stream(self) -> Iterator[UploadTableRequest]:
         yield UploadTableRequest(format=self.format)
