@@ -4,7 +4,18 @@ import importlib
 import os
 import sys
 
-NAMES = ["banks", "bank_models", "gaussian", "sampling", "big_banks", "calls", "reading", "lab"]
+NAMES = [
+    "banks",
+    "models",
+    "models_avx2",
+    "gaussian",
+    "scaling",
+    "sampling",
+    "big_banks",
+    "calls",
+    "reading",
+    "lab",
+]
 
 
 def main() -> int:

@@ -1,36 +1,38 @@
 """Larger and more varied models than the toy, each beside its JAX and Numba forms."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
 import numba
 import numpy as np
 
-import steelyard as sy
-from bench.bank_peers import Columns, Distances, Floats, Histogram, effective_compiled, interpolate
-from bench.banks import race
-from bench.harness import Table, cores
+from bench.bank_peers import (
+    Columns,
+    Distances,
+    Histogram,
+    beside_peers,
+    effective_compiled,
+    interpolate,
+)
+from bench.contenders import Floats, Likelihood, Problem
 
 HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 
 
-@dataclass
-class Case:
-    tables: dict[str, Columns]
-    point: dict[str, float]
-    term: dict[str, Any]
-    jax_peer: Callable[[Any], Any]
-    numba_peer: Callable[[Floats], float]
-    # A parameter with a value for each level of a column. Its members end the point.
-    family: tuple[str, str] | None = None
-
-    def spec(self) -> dict[str, Any]:
-        parameters: dict[str, Any] = {name: "flat()" for name in self.point if "[" not in name}
-        if self.family:
-            parameters[self.family[0]] = {"prior": "flat()", "by": self.family[1]}
-        return {"tables": self.tables, "parameters": parameters, "terms": {"only": self.term}}
+def one_term(
+    tables: dict[str, Columns],
+    point: dict[str, float],
+    term: dict[str, Any],
+    in_jax: Likelihood,
+    in_numba: Likelihood,
+    family: tuple[str, str] | None = None,
+) -> Problem:
+    """`family` is a parameter with a value for each level of a column. It ends the point."""
+    parameters: dict[str, Any] = {name: "flat()" for name in point if "[" not in name}
+    if family:
+        parameters[family[0]] = {"prior": "flat()", "by": family[1]}
+    model = {"tables": tables, "parameters": parameters, "terms": {"only": term}}
+    return beside_peers(model, point, in_jax, in_numba)
 
 
 def binned(
@@ -67,8 +69,9 @@ def numba_binned(weight: Any, histogram: Histogram, normalize: bool) -> Any:
     return lambda state, rows: loop(state, rows, histogram.starts, histogram.counts)
 
 
-def supernovae(rows: int, rng: np.random.Generator) -> Case:
+def supernovae(rows: int) -> Problem:
     """Stretch, skewed colour, a host-mass step, w0-wa, and an offset for each of four surveys."""
+    rng = np.random.default_rng(1)
 
     def draw(count: int, width: float) -> Columns:
         z = rng.uniform(0.02, 1.2, count)
@@ -170,7 +173,7 @@ def supernovae(rows: int, rng: np.random.Generator) -> Case:
         scalars = (p[3], 1 / p[4], p[5], p[6], p[7], p[8], 1 / p[9], 1 / p[10], p[11], 1 / p[12])
         return float(loop((distances.compiled_table(*p[:3]), p[13:], scalars), columns))
 
-    return Case(
+    return one_term(
         {"data": data, "bank": bank},
         point,
         binned(density, "proposal", axes),
@@ -180,8 +183,9 @@ def supernovae(rows: int, rng: np.random.Generator) -> Case:
     )
 
 
-def neutrinos(rows: int, rng: np.random.Generator) -> Case:
+def neutrinos(rows: int) -> Problem:
     """Three fluxes, 25 systematic gradients and an efficiency spline, at absolute rates."""
+    rng = np.random.default_rng(1)
     flux, ice, knots = (
         [f"flux{i}" for i in range(16)],
         [f"ice{i}" for i in range(9)],
@@ -244,7 +248,7 @@ def neutrinos(rows: int, rng: np.random.Generator) -> Case:
     loop = numba_binned(weight, histogram, False)
     columns = (b["log_e"], b["conv"], b["prompt"], b["astro"], of_flux, of_ice, cell, fraction)
     term = binned(density, "0", axes) | {"normalize": "none"}
-    return Case(
+    return one_term(
         {"data": data, "bank": bank},
         point,
         term,
@@ -253,8 +257,9 @@ def neutrinos(rows: int, rng: np.random.Generator) -> Case:
     )
 
 
-def black_holes(rows: int, rng: np.random.Generator) -> Case:
+def black_holes(rows: int) -> Problem:
     """A power law plus a peak in mass, and a power law in 1 + z, with a selection bank."""
+    rng = np.random.default_rng(1)
 
     def draw(count: int, scale: float) -> Columns:
         mass, z = 5 * 20 ** rng.beta(1, scale, count), rng.uniform(0.01, 1.5, count)
@@ -304,7 +309,7 @@ def black_holes(rows: int, rng: np.random.Generator) -> Case:
         "log_density": density,
         "log_proposal": "proposal",
     }
-    return Case(
+    return one_term(
         {"data": data, "bank": bank},
         point,
         term,
@@ -315,8 +320,9 @@ def black_holes(rows: int, rng: np.random.Generator) -> Case:
     )
 
 
-def mixture(rows: int, rng: np.random.Generator) -> Case:
+def mixture(rows: int) -> Problem:
     """A straight line with intrinsic scatter, among outliers."""
+    rng = np.random.default_rng(1)
     x, error = rng.uniform(-2, 2, rows), rng.uniform(0.1, 0.4, rows)
     y = np.where(
         rng.random(rows) < 0.1,
@@ -345,56 +351,10 @@ def mixture(rows: int, rng: np.random.Generator) -> Case:
             total += compiled(np, p, x[i], y[i], error2[i])
         return total
 
-    return Case(
+    return one_term(
         {"data": {"x": x, "y": y, "error": error}},
         point,
         {"kind": "rows", "data": "data", "log_density": density},
         lambda p: log_density(jnp, p, x, y, error2).sum(),
         lambda p: loop(tuple(p), x, y, error2),
     )
-
-
-def main() -> bool:
-    table = Table(
-        "Other models on one core",
-        "Model",
-        "Rows",
-        "Value",
-        "JAX",
-        "Numba",
-        "Against the best",
-        "With gradient",
-        "JAX",
-        "Against JAX",
-    )
-    of_banks = []
-    with cores(1), sy.connect("", threads=1) as server:
-        for make, fewest in (
-            (supernovae, 100_000),
-            (neutrinos, 30_000),
-            (black_holes, 100_000),
-            (mixture, 10_000),
-        ):
-            for rows in (fewest, 10 * fewest):
-                case = make(rows, np.random.default_rng(1))
-                point = np.array(list(case.point.values()))
-                times = race(server.model(case.spec()), point, rows, case.jax_peer, case.numba_peer)
-                value = min(times["jax"].median, times["numba"].median) / times["value"].median
-                gradient = times["jax gradient"].median / times["gradient"].median
-                of_banks += [value, gradient] if "bank" in case.tables else []
-                table.row(
-                    make.__name__,
-                    f"{rows:,}",
-                    times["value"],
-                    times["jax"],
-                    times["numba"],
-                    table.at_least(value, 2),
-                    times["gradient"],
-                    times["jax gradient"],
-                    table.at_least(gradient, 2),
-                )
-    print(
-        "\nGeometric mean over the bank models:",
-        table.at_least(np.exp(np.mean(np.log(of_banks))), 5),
-    )
-    return table.met

@@ -11,14 +11,20 @@ import numpy as np
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
 
-jax.config.update("jax_enable_x64", True)
+from bench.contenders import Floats, Likelihood, Problem
 
-Floats = NDArray[np.float64]
 Columns = dict[str, Floats]
 Axes = Mapping[str, tuple[float, float, int]]
 
 # Linear interpolation on this many points is good to about 1e-6 mag.
 GRID_POINTS = 512
+
+
+def beside_peers(
+    model: dict[str, Any], point: dict[str, float], in_jax: Likelihood, in_numba: Likelihood
+) -> Problem:
+    """The tolerances allow for the peers' tabulated distances."""
+    return Problem(model, point, {"JAX": in_jax}, {"Numba": in_numba}, tolerances=(1e-4, 2e-3))
 
 
 def _rate(xp: Any, z: Floats, om: Any, w0: Any, wa: Any) -> Any:

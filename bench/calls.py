@@ -19,10 +19,9 @@ import umbridge
 import steelyard as sy
 from bench import toy_peers
 from bench.harness import ROOT, Table, duration, time_together
-from steelyard._model_dict import split_model_dict
+from bench.interfaces import CPP_PROGRAM, write_model
 from steelyard.v1.service_pb2 import EvaluateRequest, EvaluateResponse
 
-PROGRAM = ROOT / "build/bench/calls_bench"
 BANK_ROWS = 67_218
 TRIVIAL = """
 parameters.x = "normal(0, 1)"
@@ -53,18 +52,6 @@ def serving(*command: object) -> Iterator[None]:
             process.kill()
 
 
-def write_toy(folder: Path, model: dict[str, Any]) -> Path:
-    """As files, which the C++ program can read too."""
-    for name, columns in model["tables"].items():
-        records = np.rec.fromarrays(list(columns.values()), [(key, float) for key in columns])
-        np.save(folder / f"{name}.npy", records)
-    text, _ = split_model_dict(
-        {**model, "tables": {name: f"{name}.npy" for name in model["tables"]}}
-    )
-    (folder / "toy.toml").write_text(text)
-    return folder / "toy.toml"
-
-
 def bare_echo(address: str, point: list[float]) -> Callable[[], object]:
     call: Any = grpc.insecure_channel(address).unary_unary(
         "/steelyard.v1.Steelyard/Evaluate",
@@ -78,7 +65,7 @@ def bare_echo(address: str, point: list[float]) -> Callable[[], object]:
 def time_calls(
     table: Table, server: sy.Server, echo: str, path: Path, point: list[float], batches: bool
 ) -> None:
-    command = [str(PROGRAM), "time", echo, server.address, str(path), *map(str, point)]
+    command = [str(CPP_PROGRAM), "time", echo, server.address, str(path), *map(str, point)]
     cpp = json.loads(subprocess.check_output(command))
     model, theta = server.model(path), np.array(point)
     batch = np.tile(theta, (1000, 1))
@@ -150,7 +137,7 @@ def time_uploads(table: Table, server: sy.Server) -> None:
 
 def time_command(table: Table) -> None:
     at = "offset=0,amplitude=-1,location=0.1,sigma=0.6,gp_amplitude=0.3,gp_scale=3,gp_jitter=0.03"
-    command = [f"{ROOT}/build/bin/steelyard", "eval", f"{ROOT}/examples/feature.toml", "--at", at]
+    command = ["steelyard", "eval", f"{ROOT}/examples/feature.toml", "--at", at]
     timing = time_together({"eval": lambda: subprocess.check_output(command)}, rounds=21)["eval"]
     ratio = table.at_most(timing.median / 0.1, 1)
     table.row("`steelyard eval` with its private server", timing, "100 ms", ratio)
@@ -160,11 +147,11 @@ def main() -> bool:
     table = Table("The cost of a call", "Case", "Steelyard", "Against", "Ratio")
     data, bank = toy_peers.observed(), toy_peers.flat_bank(BANK_ROWS)
     with tempfile.TemporaryDirectory() as name, sy.connect("", threads=1) as server:
-        toy = write_toy(Path(name), toy_peers.model(data, bank, "chi2"))
+        toy = write_model(Path(name, "toy.toml"), toy_peers.model(data, bank, "chi2"))
         trivial = Path(name, "trivial.toml")
         trivial.write_text(TRIVIAL)
         # On a Unix socket, as the private server is.
-        with serving(PROGRAM, "echo", echo := f"unix:{name}/echo"):
+        with serving(CPP_PROGRAM, "echo", echo := f"unix:{name}/echo"):
             time_calls(table, server, echo, trivial, [0.5], batches=False)
             time_calls(table, server, echo, toy, toy_peers.TRUTH.tolist(), batches=True)
         time_umbridge(table, server.model(trivial))

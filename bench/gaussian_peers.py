@@ -1,48 +1,30 @@
-"""The Gaussian-process benchmark's models, and each one in the other libraries.
-
-A peer is a function from a point to the log-likelihood, or to it and its gradient. Whatever
-does not depend on the point is done once, outside that function.
-"""
+"""The Gaussian-process models, each in the other libraries too."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import celerite2
 import george
-import jax
 import jax.numpy as jnp
 import numpy as np
 import tinygp
-from numpy.typing import NDArray
 
-jax.config.update("jax_enable_x64", True)
+from bench.contenders import Floats, Likelihood, Problem
 
-import celerite2.jax  # noqa: E402 - it warns unless float64 is already on.
-
-Floats = NDArray[np.float64]
-Likelihood = Callable[[Any], Any]
+# isort: split
+# It warns unless float64 is already on.
+import celerite2.jax
 
 
-@dataclass
-class Problem:
-    """One model: as Steelyard reads it, and as each peer computes it."""
-
-    term: dict[str, Any]
-    data: dict[str, Floats]
-    point: dict[str, float]
-    # For JAX to compile, batch and differentiate.
-    traced: dict[str, Likelihood]
-    values: dict[str, Likelihood]
-    # Each returns the value first.
-    gradients: dict[str, Likelihood]
-
-    def model(self) -> dict[str, Any]:
-        return {
-            "tables": {"data": self.data},
-            "parameters": dict.fromkeys(self.point, "flat()"),
-            "terms": {"gp": {"kind": "gaussian", "data": "data", "y": "y", **self.term}},
-        }
+def gaussian(
+    term: dict[str, Any], data: dict[str, Floats], point: dict[str, float], **peers: Any
+) -> Problem:
+    model = {
+        "tables": {"data": data},
+        "parameters": dict.fromkeys(point, "flat()"),
+        "terms": {"gp": {"kind": "gaussian", "data": "data", "y": "y", **term}},
+    }
+    return Problem(model, point, **peers)
 
 
 def with_george(
@@ -88,7 +70,7 @@ def feature(rows: int) -> Problem:
         y_err,
         lambda p: (list(2 * np.log(p[[6, 4, 5]])), residuals(p, np.exp)),
     )
-    return Problem(
+    return gaussian(
         term={
             "x": ["x"],
             "mean": "offset + depth * exp(-0.5 * ((x - location) / sigma)^2)",
@@ -127,7 +109,7 @@ def surface(rows: int) -> Problem:
         y_err,
         lambda p: (list(np.log(p[[5, 3, 4]] ** 2 / [1, 2, 1])), residuals(p)),
     )
-    return Problem(
+    return gaussian(
         term={
             "x": ["u", "v"],
             "mean": "level + slope_u * u + slope_v * v",
@@ -143,7 +125,10 @@ def surface(rows: int) -> Problem:
 
 
 def oscillators(rows: int, count: int = 1) -> Problem:
-    """A constant plus `count` damped oscillators, at irregular times."""
+    """A constant plus `count` damped oscillators, at irregular times.
+
+    celerite2's gradient is wrong for three oscillators in version 0.3.3, and is timed all the same.
+    """
     random = np.random.default_rng(3)
     t = np.sort(random.uniform(0, rows / 10, rows))
     y_err = random.uniform(0.05, 0.1, rows)
@@ -179,7 +164,7 @@ def oscillators(rows: int, count: int = 1) -> Problem:
 
         return likelihood
 
-    return Problem(
+    return gaussian(
         term={
             "x": ["t"],
             "mean": "level",
@@ -193,5 +178,4 @@ def oscillators(rows: int, count: int = 1) -> Problem:
             "celerite2.jax": celerite(celerite2.jax, underdamped),
         },
         values={"celerite2": celerite(celerite2, celerite2.terms.SHOTerm)},
-        gradients={},
     )

@@ -76,7 +76,7 @@ class Table:
         self.met = True
         print(f"\n## {title}\n")
         self.row(*columns)
-        self.row(*["---"] * len(columns))
+        print("|---" * len(columns) + "|")
 
     def row(self, *cells: object) -> None:
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
@@ -87,7 +87,12 @@ class Table:
     def at_most(self, ratio: float, target: float) -> str:
         return self._judge(ratio, ratio <= target, f"at most {target:g}x")
 
+    def briefly(self, ratio: float, least: float) -> str:
+        """For a table with one target throughout. A miss is in bold."""
+        self.met &= ratio >= least
+        return f"{ratio:.2f}x" if ratio >= least else f"**{ratio:.2f}x**"
+
     def _judge(self, ratio: float, met: bool, target: str) -> str:
         self.met &= met
         shown = f"{ratio:.3g}" if ratio < 1000 else f"{ratio:.0f}"
-        return f"{shown}x ({'target' if met else 'MISSES'} {target})"
+        return f"{shown}x ({'target' if met else '**misses**'} {target})"

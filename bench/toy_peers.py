@@ -15,11 +15,12 @@ from scipy import special, stats
 from bench.bank_peers import (
     Columns,
     Distances,
-    Floats,
     Histogram,
+    beside_peers,
     effective_compiled,
     interpolate,
 )
+from bench.contenders import Floats, Problem
 
 NAMES = ["om", "MB", "sigma_int", "mean_c", "sigma_c", "beta"]
 TRUTH = np.array([0.3, -19.3, 0.1, 0.0, 0.1, 3.1])
@@ -166,3 +167,9 @@ def numba_binned(data: Columns, bank: Columns) -> Callable[[Floats], float]:
     return lambda point: _numba_binned(
         point, distances.compiled_table(point[0]), rows, histogram.starts, histogram.counts
     )
+
+
+def problem(rows: int) -> Problem:
+    data, bank = observed(), flat_bank(rows)
+    point = dict(zip(NAMES, TRUTH, strict=True))
+    return beside_peers(model(data, bank), point, jax_binned(data, bank), numba_binned(data, bank))

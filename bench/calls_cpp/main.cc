@@ -1,13 +1,17 @@
-// The C++ half of bench/calls.py.
+// The C++ half of bench/calls.py and bench/interfaces.py.
 //
 //   calls_bench echo ADDRESS
 //       A stock gRPC server that does nothing but answer. It ends with its standard input.
 //   calls_bench time ECHO_ADDRESS SERVER_ADDRESS MODEL VALUE...
 //       Prints the median seconds of each way to evaluate the model at that point, as JSON.
+//   calls_bench batches SERVER_ADDRESS MODEL
+//       For each line GRADIENT FILE of its input, evaluates the doubles in the file as a batch,
+//       and prints the first value or derivative.
 #include <grpcpp/grpcpp.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -16,9 +20,11 @@
 
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/model.h"
+#include "core/base/text.h"
 #include "core/model/model.h"
 #include "steelyard/v1/service.grpc.pb.h"
 #include "tests/support/model_files.h"
+#include "tests/support/paths.h"
 
 namespace steelyard {
 namespace {
@@ -65,6 +71,24 @@ void PrintMedians(const std::map<std::string, std::pair<int, std::function<void(
   std::cout << "}\n";
 }
 
+client::Model RemoteModel(const std::string& address, const std::string& path) {
+  return client::Model::Load(client::Client::Connect({.address = address}).value(), path).value();
+}
+
+void AnswerBatches(const client::Model& model) {
+  bool gradient = false;
+  for (std::string file; std::cin >> gradient >> file;) {
+    const std::string bytes = testing::ReadFile(file);
+    std::vector<double> batch(bytes.size() / sizeof(double));
+    std::memcpy(batch.data(), bytes.data(), bytes.size());
+    const size_t count = batch.size() / model.info().parameters_size();
+    const v1::EvaluateResponse found = model.Evaluate(batch, count, {.gradient = gradient}).value();
+    std::cout << FormatNumber(gradient ? found.likelihood_gradient(0) : found.log_likelihood(0))
+              << '\n'
+              << std::flush;
+  }
+}
+
 void Time(const std::vector<std::string>& words) {
   const std::string& path = words[4];
   std::vector<double> point;
@@ -81,8 +105,7 @@ void Time(const std::vector<std::string>& words) {
     v1::EvaluateResponse response;
     if (!echo->Evaluate(&context, request, &response).ok()) std::abort();
   };
-  const client::Model remote =
-      client::Model::Load(client::Client::Connect({.address = words[3]}).value(), path).value();
+  const client::Model remote = RemoteModel(words[3], path);
   const testing::ModelInputs inputs = testing::LoadModelFile(path).value();
   const auto local = Model::Build(inputs.spec, inputs.tables).value();
   const auto compute = [&] { local->LogLikelihood(point, {}); };
@@ -105,6 +128,8 @@ int main(int count, char** values) {
   const std::vector<std::string> words(values, values + count);
   if (count == 3 && words[1] == "echo") {
     steelyard::ServeEcho(words[2]);
+  } else if (count == 4 && words[1] == "batches") {
+    steelyard::AnswerBatches(steelyard::RemoteModel(words[2], words[3]));
   } else if (count > 5 && words[1] == "time") {
     steelyard::Time(words);
   } else {

@@ -1,6 +1,8 @@
 #include "core/formula/loops.h"
 
 #include <limits>
+#include <map>
+#include <mutex>
 #include <ranges>
 #include <utility>
 
@@ -58,6 +60,22 @@ std::vector<Instruction> WithLoops(std::span<const Instruction> pass,
   return result;
 }
 
+// An audit or a calibration stages the same formulas again and again, and all share one copy.
+std::shared_ptr<const MachineCode> CodeFor(std::vector<Trace> traces, size_t streamed) {
+  using Key = std::tuple<size_t, size_t, std::vector<Trace>>;
+  static std::mutex mutex;
+  static auto& in_use = *new std::map<Key, std::weak_ptr<const MachineCode>>;
+  Key key(TracedWidth(), streamed, std::move(traces));
+  const std::scoped_lock lock(mutex);
+  if (const auto known = in_use.find(key); known != in_use.end()) {
+    if (auto code = known->second.lock()) return code;
+  }
+  std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
+  auto code = std::make_shared<const MachineCode>(std::get<2>(key), TracedWidth(), streamed);
+  in_use.insert_or_assign(std::move(key), code);
+  return code;
+}
+
 }  // namespace
 
 std::shared_ptr<const MachineCode> CompileLoops(std::span<std::vector<Instruction>> passes,
@@ -80,7 +98,7 @@ std::shared_ptr<const MachineCode> CompileLoops(std::span<std::vector<Instructio
   }
   passes[0] = WithLoops(passes[0], LastReaders(passes[0], after_first), slots, traces);
   if (traces.empty()) return nullptr;
-  auto code = std::make_shared<const MachineCode>(traces, TracedWidth(), streamed);
+  auto code = CodeFor(std::move(traces), streamed);
   for (Instruction& instruction : std::views::join(passes)) {
     if (instruction.op == Op::kLoop) instruction.loop = code->loop(instruction.index);
   }

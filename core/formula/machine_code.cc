@@ -5,7 +5,6 @@
 #include <xbyak/xbyak.h>
 
 #include <algorithm>
-#include <bit>
 #include <map>
 
 #include "core/base/numbers.h"
@@ -57,11 +56,11 @@ class LoopWriter : RegisterAllocator::Mover {
     for (const Table& table : trace_.tables()) {
       for (const int entry : table) {
         const uint32_t index = trace_.steps()[entry].index;
-        x_.dq(IsConstant(table) ? std::bit_cast<uint64_t>(trace_.constants()[index]) : 0);
+        x_.dq(IsConstant(table) ? trace_.constants()[index] : 0);
       }
     }
     x_.L(constants_);
-    for (const double constant : trace_.constants()) x_.dq(std::bit_cast<uint64_t>(constant));
+    for (const uint64_t constant : trace_.constants()) x_.dq(constant);
     Label loops;
     x_.L(loops);
     // As many copies as keep the multipliers busy, unless that would spill most values.

@@ -4,14 +4,6 @@
 #include <bit>
 
 namespace steelyard {
-namespace {
-
-// -0 is not 0 here, and a NaN is itself.
-bool SameBits(double a, double b) {
-  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
-}
-
-}  // namespace
 
 Traced Trace::Record(Step::Kind kind, std::initializer_list<Traced> inputs, uint32_t index) {
   Step step{kind, index};
@@ -23,10 +15,9 @@ Traced Trace::Record(Step::Kind kind, std::initializer_list<Traced> inputs, uint
 }
 
 Traced Trace::Constant(double value) {
-  const size_t index =
-      std::ranges::find_if(constants_, [&](double known) { return SameBits(known, value); }) -
-      constants_.begin();
-  if (index == constants_.size()) constants_.push_back(value);
+  const auto bits = std::bit_cast<uint64_t>(value);
+  const size_t index = std::ranges::find(constants_, bits) - constants_.begin();
+  if (index == constants_.size()) constants_.push_back(bits);
   return Record(Step::Kind::kConstant, {}, index);
 }
 
@@ -35,9 +26,10 @@ int Trace::StepOf(const Traced& value) {
 }
 
 bool Traced::Is(double constant) const {
-  if (trace_ == nullptr) return SameBits(constant_, constant);
+  const auto bits = std::bit_cast<uint64_t>(constant);
+  if (trace_ == nullptr) return std::bit_cast<uint64_t>(constant_) == bits;
   const Step& step = trace_->steps_[step_];
-  return step.kind == Step::Kind::kConstant && SameBits(trace_->constants_[step.index], constant);
+  return step.kind == Step::Kind::kConstant && trace_->constants_[step.index] == bits;
 }
 
 Traced Traced::Apply(Step::Kind kind, std::initializer_list<Traced> inputs, uint32_t index) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 namespace steelyard {
@@ -117,13 +118,19 @@ class Trace {
  public:
   // A step's inputs come before it.
   const std::vector<Step>& steps() const { return steps_; }
-  const std::vector<double>& constants() const { return constants_; }
+  // As bits.
+  const std::vector<uint64_t>& constants() const { return constants_; }
   // Of uniform steps.
   const std::vector<std::array<int, kTableSize>>& tables() const { return tables_; }
 
   // Equal steps are recorded once, unless they are effects.
   Traced Record(Step::Kind kind, std::initializer_list<Traced> inputs, uint32_t index);
   Traced Constant(double value);
+
+  bool operator<(const Trace& other) const {
+    return std::tie(steps_, constants_, tables_) <
+           std::tie(other.steps_, other.constants_, other.tables_);
+  }
 
  private:
   friend class Traced;
@@ -132,7 +139,7 @@ class Trace {
 
   std::vector<Step> steps_;
   std::map<Step, int> known_;
-  std::vector<double> constants_;
+  std::vector<uint64_t> constants_;
   std::vector<std::array<int, kTableSize>> tables_;
 };
 
