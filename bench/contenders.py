@@ -21,6 +21,8 @@ Likelihood = Callable[[Any], Any]
 
 # A batch takes about this long, which hides the cost of a call on either side.
 BATCH_SECONDS = 0.02
+# Steelyard and `vmap` can both share a pass over the rows among the points of a batch.
+FEWEST_POINTS = 8
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Contender:
 
 
 def batch_around(point: Floats, seconds_a_point: float, seconds: float = BATCH_SECONDS) -> Floats:
-    count = max(1, round(seconds / seconds_a_point))
+    count = max(FEWEST_POINTS, round(seconds / seconds_a_point))
     return point * np.random.default_rng(0).uniform(0.999, 1.001, (count, point.size))
 
 
@@ -87,9 +89,8 @@ def _best_jax_form(function: Likelihood, point: Floats) -> Contender:
     """A point a call, `lax.map` over a batch, or `vmap` over it."""
     forms = [_compiled(function, point)]
     batch = batch_around(point, forms[0].seconds_a_point())
-    if len(batch) < 30:
-        return forms[0]  # Beside so long a call, its dispatch is nothing.
-    forms.append(_compiled(partial(jax.lax.map, function), batch))
+    if len(batch) >= 30:  # Beside a longer call, its dispatch is nothing.
+        forms.append(_compiled(partial(jax.lax.map, function), batch))
     # celerite2 has no rule for vmap.
     with suppress(NotImplementedError):
         vectorised = _compiled(jax.vmap(function), batch)

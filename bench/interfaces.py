@@ -88,10 +88,17 @@ class Served:
         request |= {"config": {"quantity": "log_likelihood"}}
         body = json.dumps(request | ({"inWrt": 0, "outWrt": 0, "sens": [1]} if gradient else {}))
 
-        def call() -> float:
+        def ask() -> float:
             self.http.request("POST", "/Gradient" if gradient else "/Evaluate", body.encode())
             first = json.loads(self.http.getresponse().read())["output"][0]
             return float(first if gradient else first[0])
+
+        def call() -> float:
+            try:
+                return ask()
+            except ConnectionError:  # The server closes a connection that idles.
+                self.http.close()
+                return ask()
 
         return Contender(call, point)
 

@@ -82,26 +82,18 @@ class Batch {
     if (request.bank_health()) health_.resize(count);
   }
 
-  void Evaluate(size_t index, const Execution& execution) {
-    const Parameters& parameters = model_.parameters();
-    const auto given = std::span(request_.points().data() + index * size_, size_);
-    const std::span<double> natural = Part(*response_.mutable_natural(), index);
-    double log_jacobian = 0;
-    if (unconstrained()) log_jacobian = parameters.Constrain(given, natural);
-    if (request_.space() == Request::UNIT_CUBE) parameters.FromUnitCube(given, natural);
-    const std::span<const double> point = natural.empty() ? given : natural;
-
-    if (request_.space() != Request::UNIT_CUBE) {
-      const std::span<double> gradient = Part(*response_.mutable_prior_gradient(), index);
-      const double value = parameters.LogPrior(point, gradient) + log_jacobian;
-      response_.set_log_prior(index, InCallersSpace(value, given, gradient, true));
+  // The points from `first` up to `end`, together.
+  void Evaluate(size_t first, size_t end, const Execution& execution) {
+    absl::InlinedVector<Evaluation, 8> likelihoods;
+    for (size_t i = first; i < end; ++i)
+      likelihoods.push_back({PriorAt(i), Part(*response_.mutable_likelihood_gradient(), i)});
+    if (!request_.prior_only()) model_.LogLikelihoods(likelihoods, execution);
+    for (size_t i = first; i < end; ++i) {
+      const auto& [point, gradient, value] = likelihoods[i - first];
+      if (!request_.prior_only())
+        response_.set_log_likelihood(i, InCallersSpace(value, Given(i), gradient, false));
+      if (request_.bank_health()) health_[i] = model_.Health(point, execution);
     }
-    if (!request_.prior_only()) {
-      const std::span<double> gradient = Part(*response_.mutable_likelihood_gradient(), index);
-      const double value = model_.LogLikelihood(point, gradient, execution);
-      response_.set_log_likelihood(index, InCallersSpace(value, given, gradient, false));
-    }
-    if (request_.bank_health()) health_[index] = model_.Health(point, execution);
   }
 
   v1::EvaluateResponse Finish() && {
@@ -112,6 +104,27 @@ class Batch {
 
  private:
   bool unconstrained() const { return request_.space() == Request::UNCONSTRAINED; }
+
+  std::span<const double> Given(size_t index) const {
+    return {request_.points().data() + index * size_, size_};
+  }
+
+  // Fills in a point's prior, and returns the point in the user's parameters.
+  std::span<const double> PriorAt(size_t index) {
+    const Parameters& parameters = model_.parameters();
+    const std::span<const double> given = Given(index);
+    const std::span<double> natural = Part(*response_.mutable_natural(), index);
+    if (request_.space() == Request::UNIT_CUBE) {
+      parameters.FromUnitCube(given, natural);
+      return natural;
+    }
+    const double log_jacobian = unconstrained() ? parameters.Constrain(given, natural) : 0;
+    const std::span<const double> point = unconstrained() ? natural : given;
+    const std::span<double> gradient = Part(*response_.mutable_prior_gradient(), index);
+    const double value = parameters.LogPrior(point, gradient) + log_jacobian;
+    response_.set_log_prior(index, InCallersSpace(value, given, gradient, true));
+    return point;
+  }
 
   // One point's values, or none if the field was not asked for.
   std::span<double> Part(Doubles& field, size_t index) const {
@@ -155,21 +168,24 @@ absl::StatusOr<v1::EvaluateResponse> EvaluateBatch(const Model& model, const Req
   RETURN_IF_ERROR(CheckValues(model, request));
 
   const size_t threads = execution.pool == nullptr ? 1 : execution.pool->threads();
-  const size_t wanted = std::min(count, threads);
+  size_t together = std::clamp<size_t>(count, 1, model.points_together());
   Reservation memory(budget);
-  ASSIGN_OR_RETURN(const size_t at_once, ReserveEvaluations(model, wanted, memory));
-  const size_t block_size = at_once < wanted
-                                ? DivideUp(count, at_once)
-                                : std::max<size_t>(1, count / (threads * kBlocksPerThread));
+  ASSIGN_OR_RETURN(const size_t room,
+                   ReserveEvaluations(model, std::min(count, threads * together), memory));
+  if (room < std::min(count, threads * together)) together = 1;
+  const bool cramped = room < std::min(count, threads);
+  const size_t block_size =
+      cramped ? DivideUp(count, room)
+              : RoundUp(std::max<size_t>(1, count / (threads * kBlocksPerThread)), together);
   // Where there are points enough for every thread, sharing each one would only add cost.
-  const bool share_points = at_once < wanted || count < 8 * threads;
+  const bool share_points = cramped || count < 8 * threads * together;
   const Execution within_point = {.pool = share_points ? execution.pool : nullptr,
                                   .stop = execution.stop};
   Batch batch(model, request, count);
   execution.For(DivideUp(count, block_size), [&](size_t block) {
     const size_t end = std::min(count, (block + 1) * block_size);
-    for (size_t i = block * block_size; i < end && !execution.stopped(); ++i) {
-      batch.Evaluate(i, within_point);
+    for (size_t i = block * block_size; i < end && !execution.stopped(); i += together) {
+      batch.Evaluate(i, std::min(end, i + together), within_point);
     }
   });
   RETURN_IF_ERROR(execution.status());

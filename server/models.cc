@@ -16,6 +16,12 @@ constexpr size_t kIdLength = 64;
 // Ids have one length, so no two pairs give one key.
 std::string ModelKey(const std::string& owner, const std::string& id) { return id + owner; }
 
+v1::ModelInfo Described(const Model& model, const std::string& id) {
+  v1::ModelInfo info = model.info();
+  info.set_id(id);
+  return info;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1::ModelSpec& spec,
@@ -24,8 +30,7 @@ absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1:
   const std::string key = ModelKey(owner, id);
   ASSIGN_OR_RETURN(const auto model,
                    cache_.Get(key, [&] { return Build(owner, spec, execution); }));
-  v1::ModelInfo info = model->info();
-  info.set_id(id);
+  const v1::ModelInfo info = Described(*model, id);
   absl::Status recorded = store_.database().Transaction([&] { return Record(owner, spec, info); });
   if (recorded.ok()) return info;
   cache_.Erase(key);
@@ -65,7 +70,15 @@ absl::StatusOr<std::string> Models::Resolve(const std::string& owner,
   return id;
 }
 
+std::shared_ptr<const Model> Models::InMemory(const std::string& owner,
+                                              const std::string& reference) {
+  // With any other length, the key could be another user's.
+  return reference.size() == kIdLength ? cache_.Find(ModelKey(owner, reference)) : nullptr;
+}
+
 absl::StatusOr<v1::ModelInfo> Models::Info(const std::string& owner, const std::string& reference) {
+  // UM-Bridge asks in every call.
+  if (const auto model = InMemory(owner, reference)) return Described(*model, reference);
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   v1::ModelInfo info;
   RETURN_IF_ERROR(store_.database().Query("SELECT info FROM models WHERE id = ? AND owner = ?",
@@ -110,9 +123,7 @@ absl::Status Models::Delete(const std::string& owner, const std::string& referen
 absl::StatusOr<std::shared_ptr<const Model>> Models::Get(const std::string& owner,
                                                          const std::string& reference,
                                                          const Execution& execution) {
-  if (reference.size() == kIdLength) {
-    if (auto model = cache_.Find(ModelKey(owner, reference))) return model;
-  }
+  if (auto model = InMemory(owner, reference)) return model;
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   return cache_.Get(ModelKey(owner, id), [&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
     v1::ModelSpec spec;

@@ -47,6 +47,8 @@ class Models {
   bool EvictOne() { return cache_.EvictOne(); }
 
  private:
+  // Null unless `reference` is the whole id of a model that is.
+  std::shared_ptr<const Model> InMemory(const std::string& owner, const std::string& reference);
   absl::StatusOr<std::string> Resolve(const std::string& owner, const std::string& reference);
   absl::Status Record(const std::string& owner, const v1::ModelSpec& spec,
                       const v1::ModelInfo& info);

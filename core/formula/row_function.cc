@@ -14,8 +14,6 @@ namespace {
 
 // Past this size, memory counts for more than the work that staging saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
-// Columns smaller than this stay in the cache, where prefetching only costs.
-constexpr size_t kLikelyCached = size_t{8} << 20;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
 // Removes each branch that no row takes, such as those that guard a distribution's support.
@@ -223,9 +221,9 @@ void RowFunction::Point::AddGradient(std::span<const double> totals, double weig
     gradient[element] += weight * scalars[slot];
 }
 
-RowFunction::Tiles::Tiles(const Point& point)
+RowFunction::Tiles::Tiles(const Point& point, bool backward)
     : function_(point.function_),
-      runner_(function_.programs_[point.gradient_ ? 1 : 0], point.scalars_.data(),
+      runner_(function_.programs_[point.gradient_ && backward ? 1 : 0], point.scalars_.data(),
               point.series_.data(), function_.outputs_),
       hasty_(function_.inputs_ == 0) {
   for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.inputs_ + i, seed(i));

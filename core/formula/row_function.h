@@ -26,6 +26,9 @@
 
 namespace steelyard {
 
+// Columns smaller than this stay in the cache, where prefetching only costs.
+inline constexpr size_t kLikelyCached = size_t{8} << 20;
+
 class RowFunction {
  public:
   class Point;
@@ -121,7 +124,8 @@ class RowFunction::Point {
 
 class RowFunction::Tiles {
  public:
-  explicit Tiles(const Point& point);
+  // Without `backward`, the forward pass keeps nothing for a gradient.
+  explicit Tiles(const Point& point, bool backward = true);
 
   // The rows of a kInput node for the next tile, readable up to a multiple of kLanes.
   void SetInput(size_t index, const double* rows) {

@@ -8,6 +8,8 @@
 namespace steelyard {
 namespace {
 
+constexpr size_t kPointsTogether = 8;
+
 // A row that the proposal could not have drawn would weigh infinitely much at every point.
 absl::Status CheckProposal(const Graph& graph, NodeId log_proposal, const Rows& rows,
                            const RowNames& names, const TermContext& context) {
@@ -45,6 +47,55 @@ absl::StatusOr<Bank> Bank::Build(const v1::Reweighting& spec, const KeptRows& ta
 
 BankTerm::BankTerm(Bank bank, Grid grid, std::vector<Bin> bins)
     : bank_(std::move(bank)), grid_(std::move(grid)), bins_(std::move(bins)) {}
+
+void BankTerm::EvaluateTogether(std::span<Evaluation> evaluations, double weight,
+                                const Execution& execution) const {
+  absl::InlinedVector<Evaluation*, kPointsTogether> swept;
+  absl::InlinedVector<std::unique_ptr<BankSweep>, kPointsTogether> sweeps;
+  for (Evaluation& evaluation : evaluations) {
+    evaluation.value = EvaluateData(evaluation, weight, execution);
+    if (!std::isfinite(evaluation.value)) continue;
+    swept.push_back(&evaluation);
+    sweeps.push_back(NewSweep(Weights::kPlain, evaluation, weight));
+  }
+  BankSweep::Run(sweeps, blocks(), execution);
+  for (size_t i = 0; i < sweeps.size(); ++i) {
+    if (!std::isfinite(sweeps[i]->value())) {
+      sweeps[i].reset();
+      sweeps[i] = NewSweep(Weights::kLog, *swept[i], weight);
+      BankSweep::Run({&sweeps[i], 1}, blocks(), execution);
+    }
+    swept[i]->value += sweeps[i]->value();
+  }
+}
+
+double BankTerm::Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
+                          const Execution& execution) const {
+  Evaluation one{point, gradient};
+  EvaluateTogether({&one, 1}, weight, execution);
+  return one.value;
+}
+
+void BankTerm::AddTo(std::span<Evaluation> evaluations, double weight,
+                     const Execution& execution) const {
+  if (points_together() == 1) return Term::AddTo(evaluations, weight, execution);
+  std::vector<Evaluation> own;
+  const auto is_wanted = [](const Evaluation& one) { return std::isfinite(one.value); };
+  std::ranges::copy_if(evaluations, std::back_inserter(own), is_wanted);
+  EvaluateTogether(own, weight, execution);
+  auto next = own.begin();
+  for (Evaluation& evaluation : evaluations) {
+    if (is_wanted(evaluation)) evaluation.value += weight * (next++)->value;
+  }
+}
+
+// Not if their working memory would itself crowd the caches.
+size_t BankTerm::points_together() const {
+  const size_t columns = bank_.log_weight.bytes();
+  return columns > std::max(kLikelyCached, 4 * kPointsTogether * evaluation_bytes())
+             ? kPointsTogether
+             : 1;
+}
 
 size_t BankTerm::bytes() const {
   return bank_.log_weight.bytes() + bank_.weight.code_bytes() +

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "core/model/bank_sweep.h"
 #include "core/model/binning.h"
 #include "core/model/term.h"
 #include "core/model/weights.h"
@@ -56,6 +57,12 @@ class BankTerm : public Term {
   // The part of the log-likelihood that depends on the bank.
   using Score = std::function<double(const BinWeights&)>;
 
+  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
+                  const Execution& execution) const final;
+  void AddTo(std::span<Evaluation> evaluations, double weight,
+             const Execution& execution) const final;
+  size_t points_together() const final;
+
   const Grid& grid() const { return grid_; }
   const std::vector<Bin>& bins() const { return bins_; }
   const Bank& bank() const { return bank_; }
@@ -80,10 +87,22 @@ class BankTerm : public Term {
  protected:
   BankTerm(Bank bank, Grid grid, std::vector<Bin> bins);
 
+  // The part of the log-likelihood that needs no bank, as in Evaluate.
+  virtual double EvaluateData(const Evaluation& at, double weight,
+                              const Execution& execution) const = 0;
+  // The rest.
+  virtual std::unique_ptr<BankSweep> NewSweep(Weights kind, const Evaluation& at,
+                                              double weight) const = 0;
+  virtual size_t blocks() const = 0;
+
   // Names a bank row whose weight is undefined, or a bin whose data have no weight. Or nothing.
   std::string ExplainWeights(std::span<const double> point) const;
 
  private:
+  // Sets each value to the term's own.
+  void EvaluateTogether(std::span<Evaluation> evaluations, double weight,
+                        const Execution& execution) const;
+
   Bank bank_;
   Grid grid_;
   std::vector<Bin> bins_;

@@ -2,36 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
-#include "core/formula/exponential.h"
 #include "core/model/bank_term.h"
-#include "core/model/bin_statistic.h"
+#include "core/model/bin_sums.h"
 #include "core/model/blocks.h"
-#include "core/model/strands.h"
-#include "core/model/weights.h"
 
 namespace steelyard {
 namespace {
-
-// Three arrays of working memory, with the room that vector loops need.
-class Triple {
- public:
-  explicit Triple(size_t size)
-      : size_(size), stride_(RoundUp(size, kLanes) + kLanes), scratch_(3 * stride_) {
-    for (size_t i = 0; i < 3; ++i) std::fill((*this)[i] + size_, (*this)[i] + stride_, 1);
-  }
-
-  double* operator[](size_t index) const { return scratch_.data() + index * stride_; }
-  template <typename View>
-  View As() const {
-    return {(*this)[0], (*this)[1], (*this)[2]};
-  }
-
- private:
-  size_t size_;
-  size_t stride_;
-  Scratch scratch_;
-};
 
 // The values of the chosen bins, with room to spare.
 std::vector<double> Pick(std::span<const double> values, std::span<const uint32_t> chosen) {
@@ -53,13 +31,6 @@ class BinnedTerm final : public BankTerm {
   }
 
   const BinStatistic& statistic() const { return statistic_; }
-
-  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
-                  const Execution& execution) const override {
-    const double value = EvaluateWith(Weights::kPlain, point, weight, gradient, execution);
-    return std::isfinite(value) ? value
-                                : EvaluateWith(Weights::kLog, point, weight, gradient, execution);
-  }
 
   std::string Explain(std::span<const double> point) const override {
     const std::string cause = ExplainWeights(point);
@@ -83,15 +54,14 @@ class BinnedTerm final : public BankTerm {
   }
 
   BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
-    const Triple of_strands(strands_.size());
-    const Triple of_bins(bins().size());
+    const RowFunction::Point at(bank().log_weight, point, false);
+    const BinSums sums(strands_, leaders_, Weights::kLog);
     BinWeights weights{std::vector(bins().size(), kNaN), std::vector(bins().size(), kNaN)};
-    if (!SumBins(Weights::kLog, point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(),
-                 execution))
-      return weights;
-    for (size_t i = 0; i < bins().size(); ++i) {
-      weights.log_total[statistic_.order()[i]] = of_bins[0][i];
-      weights.spread[statistic_.order()[i]] = of_bins[2][i];
+    const auto add = [&](size_t block) { return sums.Add(at, block); };
+    if (!ForEachBlock(blocks(), execution, add) || !sums.Finish(0)) return weights;
+    for (size_t i = 0; i < leaders_.size(); ++i) {
+      weights.log_total[statistic_.order()[i]] = sums.arrays().log_total[i];
+      weights.spread[statistic_.order()[i]] = sums.arrays().spread[i];
     }
     return weights;
   }
@@ -108,8 +78,8 @@ class BinnedTerm final : public BankTerm {
     const RowFunction::Point at(bank().log_weight, point, false);
     RowFunction::Tiles tiles(at);
     std::array<uint32_t, kTileRows> bin_of_row{};
-    for (size_t block = 0; block + 1 < strands_.blocks.size(); ++block) {
-      Sweep(Weights::kLog, block, tiles, [&](const StrandTile& tile) {
+    for (size_t block = 0; block < blocks(); ++block) {
+      ForEachStrandTile(strands_, block, Weights::kLog, tiles, [&](const StrandTile& tile) {
         for (size_t i = 0, bundle = tile.bundle; i < tile.values.size(); i += kLanes) {
           if (tile.first + i == strands_.starts[bundle + 1]) ++bundle;
           std::copy_n(&strands_.bins[bundle * kLanes], kLanes, &bin_of_row[i]);
@@ -142,123 +112,12 @@ class BinnedTerm final : public BankTerm {
   }
 
  private:
-  // Leaves `gradient` alone unless the value is finite. The gradient takes a second pass over the
-  // bank, rather than memory for each row.
-  double EvaluateWith(Weights kind, std::span<const double> point, double weight,
-                      std::span<double> gradient, const Execution& execution) const {
-    const Triple of_strands(strands_.size());
-    const Triple of_bins(bins().size());
-    if (!SumBins(kind, point, of_strands.As<WeightSums>(), of_bins.As<WeightSums>(), execution))
-      return kNaN;
-    const double* const log_total = of_bins[0];
-    const double* const spread = of_bins[2];
-    const double* const total = kind == Weights::kPlain ? of_bins[1] : nullptr;
-    if (gradient.empty()) return statistic_.Evaluate({log_total, spread, total});
+  class Sweep;
 
-    const Triple slopes(bins().size());
-    const double value = statistic_.Evaluate({log_total, spread, total, slopes[0], slopes[1]});
-    if (!std::isfinite(value)) return value;
-    // By a row's log-weight, log_total has the derivative p, and spread 2 p (p - spread).
-    // By its plain weight w, each is that over w.
-    const auto factors = of_strands.As<ShareFactors>();
-    for (size_t i = 0; i < leaders_.size(); ++i) {
-      const uint32_t leader = leaders_[i];
-      const double share_of_one = total == nullptr ? 1 : 1 / total[i];
-      if (total == nullptr) factors.log_total[leader] = log_total[i];
-      factors.linear[leader] = (slopes[0][i] - 2 * spread[i] * slopes[1][i]) * share_of_one;
-      factors.square[leader] = 2 * slopes[1][i] * share_of_one * share_of_one;
-    }
-    FollowLeaders(factors);
-
-    const RowFunction& function = bank().function(kind);
-    const RowFunction::Point at(function, point, true);
-    const BlockSums blocks(strands_.blocks.size() - 1, function.totals(), execution,
-                           [&](size_t block, std::span<double> totals) {
-                             RowFunction::Tiles tiles(at);
-                             return Sweep(kind, block, tiles, [&](const StrandTile& tile) {
-                               ScaleShares(tile, factors, tiles.seed(0));
-                               tiles.Backward(totals.data());
-                               return true;
-                             });
-                           });
-    const std::span<const double> totals = blocks.Fold();
-    if (kind == Weights::kPlain && !AllFinite(totals)) return kNaN;
-    at.AddGradient(totals, weight, gradient);
-    return value;
-  }
-
-  // Hands each tile of a block, with its weights, to `body`.
-  template <typename Body>
-  bool Sweep(Weights kind, size_t block, RowFunction::Tiles& tiles, Body body) const {
-    size_t bundle = strands_.blocks[block];
-    return ForEachTile(strands_.starts[bundle], strands_.starts[strands_.blocks[block + 1]],
-                       [&](size_t first, size_t count) {
-                         tiles.Forward(first, count);
-                         return body({strands_, bundle, first, kind, {tiles.output(0), count}});
-                       });
-  }
-
-  // Leaves `of_bins` finished, and in the statistic's order. False if a weight is undefined, or if
-  // plain weights do not serve.
-  bool SumBins(Weights kind, std::span<const double> point, const WeightSums& of_strands,
-               const WeightSums& of_bins, const Execution& execution) const {
-    const RowFunction::Point at(bank().function(kind), point, false);
-    const bool defined = ForEachBlock(strands_.blocks.size() - 1, execution, [&](size_t block) {
-      RowFunction::Tiles tiles(at);
-      return Sweep(kind, block, tiles, [&](const StrandTile& tile) {
-        const size_t first_strand = tile.bundle * kLanes;
-        SumStrands(tile, of_strands);
-        return std::isfinite(of_strands.sum[first_strand]);
-      });
-    });
-    if (!defined) return false;
-    const bool plain = kind == Weights::kPlain;
-    JoinFollowers(plain, of_strands);
-    // Keeps a bin whose plain weights underflow from looking as if it could have none.
-    const double least = plain ? kUnseenWeight : 0;
-    const size_t count = leaders_.size();
-    for (size_t i = 0; i < count; ++i) {
-      of_bins.sum[i] = of_strands.sum[leaders_[i]] + least;
-      of_bins.squares[i] = of_strands.squares[leaders_[i]] + least * least;
-    }
-    const double total = SumOf({of_bins.sum, count});
-    if (!plain) {
-      for (size_t i = 0; i < count; ++i) of_bins.shift[i] = of_strands.shift[leaders_[i]];
-      FinishSums(of_bins, count, count);
-      return !std::isnan(total);
-    }
-    const size_t with_data = statistic_.bins_with_data();
-    std::fill_n(of_bins.shift, RoundUp(with_data, kLanes), 0);
-    FinishSums(of_bins, count, with_data);
-    return IsWellScaled(total) && std::all_of(of_bins.sum, of_bins.sum + with_data, IsWellScaled);
-  }
-
-  void JoinFollowers(bool plain, const WeightSums& of_strands) const {
-    const auto [shift, sum, squares] = of_strands;
-    for (const uint32_t from : strands_.followers) {
-      const uint32_t to = strands_.leaders[strands_.bins[from]];
-      if (plain) {
-        sum[to] += sum[from];
-        squares[to] += squares[from];
-        continue;
-      }
-      const auto [light, heavy] =
-          shift[from] > shift[to] ? std::pair(to, from) : std::pair(from, to);
-      const double scale = std::exp(shift[light] - shift[heavy]);
-      shift[to] = shift[heavy];
-      sum[to] = sum[heavy] + scale * sum[light];
-      squares[to] = squares[heavy] + scale * scale * squares[light];
-    }
-  }
-
-  void FollowLeaders(const ShareFactors& factors) const {
-    for (const uint32_t follower : strands_.followers) {
-      const uint32_t leader = strands_.leaders[strands_.bins[follower]];
-      factors.log_total[follower] = factors.log_total[leader];
-      factors.linear[follower] = factors.linear[leader];
-      factors.square[follower] = factors.square[leader];
-    }
-  }
+  double EvaluateData(const Evaluation&, double, const Execution&) const override { return 0; }
+  std::unique_ptr<BankSweep> NewSweep(Weights kind, const Evaluation& at,
+                                      double weight) const override;
+  size_t blocks() const override { return strands_.blocks.size() - 1; }
 
   v1::BinnedTerm::Statistic kind_;
   v1::BinnedTerm::Normalization normalization_;
@@ -268,6 +127,69 @@ class BinnedTerm final : public BankTerm {
   // Each bin's first strand, in the statistic's order.
   std::vector<uint32_t> leaders_;
 };
+
+// The gradient takes a second pass over the bank, rather than memory for each row.
+class BinnedTerm::Sweep final : public BankSweep {
+ public:
+  Sweep(const BinnedTerm& term, Weights kind, const Evaluation& at, double weight)
+      : term_(term),
+        kind_(kind),
+        gradient_(at.gradient),
+        weight_(weight),
+        function_(term.bank().function(kind)),
+        at_(function_, at.point, !at.gradient.empty()),
+        sums_(term.strands_, term.leaders_, kind) {}
+
+ private:
+  bool Visit(size_t block) override {
+    if (!totals_) return sums_.Add(at_, block);
+    RowFunction::Tiles tiles(at_);
+    return ForEachStrandTile(term_.strands_, block, kind_, tiles, [&](const StrandTile& tile) {
+      ScaleShares(tile, factors_, tiles.seed(0));
+      tiles.Backward((*totals_)[block].data());
+      return true;
+    });
+  }
+
+  void EndPass() override {
+    if (totals_) return AddGradient(totals_->Fold());
+    const BinStatistic& statistic = term_.statistic_;
+    if (!sums_.Finish(statistic.bins_with_data())) return Finish(kNaN);
+    BinStatistic::Arrays arrays = sums_.arrays();
+    if (gradient_.empty()) return Finish(statistic.Evaluate(arrays));
+
+    const Triple slopes(term_.bins().size());
+    arrays.by_log_total = slopes[0];
+    arrays.by_spread = slopes[1];
+    log_likelihood_ = statistic.Evaluate(arrays);
+    if (!std::isfinite(log_likelihood_)) return Finish(log_likelihood_);
+    factors_ = sums_.Factors(slopes[0], slopes[1]);
+    totals_.emplace(term_.blocks(), function_.totals());
+  }
+
+  void AddGradient(std::span<const double> totals) {
+    if (kind_ == Weights::kPlain && !AllFinite(totals)) return Finish(kNaN);
+    at_.AddGradient(totals, weight_, gradient_);
+    Finish(log_likelihood_);
+  }
+
+  const BinnedTerm& term_;
+  const Weights kind_;
+  const std::span<double> gradient_;
+  const double weight_;
+  const RowFunction& function_;
+  const RowFunction::Point at_;
+  const BinSums sums_;
+  // Set by the first pass, for the second.
+  double log_likelihood_ = 0;
+  ShareFactors factors_ = {};
+  std::optional<BlockSums> totals_;
+};
+
+std::unique_ptr<BankSweep> BinnedTerm::NewSweep(Weights kind, const Evaluation& at,
+                                                double weight) const {
+  return std::make_unique<Sweep>(*this, kind, at, weight);
+}
 
 }  // namespace
 

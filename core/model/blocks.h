@@ -37,11 +37,16 @@ inline bool AllFinite(std::span<const double> values) {
 
 class BlockSums {
  public:
-  // Runs body(block, sums) as ForEachBlock does, with `width` sums that start at zero.
-  template <typename Body>
-  BlockSums(size_t blocks, size_t width, const Execution& execution, Body body)
+  // `width` sums for each block, which start at zero.
+  BlockSums(size_t blocks, size_t width)
       : blocks_(blocks), width_(width), stride_(RoundUp(width, kLanes)), sums_(blocks * stride_) {
     std::fill_n(sums_.data(), blocks * stride_, 0);
+  }
+
+  // And runs body(block, sums) as ForEachBlock does.
+  template <typename Body>
+  BlockSums(size_t blocks, size_t width, const Execution& execution, Body body)
+      : BlockSums(blocks, width) {
     ForEachBlock(blocks, execution, [&](size_t block) { return body(block, (*this)[block]); });
   }
 

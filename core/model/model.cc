@@ -103,15 +103,30 @@ absl::Status Model::AddTerms(TableLoader& loader, const Execution& execution,
 
 double Model::LogLikelihood(std::span<const double> point, std::span<double> gradient,
                             const Execution& execution) const {
-  std::ranges::fill(gradient, 0);
-  double value = 0;
-  for (size_t i = 0; i < terms_.size() && std::isfinite(value); ++i) {
-    if (weights_[i] > 0)
-      value += weights_[i] * terms_[i]->Evaluate(point, weights_[i], gradient, execution);
+  Evaluation one{point, gradient};
+  LogLikelihoods({&one, 1}, execution);
+  return one.value;
+}
+
+void Model::LogLikelihoods(std::span<Evaluation> evaluations, const Execution& execution) const {
+  for (Evaluation& evaluation : evaluations) {
+    std::ranges::fill(evaluation.gradient, 0);
+    evaluation.value = 0;
   }
-  // Infinite slopes that cancel leave no direction to prefer.
-  for (double& slope : gradient) slope = std::isfinite(value) && !std::isnan(slope) ? slope : 0;
-  return std::isfinite(value) ? value : -kInfinity;
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    if (weights_[i] > 0) terms_[i]->AddTo(evaluations, weights_[i], execution);
+  }
+  for (auto& [point, gradient, value] : evaluations) {
+    // Infinite slopes that cancel leave no direction to prefer.
+    for (double& slope : gradient) slope = std::isfinite(value) && !std::isnan(slope) ? slope : 0;
+    if (!std::isfinite(value)) value = -kInfinity;
+  }
+}
+
+size_t Model::points_together() const {
+  size_t most = 1;
+  for (const auto& term : terms_) most = std::max(most, term->points_together());
+  return most;
 }
 
 std::string Model::Explain(std::span<const double> point) const {

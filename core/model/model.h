@@ -40,6 +40,11 @@ class Model {
   double LogLikelihood(std::span<const double> point, std::span<double> gradient,
                        const Execution& execution = {}) const;
 
+  // The same for several points. A bank that is larger than the caches is quickest with
+  // points_together() of them.
+  void LogLikelihoods(std::span<Evaluation> evaluations, const Execution& execution = {}) const;
+  size_t points_together() const;
+
   // Names the term, and the row or bin, that makes the likelihood -inf at a point.
   std::string Explain(std::span<const double> point) const;
 

@@ -1,8 +1,17 @@
 #include "core/model/term.h"
 
+#include <cmath>
+
 #include "core/base/text.h"
 
 namespace steelyard {
+
+void Term::AddTo(std::span<Evaluation> evaluations, double weight,
+                 const Execution& execution) const {
+  for (auto& [point, gradient, value] : evaluations) {
+    if (std::isfinite(value)) value += weight * Evaluate(point, weight, gradient, execution);
+  }
+}
 
 absl::StatusOr<const KeptRows*> TermContext::Load(std::string_view field,
                                                   const std::string& table) const {

@@ -13,6 +13,13 @@
 
 namespace steelyard {
 
+// A point, its gradient or an empty one, and its value.
+struct Evaluation {
+  std::span<const double> point;
+  std::span<double> gradient = {};
+  double value = 0;
+};
+
 class Term {
  public:
   virtual ~Term() = default;
@@ -21,6 +28,13 @@ class Term {
   // to `gradient`, unless that is empty.
   virtual double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                           const Execution& execution) const = 0;
+
+  // The same bits for several points, whose values it adds `weight` times its own to. It passes
+  // over those whose value is already not finite.
+  virtual void AddTo(std::span<Evaluation> evaluations, double weight,
+                     const Execution& execution) const;
+  // How many points AddTo would like at once.
+  virtual size_t points_together() const { return 1; }
 
   // Names the row or bin to blame, at a point where the log-likelihood is not finite.
   virtual std::string Explain(std::span<const double> point) const = 0;

@@ -39,21 +39,42 @@ std::vector<Piece> SortByStratum(const Binning& binning, std::span<const uint32_
   return pieces;
 }
 
+// What each piece sums. The weights, and the gradient's totals with them, are relative to the
+// shift.
+enum Field : uint8_t { kShift, kSum, kTotals };
+
+void RaiseShift(double largest, std::span<double> sums) {
+  if (!(largest > sums[kShift])) return;
+  const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
+  for (double& sum : sums.subspan(kSum)) sum *= scale;
+}
+
+// The gradient of a sum of weights needs no more than the weights, so one pass gives both.
+bool SumPiece(const Piece& piece, Weights kind, const RowFunction::Point& at, bool with_gradient,
+              std::span<double> sums) {
+  RowFunction::Tiles tiles(at);
+  double* const seeds = with_gradient ? tiles.seed(0) : nullptr;
+  if (kind == Weights::kLog) {
+    sums[kShift] = kLogOfNothing;
+  } else if (with_gradient) {
+    std::fill_n(seeds, std::min(piece.end - piece.begin, kTileRows), 1);
+  }
+  return ForEachTile(piece.begin, piece.end, [&](size_t first, size_t count) {
+    tiles.Forward(first, count);
+    const std::span<const double> values(tiles.output(0), count);
+    if (kind == Weights::kLog) RaiseShift(LargestOf(values), sums);
+    sums[kSum] += kind == Weights::kLog ? SumWeights(values, sums[kShift], seeds) : SumOf(values);
+    if (with_gradient) tiles.Backward(sums.data() + kTotals);
+    return std::isfinite(sums[kSum]);
+  });
+}
+
 class UnbinnedTerm final : public BankTerm {
  public:
   UnbinnedTerm(Bank bank, Binning binning, std::vector<Piece> pieces, std::unique_ptr<Term> data)
       : BankTerm(std::move(bank), std::move(binning.grid), std::move(binning.bins)),
         pieces_(std::move(pieces)),
         data_(std::move(data)) {}
-
-  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
-                  const Execution& execution) const override {
-    const double of_data = data_->Evaluate(point, weight, gradient, execution);
-    if (!std::isfinite(of_data)) return of_data;
-    const double of_bank = EvaluateBank(Weights::kPlain, point, weight, gradient, execution);
-    if (std::isfinite(of_bank)) return of_data + of_bank;
-    return of_data + EvaluateBank(Weights::kLog, point, weight, gradient, execution);
-  }
 
   std::string Explain(std::span<const double> point) const override {
     return std::isfinite(data_->Evaluate(point, 1, {}, {})) ? ExplainWeights(point)
@@ -70,7 +91,10 @@ class UnbinnedTerm final : public BankTerm {
 
   BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
     const RowFunction::Point at(bank().log_weight, point, false);
-    return {.log_total = LogTotals(SumPieces(Weights::kLog, at, false, execution)), .spread = {}};
+    const BlockSums sums(blocks(), kTotals, execution, [&](size_t piece, std::span<double> own) {
+      return SumPiece(pieces_[piece], Weights::kLog, at, false, own);
+    });
+    return {.log_total = LogTotals(sums), .spread = {}};
   }
 
   void VisitShares(std::span<const double> point, const BinWeights& weights,
@@ -108,64 +132,15 @@ class UnbinnedTerm final : public BankTerm {
   }
 
  private:
-  // What each piece sums. The weights, and the gradient's totals with them, are relative to the
-  // shift.
-  enum Field : uint8_t { kShift, kSum, kTotals };
+  class Sweep;
 
-  // Leaves `gradient` alone unless the value is finite.
-  double EvaluateBank(Weights kind, std::span<const double> point, double weight,
-                      std::span<double> gradient, const Execution& execution) const {
-    const RowFunction::Point at(bank().function(kind), point, !gradient.empty());
-    const BlockSums sums = SumPieces(kind, at, !gradient.empty(), execution);
-    const std::vector<double> log_totals = LogTotals(sums);
-    double value = 0;
-    for (size_t i = 0; i < bins().size(); ++i) {
-      if (kind == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return kNaN;
-      value -= bins()[i].data * (log_totals[i] - std::log(bins()[i].bank));
-    }
-    if (gradient.empty() || !std::isfinite(value)) return value;
-
-    for (size_t i = 0; i < pieces_.size(); ++i) {
-      const uint32_t stratum = pieces_[i].stratum;
-      const double scale = bins()[stratum].data * std::exp(sums[i][kShift] - log_totals[stratum]);
-      for (double& total : sums[i].subspan(kTotals)) total *= scale;
-    }
-    const std::span<const double> totals = sums.Fold().subspan(kTotals);
-    if (kind == Weights::kPlain && !AllFinite(totals)) return kNaN;
-    at.AddGradient(totals, -weight, gradient);
-    return value;
+  double EvaluateData(const Evaluation& at, double weight,
+                      const Execution& execution) const override {
+    return data_->Evaluate(at.point, weight, at.gradient, execution);
   }
-
-  // The gradient of a sum of weights needs no more than the weights, so one pass gives both.
-  BlockSums SumPieces(Weights kind, const RowFunction::Point& at, bool with_gradient,
-                      const Execution& execution) const {
-    const size_t width = kTotals + (with_gradient ? bank().function(kind).totals() : 0);
-    return {pieces_.size(), width, execution, [&](size_t piece, std::span<double> sums) {
-              const auto [stratum, begin, end] = pieces_[piece];
-              RowFunction::Tiles tiles(at);
-              double* const seeds = with_gradient ? tiles.seed(0) : nullptr;
-              if (kind == Weights::kLog) {
-                sums[kShift] = kLogOfNothing;
-              } else if (with_gradient) {
-                std::fill_n(seeds, std::min(end - begin, kTileRows), 1);
-              }
-              return ForEachTile(begin, end, [&](size_t first, size_t count) {
-                tiles.Forward(first, count);
-                const std::span<const double> values(tiles.output(0), count);
-                if (kind == Weights::kLog) RaiseShift(LargestOf(values), sums);
-                sums[kSum] +=
-                    kind == Weights::kLog ? SumWeights(values, sums[kShift], seeds) : SumOf(values);
-                if (with_gradient) tiles.Backward(sums.data() + kTotals);
-                return std::isfinite(sums[kSum]);
-              });
-            }};
-  }
-
-  static void RaiseShift(double largest, std::span<double> sums) {
-    if (!(largest > sums[kShift])) return;
-    const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
-    for (double& sum : sums.subspan(kSum)) sum *= scale;
-  }
+  std::unique_ptr<BankSweep> NewSweep(Weights kind, const Evaluation& at,
+                                      double weight) const override;
+  size_t blocks() const override { return pieces_.size(); }
 
   std::vector<double> LogTotals(const BlockSums& sums) const {
     std::vector<double> shifts(bins().size(), kLogOfNothing);
@@ -184,6 +159,56 @@ class UnbinnedTerm final : public BankTerm {
   std::vector<Piece> pieces_;
   std::unique_ptr<Term> data_;
 };
+
+class UnbinnedTerm::Sweep final : public BankSweep {
+ public:
+  Sweep(const UnbinnedTerm& term, Weights kind, const Evaluation& at, double weight)
+      : term_(term),
+        kind_(kind),
+        gradient_(at.gradient),
+        weight_(weight),
+        at_(term.bank().function(kind), at.point, !gradient_.empty()),
+        sums_(term.blocks(),
+              kTotals + (gradient_.empty() ? 0 : term.bank().function(kind).totals())) {}
+
+ private:
+  bool Visit(size_t piece) override {
+    return SumPiece(term_.pieces_[piece], kind_, at_, !gradient_.empty(), sums_[piece]);
+  }
+
+  void EndPass() override {
+    const std::vector<Bin>& strata = term_.bins();
+    const std::vector<double> log_totals = term_.LogTotals(sums_);
+    double value = 0;
+    for (size_t i = 0; i < strata.size(); ++i) {
+      if (kind_ == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return Finish(kNaN);
+      value -= strata[i].data * (log_totals[i] - std::log(strata[i].bank));
+    }
+    if (gradient_.empty() || !std::isfinite(value)) return Finish(value);
+
+    for (size_t i = 0; i < term_.blocks(); ++i) {
+      const uint32_t stratum = term_.pieces_[i].stratum;
+      const double scale = strata[stratum].data * std::exp(sums_[i][kShift] - log_totals[stratum]);
+      for (double& total : sums_[i].subspan(kTotals)) total *= scale;
+    }
+    const std::span<const double> totals = sums_.Fold().subspan(kTotals);
+    if (kind_ == Weights::kPlain && !AllFinite(totals)) return Finish(kNaN);
+    at_.AddGradient(totals, -weight_, gradient_);
+    Finish(value);
+  }
+
+  const UnbinnedTerm& term_;
+  const Weights kind_;
+  const std::span<double> gradient_;
+  const double weight_;
+  const RowFunction::Point at_;
+  const BlockSums sums_;
+};
+
+std::unique_ptr<BankSweep> UnbinnedTerm::NewSweep(Weights kind, const Evaluation& at,
+                                                  double weight) const {
+  return std::make_unique<Sweep>(*this, kind, at, weight);
+}
 
 }  // namespace
 

@@ -261,6 +261,26 @@ TEST(Bank, GivesTheSameBitsOnAnyThreads) {
   }
 }
 
+// Among them are points that need log-weights, and one that is undefined.
+TEST(Bank, PointsTogetherGiveTheBitsOfEachAlone) {
+  const std::vector<Values> points = {{0.1, 0.9}, {0, 0.01}, {0.2, -1}, {40, 1}, {0.3, 0.8}};
+  for (const std::string& rest : {Binned("effective", "data"), std::string("kind = 'unbinned'")}) {
+    const auto model = Must(TryModel(TwoSurveys(rest + "\nweight = 0.5", 1'200'000)));
+    ASSERT_GE(model->points_together(), points.size());
+    std::vector<Values> gradients(points.size(), Values(2));
+    std::vector<Evaluation> together;
+    for (size_t i = 0; i < points.size(); ++i) together.push_back({points[i], gradients[i]});
+    ThreadPool pool(3);
+    model->LogLikelihoods(together, {.pool = &pool});
+    for (size_t i = 0; i < points.size(); ++i) {
+      Values gradient(2);
+      EXPECT_EQ(together[i].value, model->LogLikelihood(points[i], gradient));
+      EXPECT_EQ(gradients[i], gradient);
+      EXPECT_EQ(std::isfinite(together[i].value), i != 2);
+    }
+  }
+}
+
 TEST(Bank, HealthAndWeightsAreThoseOfItsRows) {
   for (const std::string& rest : {std::string("kind = 'unbinned'"), Binned("effective", "data")}) {
     const auto model =

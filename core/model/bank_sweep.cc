@@ -1,0 +1,22 @@
+#include "core/model/bank_sweep.h"
+
+#include <algorithm>
+
+namespace steelyard {
+
+void BankSweep::Run(std::span<const std::unique_ptr<BankSweep>> sweeps, size_t blocks,
+                    const Execution& execution) {
+  while (std::ranges::any_of(sweeps, [](const auto& sweep) { return sweep->active_.load(); })) {
+    execution.For(blocks, [&](size_t block) {
+      for (const auto& sweep : sweeps) {
+        if (sweep->active_ && !sweep->Visit(block)) sweep->active_ = false;
+      }
+    });
+    if (execution.stopped()) return;
+    for (const auto& sweep : sweeps) {
+      if (sweep->active_) sweep->EndPass();
+    }
+  }
+}
+
+}  // namespace steelyard

@@ -1,0 +1,43 @@
+// An evaluation that goes through a bank in passes, a block of rows at a time.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "core/base/numbers.h"
+#include "core/base/parallel.h"
+
+namespace steelyard {
+
+class BankSweep {
+ public:
+  virtual ~BankSweep() = default;
+
+  // NaN until the last pass has ended. Only with a finite one is anything added to a gradient.
+  double value() const { return value_; }
+
+  // Takes the sweeps through their passes side by side, so that a block is fetched from memory once
+  // for them all. Each gives the bits that it would alone.
+  static void Run(std::span<const std::unique_ptr<BankSweep>> sweeps, size_t blocks,
+                  const Execution& execution);
+
+ protected:
+  // Called for each block, on any thread. False on meeting an undefined value, which ends the
+  // sweep: it spoils the whole sum, and can be very slow to compute.
+  virtual bool Visit(size_t block) = 0;
+  // Calls Finish, unless it wants another pass.
+  virtual void EndPass() = 0;
+
+  void Finish(double value) {
+    value_ = value;
+    active_ = false;
+  }
+
+ private:
+  std::atomic<bool> active_ = true;
+  double value_ = kNaN;
+};
+
+}  // namespace steelyard
