@@ -2,11 +2,33 @@
 
 #include <algorithm>
 
+#include "core/base/numbers.h"
+
 namespace steelyard {
 namespace {
 
 // Of one node. It keeps the rewriting of a long sum linear in its length.
 constexpr size_t kMostProducts = 64;
+
+// log(sqrt(v)) and (x / sqrt(v))^2 without the root, which is slow. A normal density with intrinsic
+// scatter has both.
+std::optional<NodeId> WithoutRoot(Graph& graph, const Node& node) {
+  const auto radicand = [&](NodeId id) {
+    const bool is_root = graph[id].op == Op::kSqrt && graph[id].stage == Stage::kMixed;
+    return is_root ? std::optional(graph[id].arguments[0]) : std::nullopt;
+  };
+  if (node.op == Op::kLog) {
+    const std::optional<NodeId> v = radicand(node.arguments[0]);
+    if (v) return graph.Multiply(graph.Constant(0.5), graph.Apply(Op::kLog, {*v}));
+  }
+  if (node.op != Op::kMultiply || node.arguments[0] != node.arguments[1]) return std::nullopt;
+  const Node ratio = graph[node.arguments[0]];
+  const std::optional<NodeId> v =
+      ratio.op == Op::kDivide ? radicand(ratio.arguments[1]) : std::nullopt;
+  if (!v) return std::nullopt;
+  const NodeId unless_negative = graph.Apply(Op::kWithin, {*v, graph.Constant(kInfinity)});
+  return graph.Multiply(graph.Divide(ratio.arguments[0], unless_negative), ratio.arguments[0]);
+}
 
 }  // namespace
 
@@ -61,6 +83,7 @@ Fuser::Form Fuser::FormOf(NodeId id) {
 }
 
 Fuser::Form Fuser::Rewrite(const Node& node) {
+  if (const std::optional<NodeId> quicker = WithoutRoot(graph_, node)) return FormOf(*quicker);
   const std::vector<NodeId>& arguments = node.arguments;
   switch (node.op) {
     case Op::kNegate:

@@ -64,7 +64,8 @@ class LoopWriter : RegisterAllocator::Mover {
     Label loops;
     x_.L(loops);
     // As many copies as keep the multipliers busy, unless that would spill most values.
-    WriteLoop(MostAlive(trace_.steps()) <= kMostAliveInFullLoop ? width_ : width_ / 2);
+    const int most_copies = wide() ? 8 : 6;
+    WriteLoop(MostAlive(trace_.steps()) <= kMostAliveInFullLoop ? most_copies : 4);
     WriteLoop(1);
     WriteExit();
     const size_t start = x_.getSize();

@@ -222,9 +222,11 @@ TEST(Operations, TheBranchNotTakenAddsNothingToTheGradient) {
 std::string RandomFormula(Random& random, int depth) {
   static const std::vector<std::string> leaves = {"a", "b", "c", "x", "y", "2", "0.5"};
   static const std::vector<std::string> forms = {
-      "(# + #)",         "(# - #)",      "(# * #)",         "(# + #)",         "(# * #)",
-      "(# / (1 + #^2))", "(-#)",         "(#^2)",           "(# / a)",         "(# / y)",
-      "exp(sin(#))",     "log(1 + #^2)", "if(x < 1, #, #)", "logaddexp(#, #)", "tanh(#)"};
+      "(# + #)",           "(# - #)",         "(# * #)",     "(# + #)",
+      "(# * #)",           "(# / (1 + #^2))", "(-#)",        "(#^2)",
+      "(# / a)",           "(# / y)",         "exp(sin(#))", "log(1 + #^2)",
+      "if(x < 1, #, #)",   "logaddexp(#, #)", "tanh(#)",     "(# / sqrt(1 + #^2))^2",
+      "log(sqrt(1 + #^2))"};
   if (depth == 0) return leaves[random.Below(leaves.size())];
   std::string text;
   for (const char c : forms[random.Below(forms.size())])
@@ -259,6 +261,12 @@ TEST(Staging, KeepsTheValueAndGradientOfRandomFormulas) {
 TEST(Staging, KeepsTheDigitsOfADifferenceOfLargeNumbers) {
   Workbench bench({Column{.name = "t", .numbers = {2457000.25}}});
   EXPECT_DOUBLE_EQ(bench.Evaluate("((t - a) / b)^2", {2457000.125, 1e-3 / 3, 0})[0], 375.0 * 375);
+}
+
+TEST(Staging, ARootThatIsLeftOutStillRefusesNegatives) {
+  Workbench bench({Column{.name = "x", .numbers = {-3, 3}}});
+  EXPECT_THAT(bench.Evaluate("(x / sqrt(a + x))^2", {1, 0, 0}),
+              ::testing::ElementsAre(::testing::IsNan(), 2.25));
 }
 
 TEST(Staging, StoresOneColumnForAllThatAddsUp) {

@@ -97,3 +97,33 @@ def test_the_largest_batch_fits_a_stock_channel_and_a_larger_is_refused(api, lab
     assert len(api.Evaluate(model_id=model, **most).log_likelihood) == 50_000
     with lab.refused("RESOURCE_EXHAUSTED", "100000 values", "100002"):
         api.Evaluate(model_id=model, points=[1, 2] * 50_001)
+
+
+def test_avx512_can_be_forgone(serve):
+    (_, usual), (_, narrow) = serve(), serve("--no-avx512")
+    best = usual.GetServerInfo().simd
+    assert narrow.GetServerInfo().simd == ("AVX2" if best == "AVX-512" else best)
+    x = np.linspace(-3, 5, 1000)
+    value = narrow.Evaluate(model_id=narrow.normal_model(x), points=[1, 2]).log_likelihood[0]
+    assert value == pytest.approx(normal_lpdf(x, 1, 2).sum(), rel=1e-13)
+
+
+def test_a_batch_on_a_large_bank_gives_the_bits_of_each_point_alone(api):
+    bank = """
+    tables.data = { simulate = 100, columns = ["x ~ normal(0, 1)"] }
+    tables.bank = { simulate = 1_100_000, columns = ["x ~ uniform(-6, 6)"] }
+    parameters = { mu = "normal(0, 1)", sd = "uniform(0, 2)" }
+    [terms.t]
+    kind = "unbinned"
+    data = "data"
+    bank = "bank"
+    log_density = "normal_lpdf(x, mu, sd)"
+    log_proposal = "0"
+    """
+    model = api.CreateModel(api.spec(bank)).id
+    points = np.random.default_rng(1).uniform(-0.2, 1.5, (19, 2))
+    whole = api.Evaluate(model_id=model, points=points.ravel(), gradient=True)
+    alone = [api.Evaluate(model_id=model, points=point, gradient=True) for point in points]
+    assert 0 < np.isfinite(whole.log_likelihood).sum() < len(points)
+    for field in ("log_likelihood", "log_prior", "likelihood_gradient"):
+        assert list(getattr(whole, field)) == [x for one in alone for x in getattr(one, field)]
