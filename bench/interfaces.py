@@ -84,7 +84,7 @@ class Served:
 
     def _over_http(self, point: Floats, gradient: bool) -> Contender:
         """UM-Bridge has no batches."""
-        request = {"name": self.model.id, "input": [point.tolist()]}
+        request: dict[str, Any] = {"name": self.model.id, "input": [point.tolist()]}
         request |= {"config": {"quantity": "log_likelihood"}}
         body = json.dumps(request | ({"inWrt": 0, "outWrt": 0, "sens": [1]} if gradient else {}))
 

@@ -14,6 +14,8 @@ namespace {
 
 // Past this size, memory counts for more than the work that staging saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
+// Haste means looking at every total after each tile.
+constexpr size_t kMostHastyTotals = 128;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
 // Removes each branch that no row takes, such as those that guard a distribution's support.
@@ -225,7 +227,7 @@ RowFunction::Tiles::Tiles(const Point& point, bool backward)
     : function_(point.function_),
       runner_(function_.programs_[point.gradient_ && backward ? 1 : 0], point.scalars_.data(),
               point.series_.data(), function_.outputs_),
-      hasty_(function_.inputs_ == 0) {
+      hasty_(function_.inputs_ == 0 && function_.totals_ <= kMostHastyTotals) {
   for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.inputs_ + i, seed(i));
 }
 
@@ -239,7 +241,7 @@ void RowFunction::Tiles::Backward(double* totals) {
   for (size_t i = 0; i < function_.outputs_; ++i)
     std::fill(seed(i) + count_, seed(i) + RoundUp(count_, kLanes), 0);
   if (hasty_) {
-    absl::InlinedVector<double, 64> of_tile(function_.totals_);
+    absl::InlinedVector<double, kMostHastyTotals> of_tile(function_.totals_);
     runner_.Run(TileProgram::kHastyBackward, count_, of_tile.data());
     hasty_ = std::ranges::none_of(of_tile, [](double total) { return std::isnan(total); });
     if (hasty_) {
