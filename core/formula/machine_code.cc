@@ -30,6 +30,8 @@ constexpr Xbyak::Reg64 kSlots = rcx;
 constexpr Xbyak::Reg64 kScalars = r8;
 constexpr Xbyak::Reg64 kSeries = r9;
 constexpr Xbyak::Reg64 kOfSlot = r10;
+// Written ahead of the code: the tables that are constant, then the constants.
+constexpr Xbyak::Reg64 kData = r11;
 
 constexpr int kCacheLine = 64;
 constexpr int kMostAliveInFullLoop = 6;
@@ -52,14 +54,13 @@ class LoopWriter : RegisterAllocator::Mover {
   // Returns where the function starts. That is last, since only then is the frame's size known.
   size_t Write() {
     x_.align(kCacheLine);
-    x_.L(constant_tables_);
+    x_.L(data_);
     for (const Table& table : trace_.tables()) {
       for (const int entry : table) {
         const uint32_t index = trace_.steps()[entry].index;
         x_.dq(IsConstant(table) ? trace_.constants()[index] : 0);
       }
     }
-    x_.L(constants_);
     for (const uint64_t constant : trace_.constants()) x_.dq(constant);
     Label loops;
     x_.L(loops);
@@ -87,8 +88,9 @@ class LoopWriter : RegisterAllocator::Mover {
   }
 
   Address OfUniform(const Step& step) const {
-    const int bytes = static_cast<int>(step.index * sizeof(double));
-    if (step.kind == Kind::kConstant) return x_.ptr[rip + constants_ + bytes];
+    const size_t bytes = step.index * sizeof(double);
+    const size_t of_tables = trace_.tables().size() * kTableSize * sizeof(double);
+    if (step.kind == Kind::kConstant) return x_.ptr[kData + (of_tables + bytes)];
     return x_.ptr[step.kind == Kind::kScalar ? kScalars + bytes : kSeries + step.index];
   }
 
@@ -101,10 +103,8 @@ class LoopWriter : RegisterAllocator::Mover {
   void Load(int to, Value value) override {
     const Step& step = trace_.steps()[value.step];
     if (step.kind == Kind::kTableHalf) {
-      x_.vmovapd(Vector(to),
-                 IsConstant(trace_.tables()[step.index / 2])
-                     ? x_.ptr[rip + constant_tables_ + static_cast<int>(step.index) * kCacheLine]
-                     : InFrame(step.index));
+      const bool constant = IsConstant(trace_.tables()[step.index / 2]);
+      x_.vmovapd(Vector(to), x_.ptr[(constant ? kData : rsp) + size_t{step.index} * kCacheLine]);
     } else if (step.is_uniform()) {
       x_.vbroadcastsd(Vector(to), OfUniform(step));
     } else {
@@ -124,6 +124,7 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.mov(rbp, rsp);
     x_.sub(rsp, frame_ * vector_bytes());
     x_.and_(rsp, -kCacheLine);
+    x_.mov(kData, data_);
     x_.mov(kSlots, x_.ptr[kState + offsetof(TileState, rows)]);
     x_.mov(kScalars, x_.ptr[kState + offsetof(TileState, scalars)]);
     x_.mov(kSeries, x_.ptr[kState + offsetof(TileState, series)]);
@@ -339,8 +340,7 @@ class LoopWriter : RegisterAllocator::Mover {
   const size_t streamed_;
   // The last register, which holds no value from one step to the next.
   const Ymm spare_;
-  Label constant_tables_;
-  Label constants_;
+  Label data_;
   // The place in the frame of each total.
   std::map<uint32_t, int> totals_;
   int first_spill_ = 0;
