@@ -1,7 +1,7 @@
 """A model on one server, called in each of the ways that users call it."""
 
-import http.client
 import json
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -34,12 +34,40 @@ def write_model(path: Path, model: dict[str, Any]) -> Path:
     return path
 
 
+class BareHttp:
+    """Posts on one connection. `http.client` would take longer than the server does."""
+
+    def __init__(self, url: str) -> None:
+        host, port = url.removeprefix("http://").split(":")
+        self._address = (host, int(port))
+        self._socket = socket.create_connection(self._address)
+
+    def post(self, path: str, body: str) -> Any:
+        head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(body)}"
+        request = f"{head}\r\n\r\n{body}".encode()
+        try:
+            return self._exchange(request)
+        except ConnectionError:  # The server closes a connection that idles, or has served long.
+            self._socket.close()
+            self._socket = socket.create_connection(self._address)
+            return self._exchange(request)
+
+    def _exchange(self, request: bytes) -> Any:
+        self._socket.sendall(request)
+        reply = b""
+        while not reply.endswith(b"}"):
+            if not (piece := self._socket.recv(65536)):
+                raise ConnectionError
+            reply += piece
+        return json.loads(reply.partition(b"\r\n\r\n")[2])
+
+
 @dataclass
 class Served:
     model: sy.Model
     path: Path
     address: str
-    http: http.client.HTTPConnection
+    http: BareHttp
     cpp: "subprocess.Popen[str]"
 
     def contenders(self, point: Floats, gradient: bool) -> dict[str, Contender]:
@@ -88,17 +116,9 @@ class Served:
         request |= {"config": {"quantity": "log_likelihood"}}
         body = json.dumps(request | ({"inWrt": 0, "outWrt": 0, "sens": [1]} if gradient else {}))
 
-        def ask() -> float:
-            self.http.request("POST", "/Gradient" if gradient else "/Evaluate", body.encode())
-            first = json.loads(self.http.getresponse().read())["output"][0]
-            return float(first if gradient else first[0])
-
         def call() -> float:
-            try:
-                return ask()
-            except ConnectionError:  # The server closes a connection that idles.
-                self.http.close()
-                return ask()
+            first = self.http.post("/Gradient" if gradient else "/Evaluate", body)["output"][0]
+            return float(first if gradient else first[0])
 
         return Contender(call, point)
 
@@ -119,8 +139,6 @@ def served(model: dict[str, Any]) -> Iterator[Served]:
                 sy.connect(address) as server,
                 subprocess.Popen(client, stdin=pipe, stdout=pipe, text=True) as cpp,
             ):
-                connection = http.client.HTTPConnection(url.removeprefix("http://"))
-                yield Served(server.model(path), path, address, connection, cpp)
-                connection.close()
+                yield Served(server.model(path), path, address, BareHttp(url), cpp)
         finally:
             process.kill()
