@@ -168,12 +168,11 @@ absl::StatusOr<v1::EvaluateResponse> EvaluateBatch(const Model& model, const Req
   RETURN_IF_ERROR(CheckValues(model, request));
 
   const size_t threads = execution.pool == nullptr ? 1 : execution.pool->threads();
-  size_t together = std::clamp<size_t>(count, 1, model.points_together());
+  const size_t together = model.points_together();
+  const size_t wanted = std::min(DivideUp(count, together), threads);
   Reservation memory(budget);
-  ASSIGN_OR_RETURN(const size_t room,
-                   ReserveEvaluations(model, std::min(count, threads * together), memory));
-  if (room < std::min(count, threads * together)) together = 1;
-  const bool cramped = room < std::min(count, threads);
+  ASSIGN_OR_RETURN(const size_t room, ReserveEvaluations(model, wanted, memory));
+  const bool cramped = room < wanted;
   const size_t block_size =
       cramped ? DivideUp(count, room)
               : RoundUp(std::max<size_t>(1, count / (threads * kBlocksPerThread)), together);

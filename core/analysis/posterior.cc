@@ -2,41 +2,83 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "absl/container/fixed_array.h"
+#include "core/model/blocks.h"
 
 namespace steelyard {
 
+class Posterior::Halves {
+ public:
+  Halves(const Posterior& posterior, std::span<const double> position, std::span<double> gradient)
+      : parameters_(posterior.model_.parameters()),
+        form_(posterior.form_),
+        position_(position),
+        gradient_(gradient),
+        scratch_(position.size() + gradient.size()),
+        log_jacobian_(parameters_.Constrain(position, point())),
+        log_prior_(parameters_.LogPrior(point(), prior_gradient())) {}
+
+  bool needs_likelihood() const { return log_prior_ > -kInfinity; }
+  Evaluation likelihood() { return {point(), gradient_}; }
+
+  double Finish(double value) {
+    if (form_ != Form::kLikelihood) {
+      value += log_prior_;
+      for (size_t i = 0; i < gradient_.size(); ++i) gradient_[i] += prior_gradient()[i];
+    }
+    if (!gradient_.empty()) parameters_.PullBack(position_, gradient_, form_ == Form::kDensity);
+    if (form_ == Form::kDensity) value += log_jacobian_;
+    if (std::isfinite(value) && AllFinite(gradient_)) return value;
+    std::ranges::fill(gradient_, 0);
+    return -kInfinity;
+  }
+
+ private:
+  std::span<double> point() { return {scratch_.data(), position_.size()}; }
+  std::span<double> prior_gradient() {
+    return {scratch_.data() + position_.size(), gradient_.size()};
+  }
+
+  const Parameters& parameters_;
+  const Form form_;
+  const std::span<const double> position_;
+  const std::span<double> gradient_;
+  absl::FixedArray<double, 1024> scratch_;
+  const double log_jacobian_;
+  const double log_prior_;
+};
+
 double Posterior::Evaluate(std::span<const double> position, std::span<double> gradient,
                            const Execution& execution) const {
-  (gradient.empty() ? values_ : gradients_).fetch_add(1, std::memory_order_relaxed);
-  const double value = Compute(position, gradient, execution);
-  if (std::isfinite(value) &&
-      std::ranges::all_of(gradient, [](double slope) { return std::isfinite(slope); })) {
-    return value;
-  }
-  rejected_.fetch_add(1, std::memory_order_relaxed);
-  std::ranges::fill(gradient, 0);
-  return -kInfinity;
+  Halves halves(*this, position, gradient);
+  const double value =
+      halves.Finish(halves.needs_likelihood()
+                        ? model_.LogLikelihood(halves.likelihood().point, gradient, execution)
+                        : -kInfinity);
+  NoteUse(!gradient.empty(), value);
+  return value;
 }
 
-double Posterior::Compute(std::span<const double> position, std::span<double> gradient,
-                          const Execution& execution) const {
-  const Parameters& parameters = model_.parameters();
-  absl::FixedArray<double, 1024> scratch(position.size() + gradient.size());
-  const std::span<double> point(scratch.data(), position.size());
-  const std::span<double> prior_gradient(scratch.data() + position.size(), gradient.size());
-
-  const double log_jacobian = parameters.Constrain(position, point);
-  const double log_prior = parameters.LogPrior(point, prior_gradient);
-  if (!(log_prior > -kInfinity)) return -kInfinity;
-  double value = model_.LogLikelihood(point, gradient, execution);
-  if (form_ != Form::kLikelihood) {
-    value += log_prior;
-    for (size_t i = 0; i < gradient.size(); ++i) gradient[i] += prior_gradient[i];
+void Posterior::EvaluateAhead(std::span<Point> points, const Execution& execution) const {
+  std::deque<Halves> halves;
+  std::vector<Evaluation> likelihoods;
+  for (Point& point : points) {
+    if (halves.emplace_back(*this, point.position, point.gradient).needs_likelihood())
+      likelihoods.push_back(halves.back().likelihood());
   }
-  if (!gradient.empty()) parameters.PullBack(position, gradient, form_ == Form::kDensity);
-  return form_ == Form::kDensity ? value + log_jacobian : value;
+  model_.LogLikelihoods(likelihoods, execution);
+  auto next = likelihoods.begin();
+  for (size_t i = 0; i < points.size(); ++i) {
+    points[i].log_density =
+        halves[i].Finish(halves[i].needs_likelihood() ? (next++)->value : -kInfinity);
+  }
+}
+
+void Posterior::NoteUse(bool with_gradient, double log_density) const {
+  (with_gradient ? gradients_ : values_).fetch_add(1, std::memory_order_relaxed);
+  if (log_density == -kInfinity) rejected_.fetch_add(1, std::memory_order_relaxed);
 }
 
 std::vector<double> Posterior::Constrained(std::span<const double> position) const {

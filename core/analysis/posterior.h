@@ -30,6 +30,9 @@ class Posterior : public LogDensity {
   size_t size() const override { return model_.parameters().size(); }
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override;
+  size_t points_together() const override { return model_.points_together(); }
+  void EvaluateAhead(std::span<Point> points, const Execution& execution) const override;
+  void NoteUse(bool with_gradient, double log_density) const override;
 
   const Model& model() const { return model_; }
   // A position, in the user's parameters.
@@ -39,8 +42,8 @@ class Posterior : public LogDensity {
   void set_counts(const EvaluationCounts& counts);
 
  private:
-  double Compute(std::span<const double> position, std::span<double> gradient,
-                 const Execution& execution) const;
+  // The two halves of an evaluation, between which the likelihood goes.
+  class Halves;
 
   const Model& model_;
   Form form_;

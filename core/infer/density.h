@@ -10,6 +10,8 @@
 
 namespace steelyard {
 
+struct Point;
+
 // A log-density on all of R^n, up to a constant. Many threads may evaluate it at once.
 class LogDensity {
  public:
@@ -20,6 +22,13 @@ class LogDensity {
   // Finite, with a finite gradient, or -inf. Sets `gradient` unless it is empty.
   virtual double Evaluate(std::span<const double> position, std::span<double> gradient,
                           const Execution& execution) const = 0;
+
+  // More than 1 if so many points cost less in EvaluateAhead than one by one.
+  virtual size_t points_together() const { return 1; }
+  // As Evaluate, with a gradient where a point has room for one. Some may never be used, so a
+  // density that counts its evaluations does so in NoteUse.
+  virtual void EvaluateAhead(std::span<Point> points, const Execution& execution) const;
+  virtual void NoteUse(bool /*with_gradient*/, double /*log_density*/) const {}
 };
 
 struct Point {
@@ -35,6 +44,11 @@ struct Point {
     log_density = density.Evaluate(position, gradient, execution);
   }
 };
+
+inline void LogDensity::EvaluateAhead(std::span<Point> points, const Execution& execution) const {
+  for (Point& point : points)
+    point.log_density = Evaluate(point.position, point.gradient, execution);
+}
 
 inline double SquaredNorm(std::span<const double> values) {
   double sum = 0;

@@ -52,20 +52,25 @@ NutsState InitialNutsState(Point point, Metric metric) {
 }
 
 NutsChain::NutsChain(const LogDensity& density, const NutsOptions& options, NutsState state)
-    : density_(density), options_(options), state_(std::move(state)), nuts_(density) {
+    : density_(density),
+      options_(options),
+      state_(std::move(state)),
+      nuts_(density),
+      foresight_(density) {
   options_.stand_in = options.stand_in && density.size() <= kMaxDenseMetric;
 }
 
 std::optional<Transition> NutsChain::Advance(const Execution& execution) {
-  Random random(options_.seed, Purpose::kSampling, options_.chain, state_.iteration);
+  Random random = RandomOf(state_.iteration);
   const bool warming_up = state_.iteration < options_.warmup;
   const bool collecting = warming_up && options_.stand_in;
-  const bool standing_in = state_.stand_in && StandInsTurn();
+  const bool standing_in = state_.stand_in && StandInsTurn(state_.iteration);
   next_ = state_.point;
   trajectory_.clear();
   Transition transition;
   if (standing_in) {
-    transition = MoveOnStandIn(*state_.stand_in, density_, warming_up, random, execution, next_);
+    if (density_.points_together() > 1) Foresee(*state_.stand_in, execution);
+    transition = MoveOnStandIn(*state_.stand_in, foresight_, warming_up, random, execution, next_);
     if (collecting) trajectory_.push_back(next_);
   } else {
     const bool stale = next_.gradient.empty();
@@ -87,9 +92,29 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   return transition;
 }
 
+Random NutsChain::RandomOf(int64_t iteration) const {
+  return {options_.seed, Purpose::kSampling, options_.chain, static_cast<uint64_t>(iteration)};
+}
+
 // During warm-up, NUTS must run often enough to tune its step.
-bool NutsChain::StandInsTurn() const {
-  return state_.iteration % (state_.iteration < options_.warmup ? 10 : 40) != 0;
+bool NutsChain::StandInsTurn(int64_t iteration) const {
+  return iteration % (iteration < options_.warmup ? 10 : 40) != 0;
+}
+
+// Evaluates the ends of this move and the next few together, in the hope that each is accepted.
+void NutsChain::Foresee(const StandIn& stand_in, const Execution& execution) {
+  const bool warming_up = state_.iteration < options_.warmup;
+  std::vector<Point> ends;
+  std::vector<double> position = state_.point.position;
+  for (int64_t iteration = state_.iteration; ends.size() < density_.points_together();) {
+    position = EndOfMove(stand_in, position, RandomOf(iteration));
+    if (ends.empty() && foresight_.Knows(position, warming_up)) return;
+    ends.push_back({position, std::vector<double>(warming_up ? position.size() : 0)});
+    ++iteration;
+    const bool changes = iteration == options_.warmup || UpdatesMetric(iteration, options_.warmup);
+    if (changes || !StandInsTurn(iteration)) break;
+  }
+  foresight_.Foresee(std::move(ends), execution);
 }
 
 // Robbins-Monro, on the log of the step size.

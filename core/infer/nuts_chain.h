@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/infer/density.h"
+#include "core/infer/foresight.h"
 #include "core/infer/metric.h"
 #include "core/infer/nuts.h"
 #include "core/infer/stand_in.h"
@@ -60,7 +61,9 @@ class NutsChain {
   std::optional<Transition> Advance(const Execution& execution);
 
  private:
-  bool StandInsTurn() const;
+  Random RandomOf(int64_t iteration) const;
+  bool StandInsTurn(int64_t iteration) const;
+  void Foresee(const StandIn& stand_in, const Execution& execution);
   void TuneStepSize(const Transition& transition);
   void JudgeStandIn(double acceptance);
   void WatchStandIn(double acceptance);
@@ -70,6 +73,7 @@ class NutsChain {
   NutsOptions options_;
   NutsState state_;
   Nuts nuts_;
+  Foresight foresight_;
   Point next_;
   std::vector<Point> trajectory_;
 };

@@ -68,6 +68,31 @@ class StandInForce {
   Eigen::VectorXd monomials_;
 };
 
+struct Flight {
+  std::vector<double> end;
+  double step;
+  double first_kinetic_energy;
+  double last_kinetic_energy;
+};
+
+Flight Fly(const StandIn& stand_in, std::span<const double> position, Random& random) {
+  std::vector<double> z = stand_in.metric.Whiten(position, stand_in.centre);
+  std::vector<double> momentum(z.size());
+  for (double& value : momentum) value = random.Normal();
+  const double first_kinetic_energy = SquaredNorm(momentum) / 2;
+
+  const double step = std::lerp(kShortestTime, kLongestTime, random.Uniform()) / kStandInSteps;
+  StandInForce force(stand_in);
+  force.Kick(step / 2, z, momentum);
+  for (int done = 1; done <= kStandInSteps; ++done) {
+    for (size_t i = 0; i < z.size(); ++i) z[i] += step * momentum[i];
+    force.Kick(done < kStandInSteps ? step : step / 2, z, momentum);
+  }
+  std::vector<double> end = stand_in.centre;
+  stand_in.metric.Move(1, z, end);
+  return {std::move(end), step, first_kinetic_energy, SquaredNorm(momentum) / 2};
+}
+
 }  // namespace
 
 size_t MonomialCount(size_t size, int degree) {
@@ -121,29 +146,22 @@ std::optional<StandIn> FitStandIn(std::span<const Point> points, const Metric& m
   return result;
 }
 
+std::vector<double> EndOfMove(const StandIn& stand_in, std::span<const double> position,
+                              Random random) {
+  return Fly(stand_in, position, random).end;
+}
+
 Transition MoveOnStandIn(const StandIn& stand_in, const LogDensity& density, bool with_gradient,
                          Random& random, const Execution& execution, Point& point) {
-  std::vector<double> z = stand_in.metric.Whiten(point.position, stand_in.centre);
-  std::vector<double> momentum(z.size());
-  for (double& value : momentum) value = random.Normal();
-  const double energy = SquaredNorm(momentum) / 2 - point.log_density;
-
-  const double step = std::lerp(kShortestTime, kLongestTime, random.Uniform()) / kStandInSteps;
-  StandInForce force(stand_in);
-  force.Kick(step / 2, z, momentum);
-  for (int done = 1; done <= kStandInSteps; ++done) {
-    for (size_t i = 0; i < z.size(); ++i) z[i] += step * momentum[i];
-    force.Kick(done < kStandInSteps ? step : step / 2, z, momentum);
-  }
-
-  Point proposal{.position = stand_in.centre};
-  stand_in.metric.Move(1, z, proposal.position);
-  proposal.gradient.resize(with_gradient ? z.size() : 0);
+  Flight flight = Fly(stand_in, point.position, random);
+  const double energy = flight.first_kinetic_energy - point.log_density;
+  Point proposal{.position = std::move(flight.end)};
+  proposal.gradient.resize(with_gradient ? density.size() : 0);
   proposal.log_density = density.Evaluate(proposal.position, proposal.gradient, execution);
-  const double new_energy = SquaredNorm(momentum) / 2 - proposal.log_density;
+  const double new_energy = flight.last_kinetic_energy - proposal.log_density;
   Transition transition{
       .acceptance = std::isfinite(new_energy) ? std::min(1.0, std::exp(energy - new_energy)) : 0,
-      .step_size = step,
+      .step_size = flight.step,
       .gradients = with_gradient ? 1 : 0,
       .energy = energy};
   if (random.Uniform() < transition.acceptance) {

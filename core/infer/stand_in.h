@@ -38,6 +38,11 @@ size_t MonomialCount(size_t size, int degree);
 // Takes the degree that predicts held-out gradients best. Nothing if the points are too few.
 std::optional<StandIn> FitStandIn(std::span<const Point> points, const Metric& metric);
 
+// Where a move from `position` would end. That needs no true density, so a chain can tell where
+// its next moves will go if all are accepted.
+std::vector<double> EndOfMove(const StandIn& stand_in, std::span<const double> position,
+                              Random random);
+
 // If the move is accepted, `point` has its gradient only when `with_gradient`.
 Transition MoveOnStandIn(const StandIn& stand_in, const LogDensity& density, bool with_gradient,
                          Random& random, const Execution& execution, Point& point);

@@ -95,8 +95,8 @@ absl::Status Model::AddTerms(TableLoader& loader, const Execution& execution,
       return (context.key / "weight").Error("must be a finite number, 0 or more");
     ASSIGN_OR_RETURN(terms_.emplace_back(), MakeTerm(spec, context));
     info_.set_bytes(info_.bytes() + terms_.back()->bytes());
-    info_.set_evaluation_bytes(
-        std::max<size_t>(info_.evaluation_bytes(), terms_.back()->evaluation_bytes()));
+    const size_t working = terms_.back()->evaluation_bytes() * terms_.back()->points_together();
+    info_.set_evaluation_bytes(std::max<size_t>(info_.evaluation_bytes(), working));
   }
   return absl::OkStatus();
 }

@@ -123,6 +123,31 @@ TEST(StandIn, SavesGradientsOnASkewedDensity) {
   EXPECT_GT(run.Of(0).ess_bulk, 40'000);
 }
 
+class QuickerTogether : public Target {
+ public:
+  explicit QuickerTogether(const Target& target) : Target(target) {}
+
+  size_t points_together() const override { return 8; }
+  void EvaluateAhead(std::span<Point> points, const Execution& execution) const override {
+    ++passes;
+    Target::EvaluateAhead(points, execution);
+  }
+  void NoteUse(bool, double) const override { ++uses; }
+
+  mutable int passes = 0;
+  mutable int uses = 0;
+};
+
+TEST(StandIn, LookingAheadChangesNoDrawAndSavesPasses) {
+  const Target plain = Skewed(3);
+  const QuickerTogether together(plain);
+  const NutsOptions options = {.warmup = 150, .stand_in = true};
+  EXPECT_EQ(RunNuts(together, options, AtOrigin(plain), 2000).trace,
+            RunNuts(plain, options, AtOrigin(plain), 2000).trace);
+  EXPECT_GT(together.uses, 1900);
+  EXPECT_LT(together.passes, together.uses / 5);
+}
+
 TEST(StandIn, IsExactEvenWhenItIsWrong) {
   const Target target = CorrelatedNormal({1, 2}, 0.5);
   const StandIn wrong{{0.7, 0}, Metric::Identity(2), 2, 1, {0.3, 0, 0, 0.4, -0.2, 0.1}};
