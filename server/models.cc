@@ -30,7 +30,7 @@ absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1:
   const std::string key = ModelKey(owner, id);
   ASSIGN_OR_RETURN(const auto model,
                    cache_.Get(key, [&] { return Build(owner, spec, execution); }));
-  const v1::ModelInfo info = Described(*model, id);
+  v1::ModelInfo info = Described(*model, id);
   absl::Status recorded = store_.database().Transaction([&] { return Record(owner, spec, info); });
   if (recorded.ok()) return info;
   cache_.Erase(key);

@@ -269,6 +269,7 @@ TEST(Bank, PointsTogetherGiveTheBitsOfEachAlone) {
     ASSERT_GE(model->points_together(), points.size());
     std::vector<Values> gradients(points.size(), Values(2));
     std::vector<Evaluation> together;
+    together.reserve(points.size());
     for (size_t i = 0; i < points.size(); ++i) together.push_back({points[i], gradients[i]});
     ThreadPool pool(3);
     model->LogLikelihoods(together, {.pool = &pool});
