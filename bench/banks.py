@@ -30,7 +30,7 @@ def one_core() -> bool:
             model = server.model(problem.model)
             for gradient, target in ((False, 8), (True, 6)):
                 batch = steelyard_batch(model, problem.at, gradient)
-                times = race({"ours": batch} | peers_of(problem, model, gradient), rounds=9)
+                times = race({"ours": batch}, peers_of(problem, model, gradient), rounds=9)
                 ours = times.pop("ours")
                 table.row(
                     f"{rows:,}",

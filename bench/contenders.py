@@ -85,8 +85,8 @@ def _compiled(function: Likelihood, at: Floats) -> Contender:
     return Contender(lambda: jax.block_until_ready(jitted(on_device)), at)
 
 
-def _best_jax_form(function: Likelihood, point: Floats) -> Contender:
-    """A point a call, `lax.map` over a batch, or `vmap` over it."""
+def _jax_forms(function: Likelihood, point: Floats) -> list[Contender]:
+    """Of a point a call, `lax.map` over a batch and `vmap` over it, those that may be quickest."""
     forms = [_compiled(function, point)]
     batch = batch_around(point, forms[0].seconds_a_point())
     if len(batch) >= 30:  # Beside a longer call, its dispatch is nothing.
@@ -96,18 +96,19 @@ def _best_jax_form(function: Likelihood, point: Floats) -> Contender:
         vectorised = _compiled(jax.vmap(function), batch)
         vectorised.call()
         forms.append(vectorised)
-    return min(forms, key=Contender.seconds_a_point)
+    seconds = [form.seconds_a_point() for form in forms]
+    return [form for form, rough in zip(forms, seconds, strict=True) if rough < 3 * min(seconds)]
 
 
-def peers_of(problem: Problem, model: sy.Model, gradient: bool) -> dict[str, Contender]:
-    """First checks that they compute what `model` does."""
+def peers_of(problem: Problem, model: sy.Model, gradient: bool) -> dict[str, list[Contender]]:
+    """Each peer's forms. First checks that they compute what `model` does."""
     peers = {
-        name: _best_jax_form(jax.value_and_grad(function) if gradient else function, problem.at)
+        name: _jax_forms(jax.value_and_grad(function) if gradient else function, problem.at)
         for name, function in problem.traced.items()
     }
     for name, function in (problem.gradients if gradient else problem.values).items():
-        peers[name] = Contender(partial(function, problem.at), problem.at)
-    for place, (name, peer) in enumerate(peers.items()):
+        peers[name] = [Contender(partial(function, problem.at), problem.at)]
+    for place, (name, (peer, *_)) in enumerate(peers.items()):
         found = jax.tree.leaves(peer.call())
         wanted = jax.tree.leaves(method_of(model, gradient)(peer.at))
         np.testing.assert_allclose(found[0], wanted[0], rtol=problem.tolerances[0], err_msg=name)
@@ -117,9 +118,18 @@ def peers_of(problem: Problem, model: sy.Model, gradient: bool) -> dict[str, Con
     return peers
 
 
-def race(contenders: Mapping[str, Contender], rounds: int = 5) -> dict[str, Timing]:
-    """Seconds for one point."""
-    calls = {name: one.call for name, one in contenders.items()}
+def race(
+    ours: Mapping[str, Contender], peers: Mapping[str, list[Contender]], rounds: int = 5
+) -> dict[str, Timing]:
+    """Seconds for one point: for a peer, in its quickest form."""
+    forms = {name: [one] for name, one in ours.items()} | dict(peers)
+    calls = {f"{name} {i}": one.call for name in forms for i, one in enumerate(forms[name])}
     # A sampler calls one likelihood for long. Each turn begins with the last one's data cached.
     times = time_together(calls, rounds, round_seconds=0.2)
-    return {name: times[name] / one.points for name, one in contenders.items()}
+    return {
+        name: min(
+            (times[f"{name} {i}"] / one.points for i, one in enumerate(forms[name])),
+            key=lambda timing: timing.median,
+        )
+        for name in forms
+    }

@@ -38,7 +38,7 @@ def compare(server: sy.Server, cases: Sequence[Case]) -> bool:
         model = server.model(problem.model)
         for gradient, target in ((False, case.value_target), (True, case.gradient_target)):
             batch = steelyard_batch(model, problem.at, gradient)
-            times = race({"steelyard": batch} | peers_of(problem, model, gradient))
+            times = race({"steelyard": batch}, peers_of(problem, model, gradient))
             ours = times.pop("steelyard")
             best, *others = sorted(times, key=lambda name: times[name].median)
             table.row(

@@ -29,7 +29,7 @@ def add_rows(table: Table, name: str, rows: int, problem: Problem) -> list[float
     with interfaces.served(problem.model) as served:
         for gradient in (False, True):
             peers = peers_of(problem, served.model, gradient)
-            times = race(peers | served.contenders(problem.at, gradient), rounds=3)
+            times = race(served.contenders(problem.at, gradient), peers, rounds=3)
             best = min(peers, key=lambda peer: times[peer].median)
             gains = {way: times[best].median / times[way].median for way in interfaces.NAMES}
             table.row(

@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kIdLength = 64;
 
 // Ids have one length, so no two pairs give one key.
+constexpr size_t kLargeModelBytes = size_t{8} << 20;
+
 std::string ModelKey(const std::string& owner, const std::string& id) { return id + owner; }
 
 v1::ModelInfo Described(const Model& model, const std::string& id) {
@@ -162,6 +164,8 @@ absl::StatusOr<std::shared_ptr<const Model>> Models::Build(const std::string& ow
     return execution.status();
   }));
   memory.Settle(model->info().bytes() + spec.SpaceUsedLong());
+  // Sorting a large bank leaves the allocator with a third as much again.
+  if (static_cast<size_t>(model->info().bytes()) > kLargeModelBytes) ReturnFreedMemory();
   return Charged(std::move(model), std::move(memory));
 }
 
