@@ -12,10 +12,9 @@ namespace steelyard::server {
 namespace {
 
 constexpr size_t kIdLength = 64;
-
-// Ids have one length, so no two pairs give one key.
 constexpr size_t kLargeModelBytes = size_t{8} << 20;
 
+// Ids have one length, so no two pairs give one key.
 std::string ModelKey(const std::string& owner, const std::string& id) { return id + owner; }
 
 v1::ModelInfo Described(const Model& model, const std::string& id) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/blocks.h"
+
 namespace steelyard {
 
 void BankSweep::Run(std::span<const std::unique_ptr<BankSweep>> sweeps, size_t blocks,
@@ -17,6 +19,12 @@ void BankSweep::Run(std::span<const std::unique_ptr<BankSweep>> sweeps, size_t b
       if (sweep->active_) sweep->EndPass();
     }
   }
+}
+
+void BankSweep::FinishWithGradient(double value, std::span<const double> totals) {
+  if (kind_ == Weights::kPlain && !AllFinite(totals)) return Finish(kNaN);
+  at_.AddGradient(totals, scale_, gradient_);
+  Finish(value);
 }
 
 }  // namespace steelyard

@@ -132,19 +132,15 @@ class BinnedTerm final : public BankTerm {
 class BinnedTerm::Sweep final : public BankSweep {
  public:
   Sweep(const BinnedTerm& term, Weights kind, const Evaluation& at, double weight)
-      : term_(term),
-        kind_(kind),
-        gradient_(at.gradient),
-        weight_(weight),
-        function_(term.bank().function(kind)),
-        at_(function_, at.point, !at.gradient.empty()),
+      : BankSweep(term.bank().function(kind), kind, at, weight),
+        term_(term),
         sums_(term.strands_, term.leaders_, kind) {}
 
  private:
   bool Visit(size_t block) override {
-    if (!totals_) return sums_.Add(at_, block);
-    RowFunction::Tiles tiles(at_);
-    return ForEachStrandTile(term_.strands_, block, kind_, tiles, [&](const StrandTile& tile) {
+    if (!totals_) return sums_.Add(at(), block);
+    RowFunction::Tiles tiles(at());
+    return ForEachStrandTile(term_.strands_, block, kind(), tiles, [&](const StrandTile& tile) {
       ScaleShares(tile, factors_, tiles.seed(0));
       tiles.Backward((*totals_)[block].data());
       return true;
@@ -152,11 +148,11 @@ class BinnedTerm::Sweep final : public BankSweep {
   }
 
   void EndPass() override {
-    if (totals_) return AddGradient(totals_->Fold());
+    if (totals_) return FinishWithGradient(log_likelihood_, totals_->Fold());
     const BinStatistic& statistic = term_.statistic_;
     if (!sums_.Finish(statistic.bins_with_data())) return Finish(kNaN);
     BinStatistic::Arrays arrays = sums_.arrays();
-    if (gradient_.empty()) return Finish(statistic.Evaluate(arrays));
+    if (!with_gradient()) return Finish(statistic.Evaluate(arrays));
 
     const Triple slopes(term_.bins().size());
     arrays.by_log_total = slopes[0];
@@ -164,21 +160,10 @@ class BinnedTerm::Sweep final : public BankSweep {
     log_likelihood_ = statistic.Evaluate(arrays);
     if (!std::isfinite(log_likelihood_)) return Finish(log_likelihood_);
     factors_ = sums_.Factors(slopes[0], slopes[1]);
-    totals_.emplace(term_.blocks(), function_.totals());
-  }
-
-  void AddGradient(std::span<const double> totals) {
-    if (kind_ == Weights::kPlain && !AllFinite(totals)) return Finish(kNaN);
-    at_.AddGradient(totals, weight_, gradient_);
-    Finish(log_likelihood_);
+    totals_.emplace(term_.blocks(), totals_wanted());
   }
 
   const BinnedTerm& term_;
-  const Weights kind_;
-  const std::span<double> gradient_;
-  const double weight_;
-  const RowFunction& function_;
-  const RowFunction::Point at_;
   const BinSums sums_;
   // Set by the first pass, for the second.
   double log_likelihood_ = 0;

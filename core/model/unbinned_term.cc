@@ -163,17 +163,13 @@ class UnbinnedTerm final : public BankTerm {
 class UnbinnedTerm::Sweep final : public BankSweep {
  public:
   Sweep(const UnbinnedTerm& term, Weights kind, const Evaluation& at, double weight)
-      : term_(term),
-        kind_(kind),
-        gradient_(at.gradient),
-        weight_(weight),
-        at_(term.bank().function(kind), at.point, !gradient_.empty()),
-        sums_(term.blocks(),
-              kTotals + (gradient_.empty() ? 0 : term.bank().function(kind).totals())) {}
+      : BankSweep(term.bank().function(kind), kind, at, -weight),
+        term_(term),
+        sums_(term.blocks(), kTotals + totals_wanted()) {}
 
  private:
   bool Visit(size_t piece) override {
-    return SumPiece(term_.pieces_[piece], kind_, at_, !gradient_.empty(), sums_[piece]);
+    return SumPiece(term_.pieces_[piece], kind(), at(), with_gradient(), sums_[piece]);
   }
 
   void EndPass() override {
@@ -181,27 +177,20 @@ class UnbinnedTerm::Sweep final : public BankSweep {
     const std::vector<double> log_totals = term_.LogTotals(sums_);
     double value = 0;
     for (size_t i = 0; i < strata.size(); ++i) {
-      if (kind_ == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return Finish(kNaN);
+      if (kind() == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return Finish(kNaN);
       value -= strata[i].data * (log_totals[i] - std::log(strata[i].bank));
     }
-    if (gradient_.empty() || !std::isfinite(value)) return Finish(value);
+    if (!with_gradient() || !std::isfinite(value)) return Finish(value);
 
     for (size_t i = 0; i < term_.blocks(); ++i) {
       const uint32_t stratum = term_.pieces_[i].stratum;
       const double scale = strata[stratum].data * std::exp(sums_[i][kShift] - log_totals[stratum]);
       for (double& total : sums_[i].subspan(kTotals)) total *= scale;
     }
-    const std::span<const double> totals = sums_.Fold().subspan(kTotals);
-    if (kind_ == Weights::kPlain && !AllFinite(totals)) return Finish(kNaN);
-    at_.AddGradient(totals, -weight_, gradient_);
-    Finish(value);
+    FinishWithGradient(value, sums_.Fold().subspan(kTotals));
   }
 
   const UnbinnedTerm& term_;
-  const Weights kind_;
-  const std::span<double> gradient_;
-  const double weight_;
-  const RowFunction::Point at_;
   const BlockSums sums_;
 };
 
