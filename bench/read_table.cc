@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "core/io/read_table.h"
+#include "core/io/tables/read_table.h"
 
 int main(int argc, char** argv) try {
   if (argc != 3) return 2;

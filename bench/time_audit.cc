@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <ctime>
 
-#include "core/analysis/bank_audit.h"
-#include "core/analysis/fit.h"
+#include "core/analysis/checks/bank_audit.h"
+#include "core/analysis/fit/fit.h"
 #include "tests/support/model_files.h"
 
 namespace steelyard {

@@ -10,7 +10,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 # Bin edges must round as NumPy's do, so a multiply-add is fused only where the code asks.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra)

@@ -20,12 +20,12 @@
 #include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/text.h"
-#include "core/formula/instruction_set.h"
-#include "server/errors.h"
-#include "server/log.h"
-#include "server/machine.h"
+#include "core/simd/instruction_set.h"
 #include "server/server.h"
-#include "server/version.h"
+#include "server/system/errors.h"
+#include "server/system/log.h"
+#include "server/system/machine.h"
+#include "server/system/version.h"
 
 namespace steelyard::server {
 namespace {

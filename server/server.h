@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "server/front.h"
-#include "server/service.h"
+#include "server/service/service.h"
+#include "server/transport/front.h"
 
 namespace steelyard::server {
 

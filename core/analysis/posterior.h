@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/analysis/fit.h"
+#include "core/analysis/fit/fit.h"
 #include "core/base/random.h"
 #include "core/infer/density.h"
 #include "core/model/model.h"

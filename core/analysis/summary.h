@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/parallel.h"
-#include "core/infer/diagnostics.h"
+#include "core/infer/diagnostics/diagnostics.h"
 #include "steelyard/v1/fit.pb.h"
 
 namespace steelyard {

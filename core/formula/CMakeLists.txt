@@ -1,12 +1,9 @@
-pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET GLOBAL sleef)
-find_package(Boost 1.74 REQUIRED CONFIG)
-
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(xbyak REQUIRED)
 endif()
 
 steelyard_library(formula
-  PUBLIC steelyard_base steelyard_highway PkgConfig::SLEEF absl::inlined_vector absl::flat_hash_map
-  PRIVATE Boost::headers $<TARGET_NAME_IF_EXISTS:xbyak::xbyak>)
+  PUBLIC steelyard_simd absl::inlined_vector absl::flat_hash_map
+  PRIVATE $<TARGET_NAME_IF_EXISTS:xbyak::xbyak>)
 # Xbyak's names are many and short.
-set_source_files_properties(machine_code.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(jit/machine_code.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,4 +1,4 @@
-steelyard_library(gp PUBLIC steelyard_formula PRIVATE Eigen3::Eigen)
+steelyard_library(gp PUBLIC steelyard_simd PRIVATE Eigen3::Eigen)
 
 # The recursion is scalar code whose short loops must unroll and fuse.
 set_source_files_properties(recursion_simd.cc PROPERTIES COMPILE_OPTIONS

@@ -7,7 +7,7 @@
 #define STEELYARD_GP_VECTORS_INL_H_
 #endif
 
-#include "core/formula/simd_math-inl.h"
+#include "core/simd/simd_math-inl.h"
 
 // An array of vectors stays in registers only if every loop over it is unrolled.
 #define STEELYARD_UNROLL _Pragma("GCC unroll 16")

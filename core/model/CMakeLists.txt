@@ -1,2 +1,1 @@
-steelyard_library(model PUBLIC steelyard_formula steelyard_gp steelyard_messages)
-steelyard_interleave(weights_simd.cc)
+steelyard_library(model PUBLIC steelyard_astro steelyard_messages steelyard_terms)

@@ -11,7 +11,7 @@
 #include "core/base/buffer.h"
 #include "core/base/numbers.h"
 #include "core/base/parallel.h"
-#include "core/formula/tile_program.h"
+#include "core/formula/runtime/tile_program.h"
 
 namespace steelyard {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/base/status.h"
-#include "core/formula/syntax.h"
+#include "core/formula/language/syntax.h"
 
 namespace steelyard {
 

@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "core/base/text.h"
-#include "core/formula/instruction_set.h"
-#include "core/model/bank_folds.h"
-#include "core/model/binned_term.h"
-#include "core/model/gaussian_term.h"
 #include "core/model/priors.h"
-#include "core/model/rows_term.h"
 #include "core/model/scopes.h"
-#include "core/model/unbinned_term.h"
+#include "core/simd/instruction_set.h"
+#include "core/terms/bank/bank_folds.h"
+#include "core/terms/bank/binned_term.h"
+#include "core/terms/bank/unbinned_term.h"
+#include "core/terms/gaussian/gaussian_term.h"
+#include "core/terms/rows/rows_term.h"
 
 namespace steelyard {
 namespace {

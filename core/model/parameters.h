@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/formula/scalar_function.h"
+#include "core/formula/runtime/scalar_function.h"
 
 namespace steelyard {
 

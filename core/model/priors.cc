@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/base/text.h"
-#include "core/formula/substitute.h"
+#include "core/formula/graph/substitute.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
 #include "core/model/term.h"

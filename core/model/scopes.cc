@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/astro/cosmology.h"
 #include "core/base/text.h"
-#include "core/model/cosmology.h"
 #include "core/model/key.h"
 #include "steelyard/v1/model.pb.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/formula/scope.h"
+#include "core/formula/language/scope.h"
 
 namespace steelyard {
 

@@ -2,7 +2,7 @@
 
 #include "core/base/parallel.h"
 #include "core/base/table.h"
-#include "core/formula/scope.h"
+#include "core/formula/language/scope.h"
 #include "core/model/key.h"
 #include "core/model/limits.h"
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/base/parallel.h"
-#include "core/formula/binder.h"
-#include "core/formula/columns.h"
+#include "core/formula/language/binder.h"
+#include "core/formula/runtime/columns.h"
 #include "core/model/key.h"
 #include "core/model/limits.h"
 

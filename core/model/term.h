@@ -7,7 +7,7 @@
 #include <string>
 
 #include "core/base/parallel.h"
-#include "core/formula/row_function.h"
+#include "core/formula/runtime/row_function.h"
 #include "core/model/tables.h"
 #include "steelyard/v1/model.pb.h"
 

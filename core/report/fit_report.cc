@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
-#include "core/analysis/fit.h"
-#include "core/analysis/predictor.h"
+#include "core/analysis/fit/fit.h"
+#include "core/analysis/predict/predictor.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 #include "core/report/term_figures.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/analysis/predictor.h"
+#include "core/analysis/predict/predictor.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 

@@ -1,9 +1,9 @@
 #include "core/report/term_figures.h"
-#include "core/analysis/predictor.h"
+#include "core/analysis/predict/predictor.h"
 
 #include <algorithm>
 
-#include "core/analysis/bank_view.h"
+#include "core/analysis/predict/bank_view.h"
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 

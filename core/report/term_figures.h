@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/parallel.h"
-#include "core/io/writers.h"
+#include "core/io/chains/writers.h"
 #include "core/model/model.h"
 #include "core/report/page.h"
 

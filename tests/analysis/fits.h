@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/strings/str_join.h"
-#include "core/analysis/fit.h"
+#include "core/analysis/fit/fit.h"
 #include "tests/support/model_files.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"

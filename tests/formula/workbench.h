@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/formula/binder.h"
-#include "core/formula/row_function.h"
-#include "core/model/cosmology.h"
+#include "core/astro/cosmology.h"
+#include "core/formula/language/binder.h"
+#include "core/formula/runtime/row_function.h"
 #include "tests/support/status.h"
 #include "tests/support/targets.h"
 

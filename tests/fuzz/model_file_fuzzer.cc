@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/io/model_file.h"
+#include "core/io/model_file/model_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   auto spec = steelyard::ParseModelFile("fuzz.toml", {reinterpret_cast<const char*>(data), size});

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/io/read_table.h"
+#include "core/io/tables/read_table.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace steelyard;  // NOLINT(google-build-using-namespace)

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/infer/density.h"
-#include "core/infer/diagnostics.h"
+#include "core/infer/diagnostics/diagnostics.h"
 
 namespace steelyard::testing {
 

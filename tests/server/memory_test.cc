@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "server/budget.h"
-#include "server/cache.h"
-#include "server/errors.h"
+#include "server/catalog/cache.h"
+#include "server/system/budget.h"
+#include "server/system/errors.h"
 #include "tests/support/status.h"
 
 namespace steelyard::server {

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "server/access.h"
-#include "server/address.h"
-#include "server/machine.h"
+#include "server/system/access.h"
+#include "server/system/machine.h"
+#include "server/transport/address.h"
 #include "tests/support/status.h"
 
 namespace steelyard::server {

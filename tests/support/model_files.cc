@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <functional>
 
-#include "core/io/model_file.h"
-#include "core/io/read_table.h"
+#include "core/io/model_file/model_file.h"
+#include "core/io/tables/read_table.h"
 #include "tests/support/paths.h"
 
 namespace steelyard::testing {

@@ -1,0 +1,198 @@
+#include "core/analysis/checks/bank_audit.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "core/base/text.h"
+#include "core/terms/bank/bank_folds.h"
+
+namespace steelyard {
+namespace {
+
+constexpr double kLargestBankError = 0.5;
+// Under this part of the draws, a half's mean rests on too few of them to be believed.
+constexpr double kFewestEffectivePart = 0.05;
+
+// The rows of a Hadamard matrix split the folds in ways that are uncorrelated. Each half is
+// followed by its complement.
+std::vector<FoldSet> Halves(const Model& model) {
+  // Each half costs a pass over the bins. Where that rivals a pass over the rows, fewer must do.
+  const bool fine_bins = std::ranges::any_of(model.info().terms(), [](const v1::TermInfo& term) {
+    return term.bins() > 500 && term.bank_rows() < 200 * term.bins();
+  });
+  std::vector<FoldSet> halves;
+  for (size_t row = 1; row <= (fine_bins ? kFolds / 2 : kFolds - 1); ++row) {
+    FoldSet half;
+    for (size_t fold = 0; fold < kFolds; ++fold) half[fold] = std::popcount(row & fold) % 2 == 1;
+    halves.insert(halves.end(), {half, ~half});
+  }
+  return halves;
+}
+
+// One half's view of the draws.
+struct Reweighted {
+  // Adding up to 1.
+  std::vector<double> weights;
+  double effective_draws = 1;
+  // Of the log-weights. Unlike the effective draws, it goes on growing after they collapse.
+  double variance = 0;
+};
+
+Reweighted Reweight(std::vector<double> log_weights) {
+  const size_t count = log_weights.size();
+  const auto is_finite = [](double x) { return std::isfinite(x); };
+  const double finite = std::ranges::count_if(log_weights, is_finite);
+  if (finite == 0) return {.weights = std::vector(count, 1.0 / count)};
+  Reweighted result;
+  double mean = 0;
+  for (const double x : log_weights) mean += is_finite(x) ? x / finite : 0;
+  for (double& x : log_weights) {
+    result.variance += is_finite(x) ? (x - mean) * (x - mean) / finite : 0;
+    if (!is_finite(x)) x = -kInfinity;
+  }
+  const double largest = std::ranges::max(log_weights);
+  for (const double x : log_weights) result.weights.push_back(std::exp(x - largest));
+  const double total = std::accumulate(result.weights.begin(), result.weights.end(), 0.0);
+  for (double& weight : result.weights) weight /= total;
+  result.effective_draws = 1 / std::inner_product(result.weights.begin(), result.weights.end(),
+                                                  result.weights.begin(), 0.0);
+  return result;
+}
+
+// The noise and the drift of one parameter.
+std::pair<double, double> BankErrors(std::span<const std::vector<double>> draws, size_t parameter,
+                                     std::span<const Reweighted> halves) {
+  // As for an optimum on a bound.
+  const auto unmoved = [&](const std::vector<double>& draw) {
+    return draw[parameter] == draws[0][parameter];
+  };
+  if (std::ranges::all_of(draws, unmoved)) return {0, 0};
+  double mean = 0;
+  double variance = 0;
+  for (const std::vector<double>& draw : draws) mean += draw[parameter] / draws.size();
+  for (const std::vector<double>& draw : draws)
+    variance += std::pow(draw[parameter] - mean, 2) / draws.size();
+  const auto shift = [&](const Reweighted& half) {
+    double sum = 0;
+    for (size_t i = 0; i < draws.size(); ++i) sum += half.weights[i] * (draws[i][parameter] - mean);
+    return sum / std::sqrt(variance);
+  };
+  double squares = 0;
+  double sum = 0;
+  for (size_t i = 0; i < halves.size(); i += 2) {
+    const double first = shift(halves[i]);
+    const double second = shift(halves[i + 1]);
+    squares += (first - second) * (first - second);
+    sum += first + second;
+  }
+  return {std::sqrt(2 * squares / halves.size()) / 2, sum / halves.size()};
+}
+
+v1::BankHealth SummarizeHealth(std::vector<v1::BankHealth> at_draws) {
+  v1::BankHealth health = std::ranges::max(at_draws, {}, &v1::BankHealth::heaviest_share);
+  const auto middle = at_draws.begin() + at_draws.size() / 2;
+  std::ranges::nth_element(at_draws, middle, {}, &v1::BankHealth::effective_rows);
+  health.set_effective_rows(middle->effective_rows());
+  return health;
+}
+
+// Noise falls as rows^-1/2, and the drift of binned fits has been seen to fall as rows^-0.7.
+// The aim lies well inside the limit, since one bank's errors are themselves noisy.
+double GrowthNeeded(double noise, double drift, double log_weight_variance) {
+  constexpr double kAim = kLargestBankError / 2;
+  constexpr double kAimOfVariance = 0.5;
+  return std::max({2.0, std::pow(noise / kAim, 2), std::pow(std::abs(drift) / kAim, 1 / 0.7),
+                   log_weight_variance / kAimOfVariance});
+}
+
+// Up, to two digits.
+std::string RoundedUp(double value) {
+  const double unit = std::pow(10, std::max(0.0, std::floor(std::log10(value)) - 1));
+  return FormatNumber(std::ceil(value / unit) * unit);
+}
+
+std::string Advice(const Model& model, double growth) {
+  std::string advice =
+      Cat("It needs about ", RoundedUp(growth), " times as many rows, drawn the same way (");
+  std::vector<std::string> named;
+  for (const v1::TermSpec& term : model.spec().terms()) {
+    const std::string& bank = ReweightingOf(term).bank();
+    if (bank.empty() || std::ranges::count(named, bank) > 0) continue;
+    const v1::TableUse& use = *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
+    advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()),
+                  " rows kept in table ", Quoted(bank));
+    if (std::ranges::find(model.spec().tables(), bank, &v1::TableSpec::name)->has_simulation()) {
+      advice += Cat(", from simulate = ", RoundedUp(growth * (use.rows_kept() + use.rows_cut())));
+    }
+    named.push_back(bank);
+  }
+  return advice + "), or fewer if they are drawn closer to the fitted population.";
+}
+
+void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& result) {
+  v1::BankAudit& audit = result.audit;
+  size_t worst = 0;
+  const auto error = [&](size_t i) { return std::hypot(result.noise[i], result.drift[i]); };
+  for (size_t i = 0; i < result.noise.size(); ++i) {
+    if (error(i) > error(worst)) worst = i;
+    audit.set_noise(std::max(audit.noise(), result.noise[i]));
+    audit.set_drift(std::max(audit.drift(), std::abs(result.drift[i])));
+  }
+  audit.set_fewest_effective_draws(
+      std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
+  const bool collapsed = audit.fewest_effective_draws() < kFewestEffectivePart * audit.draws();
+  audit.set_ok(result.noise.empty() || (error(worst) <= kLargestBankError && !collapsed));
+  if (audit.ok()) return;
+
+  double variance = 0;
+  for (const Reweighted& half : halves) variance += half.variance / halves.size();
+  audit.set_growth_needed(GrowthNeeded(audit.noise(), audit.drift(), variance));
+  result.problem = absl::StrFormat(
+      "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, "
+      "drift %+.2f), which the error bars leave out.%s %s",
+      model.info().parameters(worst).name(), collapsed ? "at least " : "", error(worst),
+      result.noise[worst], result.drift[worst],
+      collapsed ? " Half of the bank gives an answer far from the whole bank's." : "",
+      Advice(model, audit.growth_needed()));
+}
+
+}  // namespace
+
+absl::StatusOr<AuditResult> AuditBank(const Model& model,
+                                      std::span<const std::vector<double>> draws, uint64_t seed,
+                                      const Execution& execution) {
+  if (draws.empty()) return BadInput("the bank audit needs draws");
+  AuditResult result;
+  result.audit.set_draws(draws.size());
+  const std::vector<FoldSet> folds_of_halves = Halves(model);
+  std::vector log_weights(folds_of_halves.size(), std::vector<double>(draws.size()));
+  for (int t = 0; t < model.info().terms_size(); ++t) {
+    const auto* term = dynamic_cast<const BankTerm*>(&model.term(t));
+    if (term == nullptr || model.weight(t) == 0) continue;
+    const BankFolds folds(*term, folds_of_halves, seed);
+    std::vector<v1::BankHealth> health(draws.size());
+    execution.For(draws.size(), [&](size_t draw) {
+      BankFolds::Result at_draw = folds.Evaluate(draws[draw]);
+      for (size_t half = 0; half < log_weights.size(); ++half)
+        log_weights[half][draw] += model.weight(t) * at_draw.differences[half];
+      health[draw] = std::move(at_draw.health);
+    });
+    RETURN_IF_ERROR(execution.status());
+    (*result.audit.add_health() = SummarizeHealth(std::move(health)))
+        .set_term(model.info().terms(t).name());
+  }
+
+  std::vector<Reweighted> halves(log_weights.size());
+  std::ranges::transform(log_weights, halves.begin(), Reweight);
+  for (size_t i = 0; i < model.parameters().size(); ++i) {
+    std::tie(result.noise.emplace_back(), result.drift.emplace_back()) =
+        BankErrors(draws, i, halves);
+  }
+  Judge(model, halves, result);
+  return result;
+}
+
+}  // namespace steelyard

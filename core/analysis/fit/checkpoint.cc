@@ -1,0 +1,134 @@
+#include "core/analysis/fit/checkpoint.h"
+
+#include <vector>
+
+namespace steelyard {
+namespace {
+
+using StoredPoint = v1::ChainCheckpoint::Point;
+using StoredPoints = google::protobuf::RepeatedPtrField<StoredPoint>;
+using StoredNumbers = google::protobuf::RepeatedField<double>;
+
+void Store(const std::vector<double>& numbers, StoredNumbers* stored) {
+  stored->Add(numbers.begin(), numbers.end());
+}
+
+void Store(const Point& point, StoredPoint* stored) {
+  Store(point.position, stored->mutable_position());
+  Store(point.gradient, stored->mutable_gradient());
+  stored->set_log_density(point.log_density);
+}
+
+void Store(const std::vector<Point>& points, StoredPoints* stored) {
+  for (const Point& point : points) Store(point, stored->Add());
+}
+
+// Remembers whether everything that it read had the right size.
+class CheckpointReader {
+ public:
+  explicit CheckpointReader(size_t size) : size_(size) {}
+
+  void Expect(bool condition) { sound_ = sound_ && condition; }
+
+  absl::Status status() const {
+    return sound_ ? absl::OkStatus()
+                  : absl::DataLossError("the checkpoint does not suit this model and sampler");
+  }
+
+  std::vector<double> Numbers(const StoredNumbers& stored, size_t count) {
+    Expect(static_cast<size_t>(stored.size()) == count);
+    return {stored.begin(), stored.end()};
+  }
+
+  Point ReadPoint(const StoredPoint& stored, bool needs_gradient) {
+    return {Numbers(stored.position(), size_),
+            Numbers(stored.gradient(), needs_gradient || stored.gradient_size() > 0 ? size_ : 0),
+            stored.log_density()};
+  }
+
+  std::vector<Point> ReadPoints(const StoredPoints& stored, bool needs_gradients) {
+    std::vector<Point> points;
+    for (const StoredPoint& point : stored) points.push_back(ReadPoint(point, needs_gradients));
+    return points;
+  }
+
+  Metric ReadMetric(const StoredNumbers& stored) {
+    const bool dense = static_cast<size_t>(stored.size()) > size_;
+    return {size_, Numbers(stored, dense ? size_ * (size_ + 1) / 2 : size_)};
+  }
+
+  StandIn ReadStandIn(const v1::ChainCheckpoint::StandIn& stored) {
+    Expect(stored.degree() >= 1 && stored.degree() <= kMaxStandInDegree);
+    if (!sound_) return {};
+    return {Numbers(stored.centre(), size_), ReadMetric(stored.metric()), stored.radius(),
+            stored.degree(),
+            Numbers(stored.coefficients(), size_ * MonomialCount(size_, stored.degree()))};
+  }
+
+ private:
+  size_t size_;
+  bool sound_ = true;
+};
+
+}  // namespace
+
+v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
+  v1::ChainCheckpoint checkpoint;
+  checkpoint.set_iterations(state.iteration);
+  v1::ChainCheckpoint::Nuts& nuts = *checkpoint.mutable_nuts();
+  Store(state.point, nuts.mutable_point());
+  Store(state.metric.factor(), nuts.mutable_metric());
+  nuts.set_step_size(state.step_size);
+  nuts.set_tuned_steps(state.tuned_steps);
+  nuts.set_log_step_sum(state.log_step_sum);
+  Store(state.draws, nuts.mutable_draws());
+  Store(state.visited, nuts.mutable_visited());
+  if (state.stand_in) {
+    v1::ChainCheckpoint::StandIn& stand_in = *nuts.mutable_stand_in();
+    Store(state.stand_in->centre, stand_in.mutable_centre());
+    Store(state.stand_in->metric.factor(), stand_in.mutable_metric());
+    stand_in.set_radius(state.stand_in->radius);
+    stand_in.set_degree(state.stand_in->degree);
+    Store(state.stand_in->coefficients, stand_in.mutable_coefficients());
+    stand_in.set_trial_moves(state.trial_moves);
+    stand_in.set_trial_refusals(state.trial_refusals);
+  }
+  return checkpoint;
+}
+
+v1::ChainCheckpoint ToCheckpoint(const EnsembleState& state) {
+  v1::ChainCheckpoint checkpoint;
+  checkpoint.set_iterations(state.iteration);
+  Store(state.walkers, checkpoint.mutable_ensemble()->mutable_walkers());
+  return checkpoint;
+}
+
+absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, size_t parameters) {
+  const v1::ChainCheckpoint::Nuts& nuts = checkpoint.nuts();
+  CheckpointReader reader(parameters);
+  NutsState state{.iteration = checkpoint.iterations(),
+                  .point = reader.ReadPoint(nuts.point(), false),
+                  .metric = reader.ReadMetric(nuts.metric()),
+                  .step_size = nuts.step_size(),
+                  .tuned_steps = nuts.tuned_steps(),
+                  .log_step_sum = nuts.log_step_sum(),
+                  .draws = reader.ReadPoints(nuts.draws(), true),
+                  .visited = reader.ReadPoints(nuts.visited(), true),
+                  .trial_moves = nuts.stand_in().trial_moves(),
+                  .trial_refusals = nuts.stand_in().trial_refusals()};
+  if (nuts.has_stand_in()) state.stand_in = reader.ReadStandIn(nuts.stand_in());
+  RETURN_IF_ERROR(reader.status());
+  return state;
+}
+
+absl::StatusOr<EnsembleState> ReadEnsembleState(const v1::ChainCheckpoint& checkpoint,
+                                                size_t parameters, size_t walkers) {
+  CheckpointReader reader(parameters);
+  EnsembleState state{checkpoint.iterations(),
+                      reader.ReadPoints(checkpoint.ensemble().walkers(), false)};
+  reader.Expect(state.walkers.size() == walkers);
+  RETURN_IF_ERROR(reader.status());
+  return state;
+}
+
+}  // namespace steelyard

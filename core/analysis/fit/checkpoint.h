@@ -1,0 +1,20 @@
+// Samplers' states, to and from their stored form. Reading checks every size against the model's.
+#pragma once
+
+#include <cstddef>
+
+#include "core/base/status.h"
+#include "core/infer/ensemble/ensemble.h"
+#include "core/infer/nuts/nuts_chain.h"
+#include "steelyard/v1/checkpoint.pb.h"
+
+namespace steelyard {
+
+v1::ChainCheckpoint ToCheckpoint(const NutsState& state);
+v1::ChainCheckpoint ToCheckpoint(const EnsembleState& state);
+
+absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, size_t parameters);
+absl::StatusOr<EnsembleState> ReadEnsembleState(const v1::ChainCheckpoint& checkpoint,
+                                                size_t parameters, size_t walkers);
+
+}  // namespace steelyard

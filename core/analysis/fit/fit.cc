@@ -1,0 +1,129 @@
+// Reviewing a fit's draws, and the whole loop in memory.
+#include "core/analysis/fit/fit.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/analysis/checks/bank_audit.h"
+#include "core/analysis/checks/record_audit.h"
+#include "core/analysis/checks/verdict.h"
+#include "core/analysis/summary.h"
+#include "core/base/numbers.h"
+
+namespace steelyard {
+namespace {
+
+absl::StatusOr<DrawTable> ViewChains(const Model& model, const v1::FitOptions& options,
+                                     std::span<const ChainRecord> chains) {
+  DrawTable draws{.columns = FitColumns(model, options),
+                  .derived = static_cast<size_t>(model.info().derived_size()),
+                  .walkers = RowsPerDraw(options)};
+  draws.statistics = draws.columns.size() - draws.derived - model.parameters().size();
+  for (const ChainRecord& chain : chains) {
+    if (chain.rows.empty() || chain.rows.size() != chains.front().rows.size() ||
+        chain.rows.size() % (draws.walkers * draws.columns.size()) != 0) {
+      return absl::FailedPreconditionError("the chains do not hold equally many whole draws");
+    }
+    draws.chains.emplace_back(chain.rows);
+  }
+  if (chains.empty()) return absl::FailedPreconditionError("there are no chains to review");
+  return draws;
+}
+
+// The estimate of growth is rough, so the chains grow by a moderate factor between reviews.
+int64_t DrawsWanted(int64_t draws, double growth, int64_t most) {
+  const auto wanted = static_cast<size_t>(std::clamp(growth, 1.5, 3.0) * draws);
+  return std::min<int64_t>(most, RoundUp(wanted, 100));
+}
+
+void AddModelsFacts(const Model& model, std::span<const ChainRecord> chains,
+                    v1::FitSummary& summary) {
+  for (const ChainRecord& chain : chains) {
+    summary.set_gradient_evaluations(summary.gradient_evaluations() + chain.counts.gradients);
+    summary.set_value_evaluations(summary.value_evaluations() + chain.counts.values);
+    summary.set_rejected_evaluations(summary.rejected_evaluations() + chain.counts.rejected);
+  }
+  for (int i = 0; i < model.info().parameters_size(); ++i) {
+    const v1::ParameterInfo& parameter = model.info().parameters(i);
+    if (parameter.has_truth()) summary.mutable_parameters(i)->set_truth(parameter.truth());
+  }
+}
+
+// Evenly spread over the chains. An ensemble's walkers take turns.
+std::vector<std::vector<double>> DrawsToAudit(const DrawTable& draws, size_t parameters) {
+  const ChainShape shape = draws.shape();
+  const size_t count = std::min(kAuditDraws, shape.chains * shape.draws);
+  std::vector<std::vector<double>> points;
+  for (size_t k = 0; k < count; ++k) {
+    const size_t draw = k * shape.chains * shape.draws / count;
+    const size_t row = draw % shape.draws * shape.walkers + k % shape.walkers;
+    const auto point = draws.chains[draw / shape.draws].subspan(
+        row * draws.columns.size() + draws.statistics, parameters);
+    points.emplace_back(point.begin(), point.end());
+  }
+  return points;
+}
+
+absl::Status RunChain(const Model& model, const v1::FitOptions& options, int index, int64_t draws,
+                      const Execution& execution, std::unique_ptr<Chain>& chain,
+                      ChainRecord& record) {
+  if (chain == nullptr) {
+    ASSIGN_OR_RETURN(chain, Chain::Start(model, options, index, execution));
+  }
+  while (chain->iterations() < options.warmup() + draws) {
+    RETURN_IF_ERROR(chain->Advance(execution, record.rows));
+  }
+  record.counts = chain->counts();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& options,
+                                 std::span<const ChainRecord> chains, const Execution& execution) {
+  ASSIGN_OR_RETURN(const DrawTable draws, ViewChains(model, options, chains));
+  v1::FitSummary summary = SummarizeDraws(draws, execution);
+  RETURN_IF_ERROR(execution.status());
+  const Verdict verdict = JudgeChains(draws, summary);
+  if (verdict.growth > 1 && summary.draws() < options.max_draws()) {
+    return Review{.draws_wanted =
+                      DrawsWanted(summary.draws(), verdict.growth, options.max_draws())};
+  }
+  for (const std::string& problem : verdict.problems) summary.add_problems(problem);
+  AddModelsFacts(model, chains, summary);
+  if (model.has_bank()) {
+    ASSIGN_OR_RETURN(const AuditResult found,
+                     AuditBank(model, DrawsToAudit(draws, model.parameters().size()),
+                               options.seed(), execution));
+    RecordAudit(found, summary);
+    summary.set_bank_noise(found.audit.noise());
+    summary.set_bank_drift(found.audit.drift());
+  }
+  summary.set_ok(summary.problems().empty());
+  return Review{.summary = std::move(summary)};
+}
+
+absl::StatusOr<FitResult> Fit(const Model& model, const v1::FitOptions& asked,
+                              const Execution& execution) {
+  FitResult result;
+  ASSIGN_OR_RETURN(result.options, ResolveFitOptions(model, asked));
+  const v1::FitOptions& options = result.options;
+  result.columns = FitColumns(model, options);
+  result.chains.resize(options.chains());
+  std::vector<std::unique_ptr<Chain>> chains(options.chains());
+  std::vector<absl::Status> outcomes(options.chains());
+  Review review{.draws_wanted = options.draws()};
+  while (!review.summary) {
+    execution.For(chains.size(), [&](size_t i) {
+      outcomes[i] =
+          RunChain(model, options, i, review.draws_wanted, execution, chains[i], result.chains[i]);
+    });
+    RETURN_IF_ERROR(execution.status());
+    for (const absl::Status& outcome : outcomes) RETURN_IF_ERROR(outcome);
+    ASSIGN_OR_RETURN(review, ReviewFit(model, options, result.chains, execution));
+  }
+  result.summary = *std::move(review.summary);
+  return result;
+}
+
+}  // namespace steelyard

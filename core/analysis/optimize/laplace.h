@@ -1,0 +1,33 @@
+// From a peak in the unconstrained space to a best fit in the user's parameters, with errors.
+//
+// An optimum on a bound lies at infinity in the unconstrained space. Such parameters are pinned
+// there, and the rest are polished and given their errors with the pinned ones held fixed.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "core/analysis/posterior.h"
+#include "core/infer/optimize/climb.h"
+
+namespace steelyard {
+
+struct Laplace {
+  std::vector<double> point = {};
+  std::vector<bool> at_bound = {};
+  // By rows. NaN for a pinned parameter, and for all if the search did not converge.
+  std::vector<double> covariance = {};
+  // Draws from the approximation. Empty if it did not converge.
+  std::vector<std::vector<double>> draws = {};
+  bool converged = false;
+  std::vector<std::string> problems = {};
+};
+
+// How the optimiser climbs.
+ClimbOptions PreciseClimb(size_t size, bool dense);
+
+Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,
+                      const Execution& execution);
+
+}  // namespace steelyard

@@ -1,0 +1,1 @@
+steelyard_library(astro PUBLIC steelyard_formula)

@@ -1,0 +1,95 @@
+#include "core/formula/graph/exponential.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/formula/graph/fuser.h"
+
+namespace steelyard {
+namespace {
+
+constexpr size_t kMostFactors = 3;
+constexpr int kMostExponentials = 8;
+// What the factors may come to together. A weight that Op::kWeight takes for 0 then stays unseen.
+constexpr double kLargestOfFactors = 1e30;
+// And so does one whose factors underflow.
+constexpr double kLargestExponential = 1e150;
+
+struct Logarithm {
+  NodeId offset = Graph::kZero;
+  std::vector<Product> products = {};
+};
+
+Logarithm LogarithmOf(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.op == Op::kSum) return {node.arguments.front(), ProductsOf(node)};
+  return node.varies_by_row() ? Logarithm{.products = {{.a = id}}} : Logarithm{.offset = id};
+}
+
+// Removes a term that is `sign` times a mixed node of this operation, and returns that node.
+std::optional<Node> TakeTerm(const Graph& graph, Logarithm& exponent, double sign, Op op) {
+  const auto found = std::ranges::find_if(exponent.products, [&](const Product& term) {
+    return graph.AsConstant(term.scale) == sign && term.b == Graph::kOne &&
+           graph[term.a].op == op && graph[term.a].stage == Stage::kMixed;
+  });
+  if (found == exponent.products.end()) return std::nullopt;
+  const NodeId taken = found->a;
+  exponent.products.erase(found);
+  return graph[taken];
+}
+
+// Appends exponentials that add up to that of `exponent`. Each split uses one of `splits_left`.
+void AppendExponentials(Graph& graph, Logarithm exponent, int& splits_left,
+                        std::vector<Product>& terms) {
+  const std::optional<Node> mixture =
+      splits_left > 0 ? TakeTerm(graph, exponent, 1, Op::kLogAddExp) : std::nullopt;
+  if (!mixture) {
+    const NodeId to_base_two = graph.Constant(std::numbers::log2e);
+    for (Product& term : exponent.products) term.scale = graph.Multiply(term.scale, to_base_two);
+    const NodeId power =
+        MakeSum(graph, Op::kSum, graph.Multiply(exponent.offset, to_base_two), exponent.products);
+    terms.push_back({.a = graph.Apply(Op::kWeight, {power})});
+    return;
+  }
+  --splits_left;
+  if (exponent.products.size() > 1)
+    exponent.products = {{.a = MakeSum(graph, Op::kSum, Graph::kZero, exponent.products)}};
+  for (const NodeId component : mixture->arguments) {
+    Logarithm part = LogarithmOf(graph, component);
+    part.offset = graph.Add(part.offset, exponent.offset);
+    part.products.insert(part.products.end(), exponent.products.begin(), exponent.products.end());
+    AppendExponentials(graph, std::move(part), splits_left, terms);
+  }
+}
+
+}  // namespace
+
+NodeId Exponential(Graph& graph, NodeId logarithm) {
+  Logarithm exponent = LogarithmOf(graph, logarithm);
+  const auto within = [&](NodeId x, double most) {
+    return graph.Apply(Op::kWithin, {x, graph.Constant(most)});
+  };
+  std::vector<NodeId> factors;
+  for (const double sign : {1, -1}) {
+    while (factors.size() < kMostFactors) {
+      const std::optional<Node> log = TakeTerm(graph, exponent, sign, Op::kLog);
+      if (!log) break;
+      const NodeId x = log->arguments.front();
+      factors.push_back(sign > 0 ? x : graph.Divide(Graph::kOne, within(x, kLargestExponential)));
+    }
+  }
+
+  std::vector<Product> terms;
+  int splits_left = kMostExponentials - 1;
+  AppendExponentials(graph, std::move(exponent), splits_left, terms);
+  NodeId weight = terms.size() == 1 ? terms[0].a : MakeSum(graph, Op::kSum, Graph::kZero, terms);
+  if (factors.size() > 1) weight = within(weight, kLargestExponential);
+  for (const NodeId factor : factors) {
+    const NodeId checked = within(factor, std::pow(kLargestOfFactors, 1.0 / factors.size()));
+    weight = MakeSum(graph, Op::kSum, Graph::kZero, {{{.a = weight, .b = checked}}});
+  }
+  return weight;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,111 @@
+// The one table of primitive operations: name, value, derivative and help.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/simd/least_weight.h"
+
+namespace steelyard {
+
+enum class Op : uint8_t {
+  // Elementwise, in the order of the table.
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kNegate,
+  kPower,
+  kLess,
+  kLessOrEqual,
+  kEqual,
+  kNotEqual,
+  kAnd,
+  kOr,
+  kIf,
+  kExp,
+  kExpm1,
+  kLog,
+  kLog1p,
+  kLog10,
+  kSqrt,
+  kAbs,
+  kFloor,
+  kMin,
+  kMax,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kAtan2,
+  kSinh,
+  kCosh,
+  kTanh,
+  kErf,
+  kErfc,
+  kLgamma,
+  kLogistic,
+  kLogAddExp,
+  kIsFinite,
+  kDigamma,
+  kChain,
+  kWeight,
+  kWithin,
+  kNormalQuantile,
+  kStudentCdf,
+  kStudentQuantile,
+  kSkewCdf,
+  kSkewQuantile,
+  kGammaLower,
+  kGammaUpper,
+  kGammaQuantile,
+  kBetaCdf,
+  kBetaQuantile,
+  kPoissonQuantile,
+
+  // The rest shape a graph, and have no entry in the table. `index` is a field of the node.
+  kConstant,
+  kParameter,  // Element `index` of the point.
+  kColumn,     // The numbers of column `index`.
+  kCode,       // The label codes of text column `index`.
+  kInput,      // Values that the caller supplies for each tile of rows.
+  kLookup,     // (i, values...): values[i], or NaN if there is none.
+  kSearch,     // (x, values...): how many of the increasing values are at most x.
+  kCurve,  // (x, arguments...): a Curve if `index` is 0, else its derivative by argument index - 1.
+  kSum,    // (offset, s, a, b, ...): offset + sum of s a b, with offset and each s the same in all
+           // rows.
+  kAdjointSum,   // The same, but a NaN product counts as 0, as in kChain.
+  kTotal,        // (a, b): the sum over rows of a b, where a NaN product counts as 0.
+  kGroupTotals,  // (a, i): the sums of a over the rows where i is 0, 1, ... `index` - 1.
+  kElement,      // (group totals): number `index` of them.
+  kLoop,         // No node: machine code in the place of some instructions.
+};
+
+struct Operation {
+  Op op;
+  // As in "atan2(a, b)". Formulas cannot call a name that begins with an underscore.
+  std::string_view signature;
+  double (*value)(double, double, double);
+  // By each argument, as formulas of the arguments and of the result y. Empty where none is known.
+  std::array<std::string_view, 3> derivatives;
+  std::string_view help = {};
+};
+
+constexpr bool IsElementwise(Op op) { return op < Op::kConstant; }
+constexpr bool IsReduction(Op op) { return op == Op::kTotal || op == Op::kGroupTotals; }
+
+std::span<const Operation> Operations();
+inline const Operation& OperationOf(Op op) { return Operations()[static_cast<size_t>(op)]; }
+
+// One link of the chain rule: sum + adjoint * partial. The branch that `if` did not take has
+// a zero adjoint but may have a NaN or infinite partial, and must add nothing.
+inline double AddLink(double adjoint, double partial, double sum) {
+  const double product = adjoint * partial;
+  return product == product ? sum + product : sum;
+}
+
+}  // namespace steelyard

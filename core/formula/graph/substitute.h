@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "core/formula/graph/graph.h"
+
+namespace steelyard {
+
+// `root`, rebuilt and simplified with some of its nodes replaced.
+NodeId Substitute(Graph& graph, NodeId root,
+                  absl::FunctionRef<std::optional<NodeId>(NodeId)> replacement);
+
+}  // namespace steelyard

@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "core/formula/jit/tracer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/formula/jit/tracer_simd.cc"
+#include "hwy/foreach_target.h"
+// foreach_target.h must come first.
+#include "core/formula/runtime/recipes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace steelyard::HWY_NAMESPACE {
+namespace {
+
+using Kind = Step::Kind;
+
+class Tracer {
+ public:
+  explicit Tracer(Trace& trace) : trace_(trace) {}
+
+  void Add(const TracedInstruction& traced) {
+    const Instruction& instruction = traced.instruction;
+    if (instruction.op == Op::kTotal) return Total(instruction);
+    if (instruction.op == Op::kGroupTotals) return GroupTotals(instruction);
+    const Traced result = ResultOf(traced);
+    written_.insert_or_assign(instruction.result, result);
+    if (!traced.kept) return;
+    if (loaded_.contains(instruction.result)) {
+      late_stores_.emplace_back(instruction.result, result);
+    } else {
+      trace_.Record(Kind::kStore, {result}, instruction.result);
+    }
+  }
+
+  // Rows are loaded where they are used, so a slot that is read is overwritten only at the end.
+  void Finish() {
+    for (const auto& [slot, value] : late_stores_) trace_.Record(Kind::kStore, {value}, slot);
+  }
+
+ private:
+  Traced Of(const Operand& operand) {
+    if (operand.constant) return trace_.Constant(*operand.constant);
+    if (!operand.by_row) return trace_.Record(Kind::kScalar, {}, operand.slot);
+    if (const auto known = written_.find(operand.slot); known != written_.end())
+      return known->second;
+    loaded_.insert(operand.slot);
+    return trace_.Record(Kind::kRows, {}, operand.slot);
+  }
+
+  Traced ResultOf(const TracedInstruction& traced) {
+    const std::span<const Operand> operands = traced.instruction.operands;
+    switch (traced.instruction.op) {
+      case Op::kSum:
+      case Op::kAdjointSum:
+        return Sum(operands, traced.instruction.op == Op::kAdjointSum && !traced.instruction.hasty);
+      case Op::kLookup:
+        return Lookup(Of(operands[0]), operands.subspan(1));
+      case Op::kSearch:
+        return Search(Of(operands[0]), operands.subspan(1));
+      case Op::kCurve:
+        return SumSeries(traced.instruction, traced.fallback_slot);
+      default:
+        Traced result;
+        const std::array abc = {Of(operands.front()), Of(operands[operands.size() / 2]),
+                                Of(operands.back())};
+        kernels::WithRecipe<Traced>(traced.instruction.op,
+                                    [&](auto recipe) { result = recipe(abc[0], abc[1], abc[2]); });
+        return result;
+    }
+  }
+
+  // Rounds as the interpreter does, but spends nothing on adding 0 or multiplying by 1.
+  Traced Sum(std::span<const Operand> operands, bool skip_nan) {
+    std::optional<Traced> sum;
+    if (skip_nan || operands[0].constant != 0 || operands.size() == 1) sum = Of(operands[0]);
+    for (size_t i = 1; i < operands.size(); i += 3) {
+      std::vector<Traced> factors;
+      for (const Operand& factor : operands.subspan(i, 3)) {
+        if (factor.constant != 1) factors.push_back(Of(factor));
+      }
+      if (factors.size() == 3) factors = {factors[0] * factors[1], factors[2]};
+      if (factors.size() == 2 && sum && !skip_nan) {
+        sum = MulAdd(factors[0], factors[1], *sum);
+        continue;
+      }
+      const Traced product = factors.size() == 2 ? factors[0] * factors[1] : factors[0];
+      sum = !sum ? product : skip_nan ? AddNumber(*sum, product) : *sum + product;
+    }
+    return sum.value_or(Traced(0));
+  }
+
+  Traced Lookup(Traced position, std::span<const Operand> choices) {
+    std::vector<Traced> table;
+    for (const Operand& choice : choices) table.push_back(Of(choice));
+    if (STEELYARD_AVX512 && table.size() > 2) {
+      // Adding this leaves a whole number in the lowest bits.
+      const Traced chosen = (position + Traced(0x1p52)).Pick(table);
+      const Traced nan(kNaN);
+      return IfThenElse(position < Traced(table.size()),
+                        IfThenElse(Traced(0) <= position, chosen, nan), nan);
+    }
+    Traced chosen(kNaN);
+    for (size_t i = 0; i < table.size(); ++i)
+      chosen = IfThenElse(position == Traced(i), table[i], chosen);
+    return chosen;
+  }
+
+  Traced Search(Traced x, std::span<const Operand> edges) {
+    Traced passed = trace_.Constant(0);
+    for (size_t i = 0; i < edges.size(); ++i)
+      passed = IfThenElse(x < Of(edges[i]), passed, Traced(i + 1));
+    return passed;
+  }
+
+  Traced SumSeries(const Instruction& curve, uint32_t fallback_slot) {
+    const uint32_t powers = Series::OffsetOfPowers(curve.series.value_or(0), curve.index);
+    const Traced middle =
+        trace_.Record(Kind::kSeriesField, {}, powers + offsetof(Series::Powers, middle));
+    return trace_.Record(Kind::kPolynomial,
+                         {Of(curve.operands[0]) - middle, Of({.slot = fallback_slot})}, powers);
+  }
+
+  void Total(const Instruction& total) {
+    const Traced a = Of(total.operands[0]);
+    if (!total.operands[1].by_row) {
+      trace_.Record(Kind::kTotal, {a}, total.result);
+    } else if (total.hasty) {
+      trace_.Record(Kind::kTotal, {a, Of(total.operands[1])}, total.result);
+    } else {
+      trace_.Record(Kind::kTotalOfNumbers, {a * Of(total.operands[1])}, total.result);
+    }
+  }
+
+  void GroupTotals(const Instruction& totals) {
+    for (uint32_t group = 0; group < totals.index; ++group) {
+      const auto belongs = Of(totals.operands[1]) == Traced(group);
+      trace_.Record(Kind::kTotal, {IfThenElseZero(belongs, Of(totals.operands[0]))},
+                    totals.result + group);
+    }
+  }
+
+  Trace& trace_;
+  std::map<uint32_t, Traced> written_;
+  std::set<uint32_t> loaded_;
+  std::vector<std::pair<uint32_t, Traced>> late_stores_;
+};
+
+}  // namespace
+
+size_t TracedWidth() { return STEELYARD_AVX ? kWidth : 0; }
+
+bool IsTraceable(const Instruction& instruction) {
+  if (instruction.exact) return false;
+  switch (instruction.op) {
+    case Op::kSum:
+    case Op::kAdjointSum:
+    case Op::kTotal:
+      return true;
+    case Op::kCurve:
+      return instruction.series.has_value();
+    case Op::kGroupTotals:
+      return instruction.index <= 2 * kWidth;
+    case Op::kLookup:
+    case Op::kSearch:
+      return instruction.operands.size() <= 1 + 2 * kWidth &&
+             std::ranges::count(instruction.operands, true, &Operand::by_row) == 1;
+    default:
+      return kernels::WithRecipe<Traced>(instruction.op, [](auto) {});
+  }
+}
+
+Trace TraceOf(std::span<const TracedInstruction> run) {
+  Trace trace;
+  if constexpr (STEELYARD_AVX) {
+    Tracer tracer(trace);
+    for (const TracedInstruction& instruction : run) tracer.Add(instruction);
+    tracer.Finish();
+  }
+  return trace;
+}
+
+}  // namespace steelyard::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace steelyard {
+
+HWY_EXPORT(TracedWidth);
+HWY_EXPORT(IsTraceable);
+HWY_EXPORT(TraceOf);
+
+size_t TracedWidth() { return HWY_DYNAMIC_DISPATCH(TracedWidth)(); }
+bool IsTraceable(const Instruction& instruction) {
+  return HWY_DYNAMIC_DISPATCH(IsTraceable)(instruction);
+}
+Trace TraceOf(std::span<const TracedInstruction> run) { return HWY_DYNAMIC_DISPATCH(TraceOf)(run); }
+
+}  // namespace steelyard
+#endif

@@ -1,0 +1,284 @@
+#include "core/formula/language/binder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/text.h"
+
+namespace steelyard {
+namespace {
+
+struct Operator {
+  std::string_view token;
+  Op op;
+  bool swapped = false;
+};
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"+", Op::kAdd},
+    {"-", Op::kSubtract},
+    {"*", Op::kMultiply},
+    {"/", Op::kDivide},
+    {"<", Op::kLess},
+    {">", Op::kLess, true},
+    {"<=", Op::kLessOrEqual},
+    {">=", Op::kLessOrEqual, true},
+    {"==", Op::kEqual},
+    {"!=", Op::kNotEqual},
+    {"and", Op::kAnd},
+    {"or", Op::kOr},
+});
+
+NodeId CallPart(Graph& graph, const std::string& name, NodeId first,
+                std::vector<NodeId> arguments) {
+  const Library& library = Library::Standard();
+  arguments.insert(arguments.begin(), first);
+  return Call(graph, library, *library.Find(name), arguments);
+}
+
+// The name that makes `part` depend on a parameter.
+const Syntax* Culprit(Binder& binder, const Formula& formula, const Syntax* part) {
+  for (const Syntax& child : part->children) {
+    if (child.kind == Syntax::Kind::kKeyword || child.kind == Syntax::Kind::kList) {
+      if (const Syntax* inner = Culprit(binder, formula, &child); inner != &child) return inner;
+    } else if (const auto node = binder.Bind(formula, child);
+               node.ok() && binder.graph()[*node].varies_by_point()) {
+      return Culprit(binder, formula, &child);
+    }
+  }
+  return part;
+}
+
+}  // namespace
+
+NodeId BoundDistribution::LogDensity(Graph& graph, NodeId x) const {
+  return CallPart(graph, Cat(distribution->name, "_lpdf"), x, arguments);
+}
+NodeId BoundDistribution::LogCdf(Graph& graph, NodeId x) const {
+  return CallPart(graph, Cat(distribution->name, "_lcdf"), x, arguments);
+}
+NodeId BoundDistribution::Quantile(Graph& graph, NodeId probability) const {
+  return CallPart(graph, Cat("_", distribution->name, "_draw"), probability, arguments);
+}
+NodeId BoundDistribution::Low(Graph& graph) const {
+  return CallPart(graph, Cat("_", distribution->name, "_low"), Graph::kZero, arguments);
+}
+NodeId BoundDistribution::High(Graph& graph) const {
+  return CallPart(graph, Cat("_", distribution->name, "_high"), Graph::kZero, arguments);
+}
+
+NodeId Expand(Graph& graph, std::string_view text, const Bindings& bindings,
+              const Library& library) {
+  const Scope scope{.library = &library};
+  Binder binder(graph, scope);
+  binder.bindings_ = &bindings;
+  return binder.Bind(Formula::Parse(std::string(text), "built-in").value()).value();
+}
+
+NodeId Call(Graph& graph, const Library& library, const Function& function,
+            std::span<const NodeId> arguments) {
+  if (!function.body) {
+    return graph.Insert({.op = function.op.value_or(Op::kCurve),
+                         .arguments = {arguments.begin(), arguments.end()},
+                         .curve = function.curve});
+  }
+  Bindings bindings;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    bindings.emplace_back(function.arguments()[i].text, arguments[i]);
+  }
+  const Scope scope{.library = &library};
+  Binder binder(graph, scope);
+  binder.bindings_ = &bindings;
+  return binder.Bind(*function.body).value();
+}
+
+Binder::Binder(Graph& graph, const Scope& scope, const Table* table, std::string table_name)
+    : graph_(graph), scope_(scope), table_(table), table_name_(std::move(table_name)) {}
+
+absl::StatusOr<NodeId> Binder::Bind(const Formula& formula, const Syntax& part) {
+  if (bindings_ == nullptr && graph_.size() > kMostNodes) {
+    return OverLimit(formula.place, ": expands to more than ", kMostNodes, " operations");
+  }
+  if (depth_ >= kDeepestFormula) {
+    return OverLimit(formula.place, ": with its definitions, more than ", kDeepestFormula, " deep");
+  }
+  ++depth_;
+  absl::StatusOr<NodeId> node = BindPart(formula, part);
+  --depth_;
+  return node;
+}
+
+absl::StatusOr<NodeId> Binder::BindColumns(const Formula& formula, std::string_view role) {
+  ASSIGN_OR_RETURN(const NodeId node, Bind(formula));
+  if (!graph_[node].varies_by_point()) return node;
+  const Syntax& name = *Culprit(*this, formula, &formula.root);
+  return formula.Error(name, Cat(role, " may not depend on a parameter, but ", Quoted(name.text),
+                                 scope_.definitions.contains(name.text) ? " does" : " is one"));
+}
+
+absl::StatusOr<BoundDistribution> Binder::BindDistribution(const Formula& formula) {
+  const Syntax& call = formula.root;
+  if (call.kind != Syntax::Kind::kCall) {
+    return formula.Error(call, "expected a distribution, such as normal(0, 1)");
+  }
+  const auto found = std::ranges::find(Distributions(), call.text, &Distribution::name);
+  if (found == Distributions().end()) {
+    std::vector<std::string> names;
+    for (const Distribution& known : Distributions()) names.emplace_back(known.name);
+    return formula.Error(
+        call, Cat("unknown distribution ", Quoted(call.text), Suggestion(call.text, names)));
+  }
+  const Function& density = *Library::Standard().Find(call.text + "_lpdf");
+  ASSIGN_OR_RETURN(const auto parts, Match(formula, call, density.signature.root, 1));
+  BoundDistribution bound{.distribution = &*found};
+  for (const Syntax* part : parts) {
+    ASSIGN_OR_RETURN(bound.arguments.emplace_back(), Bind(formula, *part));
+  }
+  return bound;
+}
+
+absl::StatusOr<std::vector<const Syntax*>> Binder::Match(const Formula& formula, const Syntax& call,
+                                                         const Syntax& signature, size_t skipped) {
+  const auto wanted = std::span(signature.children).subspan(skipped);
+  std::vector<std::string> names;
+  std::string usage = call.text + "(";
+  for (const Syntax& argument : wanted) {
+    usage += Cat(names.empty() ? "" : ", ", argument.text);
+    names.push_back(argument.text);
+  }
+  usage += ")";
+
+  std::vector<const Syntax*> matched(wanted.size());
+  for (size_t i = 0; i < call.children.size(); ++i) {
+    const Syntax& given = call.children[i];
+    const bool named = given.kind == Syntax::Kind::kKeyword;
+    const size_t slot = named ? std::ranges::find(names, given.text) - names.begin() : i;
+    if (slot >= names.size()) {
+      return formula.Error(given, named ? Cat(usage, " has no argument ", Quoted(given.text),
+                                              Suggestion(given.text, names))
+                                        : Cat("too many arguments for ", usage));
+    }
+    if (matched[slot] != nullptr)
+      return formula.Error(given, Cat(Quoted(names[slot]), " is given twice"));
+    matched[slot] = named ? &given.children.front() : &given;
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (matched[i] == nullptr && wanted[i].kind != Syntax::Kind::kKeyword) {
+      return formula.Error(call, Cat(usage, " is missing ", Quoted(names[i])));
+    }
+  }
+  return matched;
+}
+
+absl::StatusOr<NodeId> Binder::BindPart(const Formula& formula, const Syntax& part) {
+  switch (part.kind) {
+    case Syntax::Kind::kNumber:
+      return graph_.Constant(part.number);
+    case Syntax::Kind::kName:
+      return BindName(formula, part);
+    case Syntax::Kind::kIndex:
+      return BindMember(formula, part);
+    case Syntax::Kind::kOperator:
+      return BindOperator(formula, part);
+    case Syntax::Kind::kCall:
+      return BindCall(formula, part);
+    case Syntax::Kind::kString:
+      return formula.Error(part, "text can only be compared with a column, by == or !=");
+    default:
+      return formula.Error(part, "a list can only be an argument of interp");
+  }
+}
+
+absl::StatusOr<NodeId> Binder::BindOperator(const Formula& formula, const Syntax& part) {
+  const Syntax& left = part.children.front();
+  const Syntax& right = part.children.back();
+  const bool text_first = left.kind == Syntax::Kind::kString;
+  if ((part.text == "==" || part.text == "!=") &&
+      (text_first || right.kind == Syntax::Kind::kString)) {
+    ASSIGN_OR_RETURN(const NodeId match, BindTextMatch(formula, text_first ? right : left,
+                                                       (text_first ? left : right).text));
+    return part.text == "==" ? match : graph_.Apply(Op::kEqual, {match, Graph::kZero});
+  }
+  ASSIGN_OR_RETURN(const NodeId a, Bind(formula, left));
+  if (part.text == "not") return graph_.Apply(Op::kEqual, {a, Graph::kZero});
+  if (part.children.size() == 1) return graph_.Apply(Op::kNegate, {a});
+  ASSIGN_OR_RETURN(const NodeId b, Bind(formula, right));
+  if (part.text == "^") return graph_.Power(a, b);
+  const Operator& found = *std::ranges::find(kOperators, part.text, &Operator::token);
+  return graph_.Apply(found.op, found.swapped ? std::vector{b, a} : std::vector{a, b});
+}
+
+absl::StatusOr<NodeId> Binder::BindCall(const Formula& formula, const Syntax& call) {
+  const Library& library = *scope_.library;
+  const Function* function = library.Find(call.text);
+  if (function == nullptr || (call.text.starts_with('_') && bindings_ == nullptr)) {
+    const std::string density = call.text + "_lpdf";
+    return formula.Error(call,
+                         Cat("unknown function ", Quoted(call.text),
+                             Suggestion(library.Find(density) != nullptr ? density : call.text,
+                                        library.PublicNames())));
+  }
+  ASSIGN_OR_RETURN(const auto parts, Match(formula, call, function->signature.root));
+  if (call.text == "interp") return BindInterpolation(formula, parts);
+
+  std::vector<NodeId> arguments;
+  Bindings earlier;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Syntax& declared = function->arguments()[i];
+    Binder defaults(graph_, scope_);
+    defaults.bindings_ = &earlier;
+    ASSIGN_OR_RETURN(arguments.emplace_back(),
+                     parts[i] != nullptr
+                         ? Bind(formula, *parts[i])
+                         : defaults.Bind(function->signature, declared.children.front()));
+    earlier.emplace_back(declared.text, arguments.back());
+  }
+  return Call(graph_, library, *function, arguments);
+}
+
+absl::StatusOr<NodeId> Binder::BindInterpolation(const Formula& formula,
+                                                 std::span<const Syntax* const> parts) {
+  ASSIGN_OR_RETURN(const NodeId x, Bind(formula, *parts[0]));
+  std::array<std::vector<NodeId>, 2> lists;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    const Syntax& list = *parts[i + 1];
+    if (list.kind != Syntax::Kind::kList || list.children.size() < 2) {
+      return formula.Error(list, "expected a list of two or more, such as [0, 0.5, 1]");
+    }
+    for (const Syntax& item : list.children) {
+      ASSIGN_OR_RETURN(const NodeId node, Bind(formula, item));
+      if (graph_[node].varies_by_row()) return formula.Error(item, "a list may not read a column");
+      const bool rises =
+          i == 1 || (graph_.AsConstant(node) &&
+                     (lists[0].empty() || graph_[lists[0].back()].value < graph_[node].value));
+      if (!rises) return formula.Error(item, "the knots must be increasing numbers");
+      lists[i].push_back(node);
+    }
+  }
+  const auto& [knots, values] = lists;
+  if (knots.size() != values.size()) {
+    return formula.Error(*parts[2], Cat(values.size(), " values for ", knots.size(), " knots"));
+  }
+
+  std::vector<NodeId> inner_knots(knots.begin(), knots.end() - 1);
+  inner_knots.front() = x;
+  const NodeId segment = graph_.Apply(Op::kSearch, inner_knots);
+  const auto of_segment = [&](auto entry) {
+    std::vector<NodeId> arguments = {segment};
+    for (size_t i = 0; i + 1 < lists[0].size(); ++i) arguments.push_back(entry(i));
+    return graph_.Apply(Op::kLookup, arguments);
+  };
+  const auto slope = [&](size_t i) {
+    return graph_.Divide(graph_.Subtract(lists[1][i + 1], lists[1][i]),
+                         graph_.Subtract(lists[0][i + 1], lists[0][i]));
+  };
+  return Expand(graph_, "value + slope * (_clamp(x, first, last) - knot)",
+                {{"x", x},
+                 {"first", knots.front()},
+                 {"last", knots.back()},
+                 {"knot", of_segment([&](size_t i) { return lists[0][i]; })},
+                 {"value", of_segment([&](size_t i) { return lists[1][i]; })},
+                 {"slope", of_segment(slope)}});
+}
+
+}  // namespace steelyard

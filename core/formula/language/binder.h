@@ -1,0 +1,106 @@
+// Turns formulas into nodes of a graph, giving each name its meaning.
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/base/table.h"
+#include "core/formula/graph/graph.h"
+#include "core/formula/language/distributions.h"
+#include "core/formula/language/scope.h"
+
+namespace steelyard {
+
+// Of one term's graph, with every definition and function expanded.
+inline constexpr size_t kMostNodes = 1'000'000;
+
+using Bindings = std::vector<std::pair<std::string_view, NodeId>>;
+
+// A distribution with its arguments, as in a prior.
+struct BoundDistribution {
+  const Distribution* distribution = nullptr;
+  std::vector<NodeId> arguments = {};
+
+  NodeId LogDensity(Graph& graph, NodeId x) const;
+  NodeId LogCdf(Graph& graph, NodeId x) const;
+  NodeId Quantile(Graph& graph, NodeId probability) const;
+  NodeId Low(Graph& graph) const;
+  NodeId High(Graph& graph) const;
+};
+
+// Binds a formula that is part of the program, whose only names are `bindings`.
+NodeId Expand(Graph& graph, std::string_view text, const Bindings& bindings,
+              const Library& library = Library::Standard());
+
+// Calls a function of the library with all its arguments.
+NodeId Call(Graph& graph, const Library& library, const Function& function,
+            std::span<const NodeId> arguments);
+
+// Holds references to all that it is made from.
+class Binder {
+ public:
+  // `table` may be null. `table_name` is for messages.
+  Binder(Graph& graph, const Scope& scope, const Table* table = nullptr,
+         std::string table_name = "");
+
+  Graph& graph() const { return graph_; }
+
+  absl::StatusOr<NodeId> Bind(const Formula& formula) { return Bind(formula, formula.root); }
+  absl::StatusOr<NodeId> Bind(const Formula& formula, const Syntax& part);
+
+  // Fails, with a caret under the parameter, unless the result depends on columns alone.
+  // `role` is as in "an axis".
+  absl::StatusOr<NodeId> BindColumns(const Formula& formula, std::string_view role);
+
+  absl::StatusOr<BoundDistribution> BindDistribution(const Formula& formula);
+
+  // Matches a call's arguments to a signature's, by position or keyword, less the first
+  // `skipped` of the signature. Those left to their defaults are null.
+  static absl::StatusOr<std::vector<const Syntax*>> Match(const Formula& formula,
+                                                          const Syntax& call,
+                                                          const Syntax& signature,
+                                                          size_t skipped = 0);
+
+  // The text column that `part` names, directly or through definitions, if it does.
+  std::optional<size_t> TextColumn(const Syntax& part) const;
+
+ private:
+  friend NodeId Expand(Graph&, std::string_view, const Bindings&, const Library&);
+  friend NodeId Call(Graph&, const Library&, const Function&, std::span<const NodeId>);
+
+  absl::StatusOr<NodeId> BindPart(const Formula& formula, const Syntax& part);
+  absl::StatusOr<NodeId> BindOperator(const Formula& formula, const Syntax& part);
+  absl::StatusOr<NodeId> BindCall(const Formula& formula, const Syntax& call);
+  absl::StatusOr<NodeId> BindInterpolation(const Formula& formula,
+                                           std::span<const Syntax* const> parts);
+
+  // In binder_names.cc.
+  absl::StatusOr<NodeId> BindName(const Formula& formula, const Syntax& name);
+  absl::StatusOr<NodeId> BindDefinition(const Formula& formula, const Syntax& name);
+  absl::StatusOr<NodeId> BindMember(const Formula& formula, const Syntax& index);
+  absl::StatusOr<NodeId> BindTextMatch(const Formula& formula, const Syntax& name,
+                                       const std::string& text);
+  absl::Status UnknownName(const Formula& formula, const Syntax& name) const;
+  std::vector<std::string> ScopeNames() const;
+  std::optional<size_t> FindColumn(const std::string& name) const;
+  NodeId NodeOf(const Variable& variable);
+
+  Graph& graph_;
+  const Scope& scope_;
+  const Table* table_;
+  std::string table_name_;
+  // Set while a formula of the program's own is bound.
+  const Bindings* bindings_ = nullptr;
+  std::map<std::string, NodeId, std::less<>> bound_definitions_;
+  std::set<std::string, std::less<>> open_definitions_;
+  int depth_ = 0;
+};
+
+}  // namespace steelyard

@@ -1,0 +1,226 @@
+// The half of Binder that resolves names: parameters, definitions and columns.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "core/base/text.h"
+#include "core/formula/language/binder.h"
+
+namespace steelyard {
+namespace {
+
+std::optional<double> NamedConstant(std::string_view name) {
+  if (name == "pi") return std::numbers::pi;
+  if (name == "inf") return kInfinity;
+  return std::nullopt;
+}
+
+std::optional<double> NumberIn(const std::string& text) {
+  double number = 0;
+  return absl::SimpleAtod(text, &number) && !std::isnan(number) ? std::optional(number)
+                                                                : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> Binder::ScopeNames() const {
+  std::vector<std::string> names;
+  const auto add = [&](const auto& entries) {
+    for (const auto& entry : entries) names.push_back(entry.first);
+  };
+  add(scope_.parameters);
+  add(scope_.families);
+  add(scope_.definitions);
+  add(scope_.barred);
+  return names;
+}
+
+// Spreadsheets and FITS change the case of headers, so case may differ where that leaves no doubt.
+std::optional<size_t> Binder::FindColumn(const std::string& name) const {
+  if (table_ == nullptr) return std::nullopt;
+  if (const Column* exact = table_->Find(name)) return exact - table_->columns.data();
+  const auto alike = [&](const std::string& other) { return absl::EqualsIgnoreCase(name, other); };
+  if (NamedConstant(name) || std::ranges::count_if(table_->columns, alike, &Column::name) != 1 ||
+      std::ranges::any_of(ScopeNames(), alike)) {
+    return std::nullopt;
+  }
+  return std::ranges::find_if(table_->columns, alike, &Column::name) - table_->columns.begin();
+}
+
+std::optional<size_t> Binder::TextColumn(const Syntax& part) const {
+  const Syntax* name = &part;
+  for (size_t steps = 0; name->kind == Syntax::Kind::kName && steps <= scope_.definitions.size();
+       ++steps) {
+    const auto definition = scope_.definitions.find(name->text);
+    const std::optional<size_t> column = FindColumn(name->text);
+    if (column) {
+      const bool sole_meaning =
+          definition == scope_.definitions.end() && !scope_.parameters.contains(name->text);
+      return sole_meaning && table_->columns[*column].has_text() ? column : std::nullopt;
+    }
+    if (definition == scope_.definitions.end()) break;
+    name = &definition->second.root;
+  }
+  return std::nullopt;
+}
+
+NodeId Binder::NodeOf(const Variable& variable) {
+  return variable.index ? graph_.Leaf(Op::kParameter, *variable.index)
+                        : graph_.Constant(variable.value);
+}
+
+absl::Status Binder::UnknownName(const Formula& formula, const Syntax& name) const {
+  constexpr size_t kMostListed = 12;
+  std::vector<std::string> columns =
+      table_ == nullptr ? std::vector<std::string>() : table_->names();
+  std::vector<std::string> known = ScopeNames();
+  known.insert(known.begin(), columns.begin(), columns.end());
+  const std::string suggestion = Suggestion(name.text, known);
+  if (table_ == nullptr)
+    return formula.Error(name, Cat("unknown name ", Quoted(name.text), suggestion));
+
+  const bool more = columns.size() > kMostListed;
+  columns.resize(std::min(columns.size(), kMostListed));
+  std::ranges::transform(columns, columns.begin(), Quoted);
+  return formula.Error(
+      name, Cat("unknown name ", Quoted(name.text),
+                ": no parameter, definition or column of table ", Quoted(table_name_), " (",
+                absl::StrJoin(columns, ", "), more ? ", ...)" : ")", suggestion));
+}
+
+absl::StatusOr<NodeId> Binder::BindName(const Formula& formula, const Syntax& name) {
+  const std::string& text = name.text;
+  const std::optional<double> constant = NamedConstant(text);
+  if (bindings_ != nullptr) {
+    const auto bound = std::ranges::find(*bindings_, text, &Bindings::value_type::first);
+    if (bound != bindings_->end()) return bound->second;
+    return constant ? absl::StatusOr<NodeId>(graph_.Constant(*constant))
+                    : UnknownName(formula, name);
+  }
+
+  const std::optional<size_t> column = FindColumn(text);
+  std::vector<std::string> meanings;
+  if (scope_.parameters.contains(text) || scope_.families.contains(text) ||
+      scope_.barred.contains(text)) {
+    meanings.emplace_back("a parameter");
+  }
+  if (scope_.definitions.contains(text)) meanings.emplace_back("a definition");
+  if (column) meanings.push_back(Cat("a column of table ", Quoted(table_name_)));
+  if (constant) meanings.emplace_back("a constant");
+  if (meanings.empty()) return UnknownName(formula, name);
+  if (meanings.size() > 1) {
+    return formula.Error(
+        name, Cat(Quoted(text), " is both ", meanings[0], " and ", meanings[1], "; rename one"));
+  }
+
+  if (constant) return graph_.Constant(*constant);
+  if (column) {
+    const Column& cells = table_->columns[*column];
+    if (cells.has_text() &&
+        std::ranges::all_of(cells.numbers, [](double x) { return std::isnan(x); })) {
+      return formula.Error(name, Cat("column ", Quoted(text), " holds text, not numbers: ",
+                                     table_->Locate(0), " has ", Quoted(cells.Cell(0))));
+    }
+    return graph_.Leaf(Op::kColumn, *column);
+  }
+  if (const auto barred = scope_.barred.find(text); barred != scope_.barred.end()) {
+    return formula.Error(name, Cat("parameter ", Quoted(text), " ", barred->second));
+  }
+  if (scope_.families.contains(text)) {
+    return formula.Error(
+        name, Cat(Quoted(text), " has a value for each group: write ", text, "[column]"));
+  }
+  if (scope_.definitions.contains(text)) return BindDefinition(formula, name);
+  return NodeOf(scope_.parameters.find(text)->second);
+}
+
+absl::StatusOr<NodeId> Binder::BindDefinition(const Formula& formula, const Syntax& name) {
+  if (const auto bound = bound_definitions_.find(name.text); bound != bound_definitions_.end()) {
+    return bound->second;
+  }
+  if (!open_definitions_.insert(name.text).second) {
+    return formula.Error(name, Cat(Quoted(name.text), " is defined in terms of itself"));
+  }
+  const absl::StatusOr<NodeId> node = Bind(scope_.definitions.find(name.text)->second);
+  open_definitions_.erase(name.text);
+  if (node.ok()) bound_definitions_[name.text] = *node;
+  return node;
+}
+
+absl::StatusOr<NodeId> Binder::BindTextMatch(const Formula& formula, const Syntax& name,
+                                             const std::string& text) {
+  if (const std::optional<size_t> column = TextColumn(name)) {
+    const std::vector<std::string>& labels = table_->columns[*column].labels;
+    const double code = std::ranges::find(labels, text) - labels.begin();
+    return graph_.Apply(Op::kEqual, {graph_.Leaf(Op::kCode, *column), graph_.Constant(code)});
+  }
+  // A column of names can happen to hold only numbers in one file.
+  ASSIGN_OR_RETURN(const NodeId numbers, Bind(formula, name));
+  if (graph_[numbers].op != Op::kColumn)
+    return formula.Error(name, "only a column can be compared with text");
+  return graph_.Apply(Op::kEqual, {numbers, graph_.Constant(NumberIn(text).value_or(kNaN))});
+}
+
+absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& index) {
+  const auto found = scope_.families.find(index.text);
+  if (found == scope_.families.end()) {
+    RETURN_IF_ERROR(BindName(formula, index).status());
+    return formula.Error(
+        index, Cat(Quoted(index.text), " takes no index: it is not a parameter with `by`"));
+  }
+  const Family& family = found->second;
+  const Syntax& key = index.children.front();
+
+  // One member, as in offset['PS1'], offset[15] or offset[PS1].
+  const bool bare_level = key.kind == Syntax::Kind::kName && !FindColumn(key.text) &&
+                          !scope_.definitions.contains(key.text) &&
+                          family.members.contains(key.text);
+  if (bare_level || key.kind == Syntax::Kind::kString || key.kind == Syntax::Kind::kNumber) {
+    const std::string level =
+        key.kind == Syntax::Kind::kNumber ? FormatNumber(key.number) : key.text;
+    if (const auto member = family.members.find(level); member != family.members.end())
+      return NodeOf(member->second);
+    if (!std::isnan(family.otherwise)) return graph_.Constant(family.otherwise);
+    return formula.Error(key, Cat(Quoted(index.text), " has no member ", Quoted(level)));
+  }
+
+  // Each row's position among `choices`, whose first stands for every unknown level.
+  std::vector<NodeId> choices = {Graph::kZero, graph_.Constant(family.otherwise)};
+  if (const std::optional<size_t> column = TextColumn(key)) {
+    std::vector<NodeId> positions = {graph_.Leaf(Op::kCode, *column)};
+    for (const std::string& label : table_->columns[*column].labels) {
+      const std::optional<double> number = NumberIn(label);
+      const auto member = family.members.find(number ? FormatNumber(*number + 0.0) : label);
+      if (member != family.members.end()) choices.push_back(NodeOf(member->second));
+      positions.push_back(member == family.members.end() ? Graph::kZero
+                                                         : graph_.Constant(choices.size() - 2));
+    }
+    choices.front() = graph_.Apply(Op::kLookup, positions);
+    return graph_.Apply(Op::kLookup, choices);
+  }
+
+  ASSIGN_OR_RETURN(const NodeId value, Bind(formula, key));
+  if (graph_[value].varies_by_point())
+    return formula.Error(key, "an index may not depend on a parameter");
+  std::map<double, Variable> numbered;
+  for (const auto& [level, variable] : family.members) {
+    if (const std::optional<double> number = NumberIn(level)) numbered[*number] = variable;
+  }
+  std::vector<NodeId> levels = {value};
+  for (const auto& [number, variable] : numbered) {
+    levels.push_back(graph_.Constant(number));
+    choices.push_back(NodeOf(variable));
+  }
+  const NodeId count = graph_.Apply(Op::kSearch, levels);
+  levels.front() = graph_.Subtract(count, Graph::kOne);
+  choices.front() =
+      Expand(graph_, "if(level == value, count, 0)",
+             {{"level", graph_.Apply(Op::kLookup, levels)}, {"value", value}, {"count", count}});
+  return graph_.Apply(Op::kLookup, choices);
+}
+
+}  // namespace steelyard

@@ -1,0 +1,51 @@
+#include "core/formula/language/library.h"
+
+#include "core/formula/language/distributions.h"
+
+namespace steelyard {
+
+const Library& Library::Standard() {
+  static const Library standard = [] {
+    Library library;
+    for (const Operation& operation : Operations()) {
+      library.Declare(operation.signature, operation.help).op = operation.op;
+    }
+    // The binder expands this one itself, since it takes lists.
+    library.Declare(
+        "interp(x, knots, values)",
+        "straight lines through lists such as [0, 1] and [a, b]; level beyond the ends");
+    DefineDistributions(library);
+    return library;
+  }();
+  return standard;
+}
+
+Function& Library::Declare(std::string_view signature, std::string_view help) {
+  Formula parsed = Formula::Parse(std::string(signature), "built-in").value();
+  positions_[parsed.root.text] = functions_.size();
+  return functions_.emplace_back(
+      Function{.signature = std::move(parsed), .help = std::string(help)});
+}
+
+void Library::Define(std::string_view signature, std::string_view body, std::string_view help) {
+  Declare(signature, help).body = Formula::Parse(std::string(body), std::string(signature)).value();
+}
+
+void Library::Define(std::string_view signature, const Curve* curve) {
+  Declare(signature, "").curve = curve;
+}
+
+const Function* Library::Find(std::string_view name) const {
+  const auto found = positions_.find(name);
+  return found == positions_.end() ? nullptr : &functions_[found->second];
+}
+
+std::vector<std::string> Library::PublicNames() const {
+  std::vector<std::string> names;
+  for (const Function& function : functions_) {
+    if (!function.name().starts_with('_')) names.push_back(function.name());
+  }
+  return names;
+}
+
+}  // namespace steelyard

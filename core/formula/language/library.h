@@ -1,0 +1,55 @@
+// The functions that formulas can call. Most are themselves formulas, expanded where they
+// are called, so that they are staged and differentiated like the rest.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/formula/graph/curve.h"
+#include "core/formula/graph/operations.h"
+#include "core/formula/language/syntax.h"
+
+namespace steelyard {
+
+struct Function {
+  // A call of names, and of keywords for the defaults.
+  Formula signature;
+  // Empty for a helper, which is not listed.
+  std::string help;
+  // Exactly one of these.
+  std::optional<Formula> body = std::nullopt;
+  std::optional<Op> op = std::nullopt;
+  const Curve* curve = nullptr;
+
+  const std::string& name() const { return signature.root.text; }
+  const std::vector<Syntax>& arguments() const { return signature.root.children; }
+};
+
+// Filled once, from text that is part of the program, and then shared as const.
+class Library {
+ public:
+  // The operations and the distributions.
+  static const Library& Standard();
+
+  // Formulas of users cannot call a name that begins with an underscore.
+  void Define(std::string_view signature, std::string_view body, std::string_view help = {});
+  void Define(std::string_view signature, const Curve* curve);
+
+  // Null if there is none.
+  const Function* Find(std::string_view name) const;
+  // In the order of their definitions.
+  const std::vector<Function>& functions() const { return functions_; }
+  std::vector<std::string> PublicNames() const;
+
+ private:
+  Function& Declare(std::string_view signature, std::string_view help);
+
+  std::vector<Function> functions_;
+  std::map<std::string, size_t, std::less<>> positions_;
+};
+
+}  // namespace steelyard

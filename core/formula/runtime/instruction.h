@@ -1,0 +1,62 @@
+// One operation on a tile of rows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "core/formula/graph/curve.h"
+#include "core/formula/graph/operations.h"
+
+namespace steelyard {
+
+inline constexpr size_t kTileRows = 512;
+// The widest vector. A tile is read and written up to the next multiple of this.
+inline constexpr size_t kLanes = 8;
+
+// What instructions work on.
+struct TileState {
+  double** rows = nullptr;
+  const double* scalars = nullptr;
+  const Series* series = nullptr;
+  double* totals = nullptr;
+};
+
+// Machine code that does the work of several instructions. `count` is a multiple of kLanes.
+using Loop = void (*)(const TileState& state, size_t count);
+
+struct Operand {
+  // A slot of rows, or of the scalars.
+  uint32_t slot = 0;
+  bool by_row = true;
+  // A scalar's value, if it is the same at every point.
+  std::optional<double> constant = std::nullopt;
+};
+
+struct Instruction {
+  Op op = Op::kSum;
+  // A slot of rows, or a place among the totals.
+  uint32_t result = 0;
+  absl::InlinedVector<Operand, 3> operands = {};
+  // As in the node.
+  uint32_t index = 0;
+  const Curve* curve = nullptr;
+  // Which of the evaluation's series stands for the curve. If none, each tile fits its own.
+  std::optional<uint32_t> series = std::nullopt;
+  // Does nothing if the series is in powers, which a Loop then sums.
+  bool unless_in_powers = false;
+  // Rounds as the standard library does, however slowly.
+  bool exact = false;
+  // For Op::kAdjointSum and Op::kTotal: may let a NaN product through, which is quicker.
+  bool hasty = false;
+  // For Op::kLoop.
+  Loop loop = nullptr;
+};
+
+// In kernels_simd.cc.
+void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
+                     size_t count);
+
+}  // namespace steelyard

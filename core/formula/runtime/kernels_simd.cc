@@ -1,0 +1,169 @@
+// The interpreter: a kernel for each instruction, compiled for each instruction set and chosen at
+// run time. It runs what machine code does not.
+
+#include <algorithm>
+
+#include "core/formula/runtime/instruction.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/formula/runtime/kernels_simd.cc"
+#include "hwy/foreach_target.h"
+// foreach_target.h must come first.
+#include "core/formula/runtime/curve_kernels-inl.h"
+#include "core/formula/runtime/recipes-inl.h"
+#include "core/formula/runtime/sum_kernels-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace steelyard::HWY_NAMESPACE {
+namespace kernels {
+namespace {
+
+// Reads an operand's rows, or the same vector again and again.
+class Source {
+ public:
+  HWY_INLINE Source(const Task& task, size_t operand) {
+    if (task.by_row(operand)) {
+      data_ = task.rows(operand);
+    } else {
+      Put(Splat(task.scalar(operand)), same_.data());
+      mask_ = 0;
+    }
+  }
+  HWY_INLINE Vec operator[](size_t row) const { return Get(data_ + (row & mask_)); }
+
+ private:
+  alignas(64) std::array<double, kWidth> same_;
+  const double* data_ = same_.data();
+  size_t mask_ = ~size_t{0};
+};
+
+template <typename Function>
+HWY_NOINLINE void Map(const Task& task, Function function) {
+  const size_t arity = task.instruction.operands.size();
+  const Source a(task, 0);
+  const Source b(task, arity / 2);
+  const Source c(task, arity - 1);
+  double* const result = task.result();
+  const size_t end = task.padded();
+#pragma GCC unroll 2
+  for (size_t i = 0; i < end; i += kWidth) Put(function(a[i], b[i], c[i]), result + i);
+}
+
+HWY_NOINLINE void MapEachRow(const Task& task) {
+  const auto function = OperationOf(task.instruction.op).value;
+  const size_t arity = task.instruction.operands.size();
+  double* const result = task.result();
+  for (size_t i = 0; i < task.padded(); ++i) {
+    result[i] = function(task.at(0, i), task.at(arity / 2, i), task.at(arity - 1, i));
+  }
+}
+
+HWY_INLINE Vec Power(Vec a, Vec b, Vec log_a) {
+  const Vec exponent = b * log_a;
+  const Mask special = hn::Not(exponent < Splat(kInfinity));
+  if (HWY_LIKELY(hn::AllFalse(kDoubles, special))) return Exp(exponent);
+  return hn::IfThenElse(special, EachLane([](double x, double y) { return std::pow(x, y); }, a, b),
+                        Exp(exponent));
+}
+
+HWY_NOINLINE void Lookup(const Task& task) {
+  const std::span<const Operand> choices = std::span(task.instruction.operands).subspan(1);
+  const double* const positions = task.rows(0);
+  double* const result = task.result();
+  const double count = choices.size();
+  for (size_t i = 0; i < task.padded(); ++i) {
+    const double position = positions[i];
+    result[i] = position >= 0 && position < count
+                    ? task.state.scalars[choices[static_cast<int>(position)].slot]
+                    : kNaN;
+  }
+}
+
+HWY_NOINLINE void Search(const Task& task) {
+  const std::span<const Operand> edges = std::span(task.instruction.operands).subspan(1);
+  const auto value = [&](const Operand& edge) { return task.state.scalars[edge.slot]; };
+  const double* const xs = task.rows(0);
+  double* const result = task.result();
+  if (edges.size() > 8 * kWidth) {
+    for (size_t i = 0; i < task.padded(); ++i)
+      result[i] = std::ranges::upper_bound(edges, xs[i], {}, value) - edges.begin();
+    return;
+  }
+  for (size_t i = 0; i < task.padded(); i += kWidth) {
+    const Vec x = Get(xs + i);
+    Vec passed = Splat(edges.size());
+    for (const Operand& edge : edges)
+      passed = passed - hn::IfThenElseZero(x < Splat(value(edge)), Splat(1));
+    Put(passed, result + i);
+  }
+}
+
+#define STEELYARD_MAP(op, expression)                                                           \
+  case Op::op:                                                                                  \
+    return Map(task, []([[maybe_unused]] Vec a, [[maybe_unused]] Vec b, [[maybe_unused]] Vec c) \
+                         HWY_ATTR { return expression; })
+
+HWY_INLINE void Run(const Task& task) {
+  const Op op = task.instruction.op;
+  if (task.instruction.exact && IsElementwise(op) && (op == Op::kPower || op >= Op::kExp))
+    return MapEachRow(task);
+  switch (op) {
+    case Op::kLoop:
+      return task.instruction.loop(task.state, task.padded());
+    case Op::kSum:
+      return Sum<false>(task);
+    case Op::kAdjointSum:
+      return Sum<true>(task);
+    case Op::kTotal:
+      return Total(task);
+    case Op::kGroupTotals:
+      return GroupTotals(task);
+    case Op::kLookup:
+      return Lookup(task);
+    case Op::kSearch:
+      return Search(task);
+    case Op::kCurve:
+      return EvaluateCurve(task);
+      STEELYARD_MAP(kPower, Power(a, b, c));
+      STEELYARD_MAP(kExpm1, Expm1(a));
+      STEELYARD_MAP(kSin, Sin(a));
+      STEELYARD_MAP(kCos, Cos(a));
+      STEELYARD_MAP(kTan, Tan(a));
+      STEELYARD_MAP(kAsin, Asin(a));
+      STEELYARD_MAP(kAcos, Acos(a));
+      STEELYARD_MAP(kAtan, Atan(a));
+      STEELYARD_MAP(kTanh, Tanh(a));
+      STEELYARD_MAP(kErf, Erf(a));
+      STEELYARD_MAP(kErfc, Erfc(a));
+      STEELYARD_MAP(kLgamma, LogGamma(a));
+      STEELYARD_MAP(kDigamma, Digamma(a));
+    default:
+      if (!WithRecipe<Vec>(op, [&](auto recipe) HWY_ATTR { Map(task, recipe); })) MapEachRow(task);
+  }
+}
+
+#undef STEELYARD_MAP
+
+}  // namespace
+}  // namespace kernels
+
+void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
+                     size_t count) {
+  for (const Instruction& instruction : instructions) kernels::Run({instruction, state, count});
+}
+
+}  // namespace steelyard::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace steelyard {
+
+HWY_EXPORT(RunInstructions);
+
+void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
+                     size_t count) {
+  HWY_DYNAMIC_DISPATCH(RunInstructions)(instructions, state, count);
+}
+
+}  // namespace steelyard
+#endif

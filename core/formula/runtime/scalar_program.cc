@@ -1,0 +1,67 @@
+#include "core/formula/runtime/scalar_program.h"
+
+namespace steelyard {
+
+ScalarProgram::Part ScalarProgram::Schedule(const Graph& graph, std::span<const NodeId> roots) {
+  const size_t begin = steps_.size();
+  for (const NodeId id : graph.Needs(roots)) {
+    Node node = graph[id];
+    if (node.varies_by_row() || slots_.contains(id)) continue;
+    if (node.op == Op::kElement) {
+      const uint32_t element = slot(node.arguments.front()) + node.index;
+      slots_[id] = element;
+      continue;
+    }
+    const uint32_t result = Reserve(id, 1);
+    initial_[result] = node.value;
+    if (node.op == Op::kParameter) parameters_.emplace_back(result, node.index);
+    if (node.arguments.empty()) continue;
+
+    std::vector<uint32_t>& arguments = node.arguments;
+    for (uint32_t& argument : arguments) argument = slot(argument);
+    if (IsElementwise(node.op)) {
+      steps_.push_back(
+          {node.op, result, arguments.front(), arguments[arguments.size() / 2], arguments.back()});
+    } else {
+      steps_.push_back({node.op, result, static_cast<uint32_t>(wide_nodes_.size()), 0, 0});
+      wide_nodes_.push_back(std::move(node));
+    }
+  }
+  return {begin, steps_.size()};
+}
+
+uint32_t ScalarProgram::Reserve(NodeId id, size_t count) {
+  slots_[id] = initial_.size();
+  initial_.resize(initial_.size() + count);
+  return slots_[id];
+}
+
+ScalarProgram::Values ScalarProgram::Start(std::span<const double> point) const {
+  Values values(initial_.begin(), initial_.end());
+  for (const auto& [slot, element] : parameters_) values[slot] = point[element];
+  return values;
+}
+
+void ScalarProgram::Run(Part part, Values& values) const {
+  const Operation* const operations = Operations().data();
+  double* const v = values.data();
+  for (const Step& step : std::span(steps_).subspan(part.begin, part.end - part.begin)) {
+    if (IsElementwise(step.op)) {
+      v[step.result] =
+          operations[static_cast<size_t>(step.op)].value(v[step.a], v[step.b], v[step.c]);
+    } else {
+      const Node& node = wide_nodes_[step.a];
+      absl::InlinedVector<double, 16> arguments;
+      for (const uint32_t slot : node.arguments) arguments.push_back(v[slot]);
+      v[step.result] = ValueOf(node, arguments);
+    }
+  }
+}
+
+std::vector<NodeId> ParametersOf(const Graph& graph, std::span<const NodeId> roots) {
+  std::vector<NodeId> nodes = graph.Needs(roots);
+  std::erase_if(nodes, [&](NodeId id) { return graph[id].op != Op::kParameter; });
+  return nodes;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,112 @@
+#include "core/infer/optimize/basin.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "core/infer/optimize/climb.h"
+
+namespace steelyard {
+namespace {
+
+// The mean of a log-density over fixed pairs of opposite draws about a position.
+class Smoothed : public LogDensity {
+ public:
+  Smoothed(const LogDensity& density, const Metric& metric, int pairs, Random random)
+      : density_(density), metric_(metric), offsets_(pairs, std::vector<double>(metric.size())) {
+    for (std::vector<double>& offset : offsets_) {
+      for (double& z : offset) z = random.Normal();
+    }
+  }
+
+  size_t size() const override { return density_.size(); }
+
+  // Adds what the draws would lose under a unit normal, so the value at a normal peak is exact.
+  double Evaluate(std::span<const double> position, std::span<double> gradient,
+                  const Execution& execution) const override {
+    const double share = 0.5 / offsets_.size();
+    std::ranges::fill(gradient, 0);
+    std::vector<double> moved(size());
+    std::vector<double> slope(gradient.size());
+    double mean = 0;
+    for (const std::vector<double>& offset : offsets_) {
+      for (const double sign : {1.0, -1.0}) {
+        std::ranges::copy(position, moved.begin());
+        metric_.Move(sign, offset, moved);
+        mean += share * (density_.Evaluate(moved, slope, execution) + SquaredNorm(offset) / 2);
+        for (size_t i = 0; i < slope.size(); ++i) gradient[i] += share * slope[i];
+      }
+    }
+    return mean;
+  }
+
+ private:
+  const LogDensity& density_;
+  const Metric& metric_;
+  std::vector<std::vector<double>> offsets_;
+};
+
+double LogMass(const LogDensity& density, const Point& centre, const Metric& metric,
+               const Random& random, const Execution& execution) {
+  // Draws that round to the centre would make the neck of a funnel look wide.
+  for (size_t i = 0; i < metric.size(); ++i) {
+    if (metric.at(i, i) < 1e-14 * std::abs(centre.position[i])) return -kInfinity;
+  }
+  return Smoothed(density, metric, 3, random).Evaluate(centre.position, {}, execution) +
+         metric.LogDeterminant();
+}
+
+}  // namespace
+
+Basin Weigh(const LogDensity& density, const Point& centre, Metric metric, const Random& random,
+            const Execution& execution) {
+  Basin best{.centre = centre, .metric = metric};
+  for (int halvings = 0; halvings < 30; ++halvings, metric = metric.Scaled(0.5)) {
+    const double log_mass = LogMass(density, centre, metric, random, execution);
+    if (log_mass < best.log_mass) break;
+    best.metric = metric;
+    best.log_mass = log_mass;
+    if (log_mass > centre.log_density + metric.LogDeterminant() - 1) break;
+  }
+  return best;
+}
+
+Basin FitBasin(const LogDensity& density, const Point& start, const Random& random,
+               const Execution& execution) {
+  constexpr int kMostPasses = 12;
+  Metric scales = Metric::Identity(density.size());
+  for (int pass = 0; pass < 2; ++pass) {
+    scales = DiagonalCurvature(density, start, scales, execution).metric;
+  }
+  Basin best = Weigh(density, start, scales, random, execution);
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    const Smoothed smoothed(density, best.metric, 1, random);
+    Point centre{.position = best.centre.position};
+    centre.Evaluate(smoothed, execution);
+    if (!centre.possible()) break;
+    Peak peak = Climb(smoothed, centre, best.metric,
+                      {.rounds = 1, .iterations = 30, .tolerance = 0.1, .dense = false}, execution);
+    peak.point.Evaluate(density, execution);
+    if (!peak.point.possible()) break;
+    Basin next = Weigh(density, peak.point, peak.curvature.metric, random, execution);
+    const double gain = next.log_mass - best.log_mass;
+    if (gain > 0) best = std::move(next);
+    if (!(gain > 1)) break;
+  }
+  return best;
+}
+
+Point DrawFromBasin(const LogDensity& density, const Basin& basin, Random& random,
+                    const Execution& execution) {
+  const double lowest = basin.centre.log_density - 10 - 2.0 * density.size();
+  for (int halvings = 0; halvings < 50; ++halvings) {
+    const Metric metric = basin.metric.Scaled(std::ldexp(1.0, -halvings));
+    Point point{.position = metric.Draw(basin.centre.position, random)};
+    point.Evaluate(density, execution);
+    if (point.log_density > lowest) return point;
+  }
+  return basin.centre;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,217 @@
+#include "core/io/tables/read_table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/base/numbers.h"
+#include "core/base/text.h"
+#include "core/io/cell_text.h"
+#include "core/io/tables/column_builder.h"
+#include "core/io/tables/column_names.h"
+#include "core/io/tables/decode.h"
+#include "core/io/tables/fits.h"
+#include "core/io/tables/matrix.h"
+#include "core/io/tables/npy.h"
+#include "core/io/tables/text_table.h"
+
+namespace steelyard {
+namespace {
+
+using BinaryReader = absl::StatusOr<Table> (*)(std::string_view bytes, const TableLimits& limits);
+
+// A file after decompression. `bytes` may point into `storage`, so it must not move.
+struct Content {
+  std::string name;
+  std::string_view bytes;
+  std::string storage;
+  // Null for text.
+  BinaryReader binary_reader = nullptr;
+};
+
+absl::Status Decode(const FileBytes& file, size_t most_bytes, const Execution& execution,
+                    Content& content) {
+  content.bytes = file.bytes;
+  if (IsGzip(content.bytes)) {
+    ASSIGN_OR_RETURN(content.storage, Gunzip(content.bytes, most_bytes, execution));
+    content.bytes = content.storage;
+  }
+  if (IsNpy(content.bytes)) {
+    content.binary_reader = ReadNpy;
+  } else if (IsFits(content.bytes)) {
+    content.binary_reader = ReadFits;
+  } else {
+    ASSIGN_OR_RETURN(content.bytes, PlainText(content.bytes, content.storage));
+  }
+  return absl::OkStatus();
+}
+
+// A few at a time, so that together they cannot pass the limit by much before it is noticed.
+absl::Status DecodeAll(std::span<const FileBytes> files, const Execution& execution,
+                       const TableLimits& limits, std::span<Content> contents) {
+  constexpr size_t kAtOnce = 2;
+  size_t total = 0;
+  for (size_t first = 0; first < files.size(); first += kAtOnce) {
+    std::vector<absl::Status> statuses(std::min(kAtOnce, files.size() - first));
+    execution.For(statuses.size(), [&](size_t i) {
+      statuses[i] = Decode(files[first + i], limits.bytes - total, execution, contents[first + i]);
+    });
+    RETURN_IF_ERROR(execution.status());
+    for (size_t i = 0; i < statuses.size(); ++i) {
+      Content& content = contents[first + i];
+      content.name = ValidUtf8(files[first + i].name);
+      RETURN_IF_ERROR(At(content.name, statuses[i]));
+      total += content.bytes.size();
+      RETURN_IF_ERROR(CheckTableBytes(content.name, total, limits));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Table> ReadBinary(const Content& content, std::span<const std::string> given_names,
+                                 const TableLimits& limits) {
+  absl::StatusOr<Table> table = content.binary_reader(content.bytes, limits);
+  RETURN_IF_ERROR(At(content.name, table.status()));
+  std::vector<std::string> names = table->names();
+  if (!given_names.empty()) {
+    if (given_names.size() != names.size()) {
+      return BadInput(content.name, ": has ", names.size(), " columns, but `names` has ",
+                      given_names.size());
+    }
+    names.assign(given_names.begin(), given_names.end());
+  }
+  names = DistinctNames(std::move(names));
+  for (size_t i = 0; i < names.size(); ++i) table->columns[i].name = ValidUtf8(names[i]);
+  table->files = {content.name};
+  table->origins = {RowOrigin()};
+  return table;
+}
+
+absl::StatusOr<Table> ReadOne(const Content& content, std::span<const std::string> names,
+                              const Execution& execution, const TableLimits& limits) {
+  if (content.binary_reader != nullptr) return ReadBinary(content, names, limits);
+  const TextFile file = {content.name, content.bytes};
+  return ReadTextTable({&file, 1}, names, execution, limits);
+}
+
+absl::StatusOr<Table> ReadInTurn(std::span<const Content> contents,
+                                 std::span<const std::string> names, const Execution& execution,
+                                 const TableLimits& limits) {
+  Table table;
+  std::vector<std::string> first_names;
+  std::vector<ColumnBuilder> columns;
+  size_t rows = 0;
+  size_t bytes = 0;
+  for (const Content& content : contents) {
+    ASSIGN_OR_RETURN(const Table part, ReadOne(content, names, execution, limits));
+    RETURN_IF_ERROR(execution.status());
+    RETURN_IF_ERROR(CheckTableBytes(content.name, bytes += part.bytes(), limits));
+    if (table.files.empty()) {
+      first_names = part.names();
+      for (const std::string& name : first_names) columns.emplace_back(name);
+    }
+    ASSIGN_OR_RETURN(const std::vector<size_t> places,
+                     MatchColumns(content.name, part.names(), contents[0].name, first_names));
+    for (size_t i = 0; i < places.size(); ++i) columns[places[i]].Append(part.columns[i]);
+    for (const RowOrigin& origin : part.origins) {
+      table.origins.push_back(
+          {rows + origin.first_row, static_cast<uint32_t>(table.files.size()), origin.first_line});
+    }
+    table.files.push_back(content.name);
+    rows += part.rows();
+  }
+  for (ColumnBuilder& column : columns) table.columns.push_back(std::move(column).Finish());
+  return table;
+}
+
+// Text files are read together, which needs no copy and keeps every cell of text as written.
+absl::StatusOr<Table> ReadRows(std::span<const Content> contents,
+                               std::span<const std::string> names, const Execution& execution,
+                               const TableLimits& limits) {
+  if (contents.size() == 1) return ReadOne(contents[0], names, execution, limits);
+  std::vector<TextFile> texts;
+  for (const Content& content : contents) {
+    if (content.binary_reader != nullptr) return ReadInTurn(contents, names, execution, limits);
+    texts.push_back({content.name, content.bytes});
+  }
+  return ReadTextTable(texts, names, execution, limits);
+}
+
+absl::StatusOr<Table> ReadMatrix(std::span<const Content> contents, const Execution& execution,
+                                 const TableLimits& limits) {
+  if (contents.size() > 1) return BadInput("a matrix is one file, not ", contents.size());
+  const Content& content = contents[0];
+  if (content.binary_reader == nullptr) {
+    return ReadTextMatrix({content.name, content.bytes}, execution, limits);
+  }
+  ASSIGN_OR_RETURN(Table table, ReadBinary(content, {}, limits));
+  absl::StatusOr<Table> matrix = ToMatrix(std::move(table));
+  RETURN_IF_ERROR(At(content.name, matrix.status()));
+  return matrix;
+}
+
+// A column `source` that the files already have is kept, and this one is called `source_file`.
+void AddSourceColumn(Table& table) {
+  Column source = {.name = "source", .numbers = std::vector(table.rows(), kNaN)};
+  while (table.Find(source.name) != nullptr) source.name += "_file";
+  LabelSet labels;
+  for (size_t i = 0; i < table.origins.size(); ++i) {
+    const size_t end = i + 1 < table.origins.size() ? table.origins[i + 1].first_row : table.rows();
+    if (end == source.codes.size()) continue;
+    source.codes.resize(end, labels.CodeOf(table.files[table.origins[i].file]));
+  }
+  source.labels = std::move(labels).Finish();
+  table.columns.push_back(std::move(source));
+}
+
+absl::StatusOr<Table> ReadFiles(std::span<const FileBytes> files, const v1::TableFormat& format,
+                                const Execution& execution, const TableLimits& limits) {
+  if (files.empty()) return BadInput("there is no file to read");
+  std::vector<Content> contents(files.size());
+  RETURN_IF_ERROR(DecodeAll(files, execution, limits, contents));
+  if (format.matrix()) return ReadMatrix(contents, execution, limits);
+  const std::vector<std::string> names(format.names().begin(), format.names().end());
+  ASSIGN_OR_RETURN(Table table, ReadRows(contents, names, execution, limits));
+  if (files.size() > 1 || format.add_source()) AddSourceColumn(table);
+  RETURN_IF_ERROR(CheckTableBytes(contents[0].name, table.bytes(), limits));
+  return table;
+}
+
+}  // namespace
+
+absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
+                                const Execution& execution, const TableLimits& limits) {
+  absl::StatusOr<Table> table = ReadFiles(files, format, execution, limits);
+  if (table.ok()) return table;
+  // A message may quote a file's own bytes.
+  return absl::Status(table.status().code(), ValidUtf8(std::string(table.status().message())));
+}
+
+v1::TableInfo DescribeTable(const Table& table) {
+  v1::TableInfo info;
+  info.set_rows(table.rows());
+  info.set_bytes(table.bytes());
+  for (const std::string& file : table.files) info.add_files(file);
+  for (const Column& column : table.columns) {
+    size_t missing = 0;
+    double min = kInfinity;
+    double max = -kInfinity;
+    for (const double number : column.numbers) {
+      if (number >= min && number <= max) [[likely]]
+        continue;
+      missing += std::isnan(number) ? 1 : 0;
+      if (!std::isfinite(number)) continue;
+      min = std::min(min, number);
+      max = std::max(max, number);
+    }
+    v1::ColumnInfo& described = *info.add_columns();
+    described.set_name(column.name);
+    described.set_text(column.has_text());
+    described.set_missing(missing);
+    described.set_min(min <= max ? min : kNaN);
+    described.set_max(min <= max ? max : kNaN);
+  }
+  return info;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,36 @@
+// Builds a table from the pieces of its columns, as a client streams them.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/base/table.h"
+#include "core/io/tables/column_builder.h"
+#include "core/io/tables/read_table.h"
+#include "steelyard/v1/table.pb.h"
+
+namespace steelyard {
+
+class TableBuilder {
+ public:
+  explicit TableBuilder(const TableLimits& limits = {}) : limits_(limits) {}
+
+  // Columns take the order of their first chunks. A text that spells a number keeps that number.
+  absl::Status Add(const v1::ColumnChunk& chunk);
+
+  // Checks that the columns have one length, and that a matrix is square.
+  absl::StatusOr<Table> Finish(const v1::TableFormat& format) &&;
+
+ private:
+  TableLimits limits_;
+  size_t bytes_ = 0;
+  std::deque<ColumnBuilder> columns_;
+  std::map<std::string, size_t> index_of_;
+  std::vector<double> aligned_;
+};
+
+}  // namespace steelyard

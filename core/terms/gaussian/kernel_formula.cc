@@ -1,0 +1,240 @@
+#include "core/terms/gaussian/kernel_formula.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "core/base/text.h"
+
+namespace steelyard {
+namespace {
+
+const KernelFunction* FindKernel(const Syntax& part) {
+  const auto found = std::ranges::find(KernelFunctions(), part.text, &KernelFunction::name);
+  return part.kind == Syntax::Kind::kCall && found != KernelFunctions().end() ? &*found : nullptr;
+}
+
+// Multiplies out a kernel formula. Until the end, a product's indices are nodes of the graph.
+class KernelExpander {
+ public:
+  struct Summand {
+    // Empty for a plain number.
+    std::string name;
+    std::vector<gp::Product> products;
+  };
+  using Sum = std::vector<Summand>;
+
+  KernelExpander(const Scope& scope, Binder& binder)
+      : scope_(scope), binder_(binder), graph_(binder.graph()) {}
+
+  // The first place in `part` that calls a kernel, or names a definition that does.
+  const Syntax* FirstKernel(const Syntax& part, int depth = 0) {
+    if (FindKernel(part) != nullptr) return &part;
+    // The binder reports formulas that are too deep, and definitions that loop.
+    if (depth >= kDeepestFormula) return nullptr;
+    if (const Formula* definition = DefinitionOf(part)) {
+      const auto [entry, is_new] = is_kernel_.try_emplace(part.text, false);
+      if (is_new) entry->second = FirstKernel(definition->root, depth + 1) != nullptr;
+      return entry->second ? &part : nullptr;
+    }
+    for (const Syntax& child : part.children) {
+      if (const Syntax* found = FirstKernel(child, depth + 1)) return found;
+    }
+    return nullptr;
+  }
+
+  absl::StatusOr<Sum> Read(const Formula& formula, const Syntax& part) {
+    if (depth_ >= kDeepestKernel) {
+      return OverLimit(formula.place, ": a kernel may be at most ", kDeepestKernel, " deep");
+    }
+    ++depth_;
+    absl::StatusOr<Sum> sum = ReadPart(formula, part);
+    --depth_;
+    return sum;
+  }
+
+ private:
+  static constexpr int kDeepestKernel = 2 * kMostKernelProducts;
+
+  absl::StatusOr<Sum> ReadPart(const Formula& formula, const Syntax& part) {
+    if (FirstKernel(part) == nullptr) {
+      ASSIGN_OR_RETURN(const NodeId number, BindNumber(formula, part));
+      return Sum{{"", {{number}}}};
+    }
+    if (const KernelFunction* function = FindKernel(part))
+      return ReadCall(formula, part, *function);
+    if (DefinitionOf(part) != nullptr) return ReadDefinition(formula, part);
+    const bool binary = part.kind == Syntax::Kind::kOperator && part.children.size() == 2;
+    if (binary && (part.text == "+" || part.text == "*" ||
+                   (part.text == "/" && FirstKernel(part.children[1]) == nullptr))) {
+      return ReadOperator(formula, part);
+    }
+    return formula.Error(part, "kernels can only be added, multiplied, or divided by a number");
+  }
+
+  const Formula* DefinitionOf(const Syntax& part) const {
+    const auto found = scope_.definitions.find(part.text);
+    const bool is_defined = part.kind == Syntax::Kind::kName && found != scope_.definitions.end();
+    return is_defined ? &found->second : nullptr;
+  }
+
+  const Syntax* UnknownCall(const Syntax& part) const {
+    if (part.kind == Syntax::Kind::kCall && scope_.library->Find(part.text) == nullptr)
+      return &part;
+    for (const Syntax& child : part.children) {
+      if (const Syntax* found = UnknownCall(child)) return found;
+    }
+    return nullptr;
+  }
+
+  absl::StatusOr<NodeId> BindNumber(const Formula& formula, const Syntax& part) {
+    if (const Syntax* kernel = FirstKernel(part)) {
+      return formula.Error(*kernel, "expected a number, not a kernel");
+    }
+    if (const Syntax* call = UnknownCall(part)) {
+      std::vector<std::string> known = scope_.library->PublicNames();
+      for (const KernelFunction& function : KernelFunctions()) known.emplace_back(function.name());
+      return formula.Error(*call, Cat("unknown kernel or function ", Quoted(call->text),
+                                      Suggestion(call->text, known)));
+    }
+    ASSIGN_OR_RETURN(const NodeId node, binder_.Bind(formula, part));
+    if (!graph_[node].varies_by_row()) return node;
+    return formula.Error(part, "a kernel may not read a column: its inputs are given by `x`");
+  }
+
+  absl::StatusOr<Sum> ReadCall(const Formula& formula, const Syntax& call,
+                               const KernelFunction& function) {
+    ASSIGN_OR_RETURN(const Formula signature,
+                     Formula::Parse(std::string(function.signature), "built-in"));
+    ASSIGN_OR_RETURN(const auto given, Binder::Match(formula, call, signature.root));
+    Bindings bindings;
+    for (size_t i = 0; i < given.size(); ++i) {
+      ASSIGN_OR_RETURN(const NodeId node, BindNumber(formula, *given[i]));
+      bindings.emplace_back(signature.root.children[i].text, node);
+    }
+    Summand summand{call.text, {}};
+    for (const KernelFunction::Part& part : function.parts) {
+      const gp::Factor factor{part.shape, Expand(graph_, part.rate, bindings),
+                              Expand(graph_, part.form, bindings)};
+      for (const size_t node : {factor.rate, factor.form}) {
+        const double value = graph_.AsConstant(node).value_or(1);
+        if (!std::isfinite(value) || value < 0) {
+          return formula.Error(call,
+                               Cat("the arguments of ", function.signature, " must be positive"));
+        }
+      }
+      summand.products.push_back({Expand(graph_, part.amplitude, bindings), {factor}});
+    }
+    return Sum{summand};
+  }
+
+  absl::StatusOr<Sum> ReadDefinition(const Formula& formula, const Syntax& name) {
+    if (!open_definitions_.insert(name.text).second) {
+      return formula.Error(name, Cat(Quoted(name.text), " is defined in terms of itself"));
+    }
+    const Formula& definition = *DefinitionOf(name);
+    ASSIGN_OR_RETURN(Sum sum, Read(definition, definition.root));
+    open_definitions_.erase(name.text);
+    if (sum.size() == 1) sum.front().name = name.text;
+    return sum;
+  }
+
+  absl::StatusOr<Sum> ReadOperator(const Formula& formula, const Syntax& part) {
+    ASSIGN_OR_RETURN(Sum left, Read(formula, part.children[0]));
+    ASSIGN_OR_RETURN(Sum right, Read(formula, part.children[1]));
+    const bool adds = part.text == "+";
+    if ((adds ? Products(left) + Products(right) : Products(left) * Products(right)) >
+            kMostKernelProducts ||
+        (!adds && Factors(left) + Factors(right) > kMostKernelFactors)) {
+      return OverLimit(formula.place, ": multiplied out, a kernel may have at most ",
+                       kMostKernelProducts, " summands of ", kMostKernelFactors, " kernels each");
+    }
+    if (adds) {
+      left.insert(left.end(), right.begin(), right.end());
+      return left;
+    }
+    if (part.text == "/") {
+      size_t& divisor = right.front().products.front().amplitude;
+      divisor = graph_.Divide(Graph::kOne, divisor);
+    }
+    Sum product;
+    for (const Summand& a : left) {
+      for (const Summand& b : right) product.push_back(Multiply(a, b));
+    }
+    return product;
+  }
+
+  Summand Multiply(const Summand& a, const Summand& b) {
+    Summand result{Cat(a.name, a.name.empty() || b.name.empty() ? "" : " * ", b.name), {}};
+    for (const gp::Product& first : a.products) {
+      for (const gp::Product& second : b.products) {
+        gp::Product& both = result.products.emplace_back(first);
+        both.amplitude = graph_.Multiply(first.amplitude, second.amplitude);
+        both.factors.insert(both.factors.end(), second.factors.begin(), second.factors.end());
+      }
+    }
+    return result;
+  }
+
+  static size_t Products(const Sum& sum) {
+    size_t count = 0;
+    for (const Summand& summand : sum) count += summand.products.size();
+    return count;
+  }
+
+  static size_t Factors(const Sum& sum) {
+    size_t most = 0;
+    for (const Summand& summand : sum) most = std::max(most, summand.products[0].factors.size());
+    return most;
+  }
+
+  const Scope& scope_;
+  Binder& binder_;
+  Graph& graph_;
+  std::map<std::string, bool> is_kernel_;
+  std::set<std::string> open_definitions_;
+  int depth_ = 0;
+};
+
+// Gives repeated names the suffixes _1, _2...
+std::vector<std::string> DistinctNames(const KernelExpander::Sum& sum) {
+  std::vector<std::string> names;
+  std::map<std::string, int> seen;
+  for (const KernelExpander::Summand& summand : sum) {
+    const bool repeated = std::ranges::count(sum, summand.name, &KernelExpander::Summand::name) > 1;
+    const std::string name = summand.name.empty() ? "constant" : summand.name;
+    names.push_back(repeated ? Cat(name, "_", ++seen[name]) : name);
+  }
+  return names;
+}
+
+}  // namespace
+
+absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, const Scope& scope, Binder& binder) {
+  KernelExpander expander(scope, binder);
+  ASSIGN_OR_RETURN(const KernelExpander::Sum sum, expander.Read(formula, formula.root));
+  if (expander.FirstKernel(formula.root) == nullptr) {
+    return formula.Error(formula.root, "expected a kernel, as in amplitude^2 * matern32(scale)");
+  }
+  BoundKernel bound{.component_names = DistinctNames(sum)};
+  const auto to_argument = [&](size_t& node) {
+    const size_t index = std::ranges::find(bound.arguments, node) - bound.arguments.begin();
+    if (index == bound.arguments.size()) bound.arguments.push_back(node);
+    node = index;
+  };
+  for (size_t component = 0; component < sum.size(); ++component) {
+    for (gp::Product product : sum[component].products) {
+      product.component = component;
+      to_argument(product.amplitude);
+      for (gp::Factor& factor : product.factors) {
+        to_argument(factor.rate);
+        to_argument(factor.form);
+      }
+      bound.kernel.products.push_back(std::move(product));
+    }
+  }
+  return bound;
+}
+
+}  // namespace steelyard

@@ -1,0 +1,51 @@
+// Reads a kernel as users write it: sums and products of named kernels, and of factors that
+// depend on parameters.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/formula/language/binder.h"
+#include "core/gp/kernel.h"
+
+namespace steelyard {
+
+// Once all brackets are multiplied out.
+inline constexpr size_t kMostKernelProducts = 256;
+inline constexpr size_t kMostKernelFactors = 8;
+
+struct KernelFunction {
+  // One shape of core/gp, with formulas of the signature's names.
+  struct Part {
+    gp::Shape shape;
+    std::string_view rate;
+    std::string_view form = "0";
+    std::string_view amplitude = "1";
+  };
+
+  std::string_view signature;
+  std::string_view help;
+  std::vector<Part> parts;
+
+  std::string_view name() const { return signature.substr(0, signature.find('(')); }
+};
+
+std::span<const KernelFunction> KernelFunctions();
+
+// As in "matern12, matern32 and sho".
+std::string LinearTimeKernelNames();
+
+struct BoundKernel {
+  gp::Kernel kernel = {};
+  // The kernel's arguments. None varies by row.
+  std::vector<NodeId> arguments = {};
+  // One for each component: its name under [define], or else those of its kernels.
+  std::vector<std::string> component_names = {};
+};
+
+absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, const Scope& scope, Binder& binder);
+
+}  // namespace steelyard

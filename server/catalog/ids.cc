@@ -1,0 +1,142 @@
+#include "server/catalog/ids.h"
+
+#include <google/protobuf/reflection.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "core/base/text.h"
+
+namespace steelyard::server {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+absl::Status HashMessage(const Message& message, Sha256& hash);
+
+// `index` is ignored for a field that is not repeated.
+absl::Status HashValue(const Message& message, const FieldDescriptor* field, int index,
+                       Sha256& hash) {
+  const auto& reflection = *message.GetReflection();
+#define STEELYARD_FIELD_VALUE(Type)                                           \
+  (field->is_repeated() ? reflection.GetRepeated##Type(message, field, index) \
+                        : reflection.Get##Type(message, field))
+  switch (field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      return HashMessage(STEELYARD_FIELD_VALUE(Message), hash);
+    case FieldDescriptor::CPPTYPE_STRING:
+      hash.Text(STEELYARD_FIELD_VALUE(String));
+      break;
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      hash.Integer(std::bit_cast<uint64_t>(STEELYARD_FIELD_VALUE(Double)));
+      break;
+    case FieldDescriptor::CPPTYPE_INT32:
+      hash.Integer(STEELYARD_FIELD_VALUE(Int32));
+      break;
+    case FieldDescriptor::CPPTYPE_INT64:
+      hash.Integer(STEELYARD_FIELD_VALUE(Int64));
+      break;
+    case FieldDescriptor::CPPTYPE_UINT64:
+      hash.Integer(STEELYARD_FIELD_VALUE(UInt64));
+      break;
+    case FieldDescriptor::CPPTYPE_BOOL:
+      hash.Integer(STEELYARD_FIELD_VALUE(Bool) ? 1 : 0);
+      break;
+    case FieldDescriptor::CPPTYPE_ENUM:
+      if (field->enum_type()->FindValueByNumber(STEELYARD_FIELD_VALUE(EnumValue)) == nullptr) {
+        return BadInput("this server does not know that value of ", field->full_name());
+      }
+      hash.Integer(STEELYARD_FIELD_VALUE(EnumValue));
+      break;
+    default:
+      return absl::InternalError(Cat(field->full_name(), " has no canonical form"));
+  }
+#undef STEELYARD_FIELD_VALUE
+  return absl::OkStatus();
+}
+
+// Protobuf keeps a map in no order. Those of a spec are from names to doubles.
+void HashMap(const Message& message, const FieldDescriptor* field, Sha256& hash) {
+  std::map<std::string, double> sorted;
+  for (const Message& entry :
+       message.GetReflection()->GetRepeatedFieldRef<Message>(message, field)) {
+    const auto& reflection = *entry.GetReflection();
+    sorted[reflection.GetString(entry, entry.GetDescriptor()->map_key())] =
+        reflection.GetDouble(entry, entry.GetDescriptor()->map_value());
+  }
+  for (const auto& [name, value] : sorted) hash.Text(name).Integer(std::bit_cast<uint64_t>(value));
+}
+
+absl::Status HashMessage(const Message& message, Sha256& hash) {
+  const auto& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return BadInput("this server does not know field ", unknown.field(0).number(), " of ",
+                    message.GetTypeName(), ": it is older than the client");
+  }
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  hash.Integer(fields.size());
+  for (const FieldDescriptor* field : fields) {
+    const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
+    hash.Integer(field->number()).Integer(count);
+    if (field->is_map()) {
+      HashMap(message, field, hash);
+      continue;
+    }
+    for (int i = 0; i < count; ++i) RETURN_IF_ERROR(HashValue(message, field, i, hash));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void TableDigest::Add(const v1::FileChunk& chunk) {
+  if (parts_.empty() || parts_.back().name != chunk.name()) {
+    parts_.push_back({.name = chunk.name(), .kind = "file"});
+  }
+  parts_.back().content.Bytes(chunk.data());
+}
+
+absl::Status TableDigest::Add(const v1::ColumnChunk& chunk) {
+  const auto [place, is_new] = columns_.try_emplace(chunk.name(), parts_.size());
+  if (is_new) parts_.push_back({.name = chunk.name()});
+  Part& part = parts_[place->second];
+  if (chunk.texts().empty() && chunk.numbers().empty() && chunk.float64().empty()) {
+    return absl::OkStatus();
+  }
+  const std::string_view kind = chunk.texts().empty() ? "numbers" : "texts";
+  if (!part.kind.empty() && part.kind != kind) {
+    return BadInput("column ", Quoted(chunk.name()), " was sent as both numbers and texts");
+  }
+  part.kind = kind;
+  part.content.Bytes(BytesOf(std::span(chunk.numbers().data(), chunk.numbers_size())))
+      .Bytes(chunk.float64());
+  for (const std::string& text : chunk.texts()) part.content.Text(text);
+  return absl::OkStatus();
+}
+
+std::string TableDigest::Finish(const v1::TableFormat& format) {
+  Sha256 hash;
+  hash.Text("steelyard table 1");
+  hash.Integer(format.matrix() ? 1 : 0).Integer(format.add_source() ? 1 : 0);
+  hash.Integer(format.names_size());
+  for (const std::string& name : format.names()) hash.Text(name);
+  for (Part& part : parts_) {
+    hash.Text(part.kind.empty() ? "numbers" : part.kind).Text(part.name);
+    hash.Bytes(part.content.Digest());
+  }
+  return hash.HexDigest();
+}
+
+absl::StatusOr<std::string> ModelId(const v1::ModelSpec& spec) {
+  v1::ModelSpec content = spec;
+  content.clear_source();
+  Sha256 hash;
+  hash.Text("steelyard model 1");
+  RETURN_IF_ERROR(HashMessage(content, hash));
+  return hash.HexDigest();
+}
+
+}  // namespace steelyard::server

@@ -1,0 +1,171 @@
+#include "server/catalog/models.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "core/base/text.h"
+#include "server/catalog/ids.h"
+#include "server/system/errors.h"
+#include "server/system/machine.h"
+
+namespace steelyard::server {
+namespace {
+
+constexpr size_t kIdLength = 64;
+constexpr size_t kLargeModelBytes = size_t{8} << 20;
+
+// Ids have one length, so no two pairs give one key.
+std::string ModelKey(const std::string& owner, const std::string& id) { return id + owner; }
+
+v1::ModelInfo Described(const Model& model, const std::string& id) {
+  v1::ModelInfo info = model.info();
+  info.set_id(id);
+  return info;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1::ModelSpec& spec,
+                                             const Execution& execution) {
+  ASSIGN_OR_RETURN(const std::string id, ModelId(spec));
+  const std::string key = ModelKey(owner, id);
+  ASSIGN_OR_RETURN(const auto model,
+                   cache_.Get(key, [&] { return Build(owner, spec, execution); }));
+  v1::ModelInfo info = Described(*model, id);
+  absl::Status recorded = store_.database().Transaction([&] { return Record(owner, spec, info); });
+  if (recorded.ok()) return info;
+  cache_.Erase(key);
+  return recorded;
+}
+
+absl::Status Models::Record(const std::string& owner, const v1::ModelSpec& spec,
+                            const v1::ModelInfo& info) {
+  Database& database = store_.database();
+  for (const v1::TableSpec& table : spec.tables()) {
+    if (!table.has_id()) continue;
+    // It may have been deleted since the model was compiled.
+    RETURN_IF_ERROR(store_.Resolve("table", owner, table.id()).status());
+    RETURN_IF_ERROR(database.Execute("INSERT OR IGNORE INTO model_tables VALUES (?, ?, ?)",
+                                     {owner, info.id(), table.id()}));
+  }
+  RETURN_IF_ERROR(database.Execute(
+      "INSERT OR IGNORE INTO models VALUES (?, ?, '', ?, ?)",
+      {owner, info.id(), Blob{info.SerializeAsString()}, Blob{spec.SerializeAsString()}}));
+  const std::string name = std::filesystem::path(spec.source().file()).stem();
+  if (name.empty()) return absl::OkStatus();
+  // Touches no row that is right already, so that creating a model again writes nothing.
+  return database.Execute(
+      "UPDATE models SET name = iif(id = ?2, ?3, '') WHERE owner = ?1 AND (id = ?2) != (name = ?3)",
+      {owner, info.id(), name});
+}
+
+absl::StatusOr<std::string> Models::Resolve(const std::string& owner,
+                                            const std::string& reference) {
+  absl::StatusOr<std::string> id = store_.Resolve("model", owner, reference);
+  if (!absl::IsNotFound(id.status()) || reference.empty()) return id;
+  RETURN_IF_ERROR(store_.database().Query("SELECT id FROM models WHERE owner = ? AND name = ?",
+                                          {owner, reference}, [&](const Row& row) {
+                                            id = std::string(row.Bytes(0));
+                                            return absl::OkStatus();
+                                          }));
+  return id;
+}
+
+std::shared_ptr<const Model> Models::InMemory(const std::string& owner,
+                                              const std::string& reference) {
+  // With any other length, the key could be another user's.
+  return reference.size() == kIdLength ? cache_.Find(ModelKey(owner, reference)) : nullptr;
+}
+
+absl::StatusOr<v1::ModelInfo> Models::Info(const std::string& owner, const std::string& reference) {
+  // UM-Bridge asks in every call.
+  if (const auto model = InMemory(owner, reference)) return Described(*model, reference);
+  ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
+  v1::ModelInfo info;
+  RETURN_IF_ERROR(store_.database().Query("SELECT info FROM models WHERE id = ? AND owner = ?",
+                                          {id, owner},
+                                          [&](const Row& row) { return row.Parse(0, info); }));
+  if (info.id().empty()) return NoSuch("model", reference);
+  return info;
+}
+
+absl::StatusOr<v1::ModelList> Models::List(const std::string& owner) {
+  v1::ModelList list;
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT info, name FROM models WHERE owner = ? ORDER BY rowid", {owner}, [&](const Row& row) {
+        v1::ModelInfo& info = *list.add_models();
+        RETURN_IF_ERROR(row.Parse(0, info));
+        const std::string name(row.Bytes(1));
+        if (!name.empty()) (*list.mutable_ids_by_name())[name] = info.id();
+        return absl::OkStatus();
+      }));
+  return list;
+}
+
+absl::Status Models::Delete(const std::string& owner, const std::string& reference) {
+  ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
+  Database& database = store_.database();
+  RETURN_IF_ERROR(database.Transaction([&] {
+    RETURN_IF_ERROR(
+        database.Query("SELECT id FROM runs WHERE owner = ? AND model_id = ? AND active",
+                       {owner, id}, [](const Row& row) {
+                         return absl::FailedPreconditionError(Cat(
+                             "the model is in use by run ", row.Bytes(0), ": cancel that first"));
+                       }));
+    RETURN_IF_ERROR(
+        database.Execute("DELETE FROM model_tables WHERE model_id = ? AND owner = ?", {id, owner}));
+    return database.Execute("DELETE FROM models WHERE id = ? AND owner = ?", {id, owner});
+  }));
+  cache_.Erase(ModelKey(owner, id));
+  ReturnFreedMemory();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> Models::Get(const std::string& owner,
+                                                         const std::string& reference,
+                                                         const Execution& execution) {
+  if (auto model = InMemory(owner, reference)) return model;
+  ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
+  return cache_.Get(ModelKey(owner, id), [&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
+    v1::ModelSpec spec;
+    absl::Status found = NoSuch("model", reference);
+    RETURN_IF_ERROR(
+        store_.database().Query("SELECT spec FROM models WHERE id = ? AND owner = ?", {id, owner},
+                                [&](const Row& row) { return found = row.Parse(0, spec); }));
+    RETURN_IF_ERROR(found);
+    return Build(owner, spec, execution);
+  });
+}
+
+absl::StatusOr<TableMap> Models::TablesOf(const std::string& owner, const v1::ModelSpec& spec,
+                                          const Execution& execution) {
+  TableMap tables;
+  for (const v1::TableSpec& table : spec.tables()) {
+    if (!table.has_id()) continue;
+    // A prefix could come to mean another table.
+    if (table.id().size() != kIdLength) {
+      return BadInput("table ", Quoted(table.name()), " needs a whole id, of ", kIdLength,
+                      " characters");
+    }
+    ASSIGN_OR_RETURN(tables[table.id()], tables_.Get(owner, table.id(), execution));
+  }
+  return tables;
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> Models::Build(const std::string& owner,
+                                                           const v1::ModelSpec& spec,
+                                                           const Execution& execution) {
+  ASSIGN_OR_RETURN(const TableMap tables, TablesOf(owner, spec, execution));
+  std::shared_ptr<const Model> model;
+  Reservation memory(budget_);
+  RETURN_IF_ERROR(memory.Offer([&](size_t bytes) {
+    ASSIGN_OR_RETURN(model, Model::Build(spec, tables, execution, {.bytes = bytes}));
+    return execution.status();
+  }));
+  memory.Settle(model->info().bytes() + spec.SpaceUsedLong());
+  // Sorting a large bank leaves the allocator with a third as much again.
+  if (static_cast<size_t>(model->info().bytes()) > kLargeModelBytes) ReturnFreedMemory();
+  return Charged(std::move(model), std::move(memory));
+}
+
+}  // namespace steelyard::server

@@ -1,0 +1,63 @@
+// Each user's models. The store holds their specs, and memory those that were used of late; the
+// rest are compiled again when asked for. Thread-safe.
+//
+// A model is referred to by its id, a unique prefix of that, or its name.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/base/parallel.h"
+#include "core/model/model.h"
+#include "server/catalog/cache.h"
+#include "server/catalog/tables.h"
+#include "server/store/store.h"
+#include "server/system/budget.h"
+#include "steelyard/v1/service.pb.h"
+
+namespace steelyard::server {
+
+class Models {
+ public:
+  Models(Store& store, Budget& budget, Tables& tables)
+      : store_(store), budget_(budget), tables_(tables) {}
+
+  // The model takes the stem of its file as its name, from any model that had it.
+  absl::StatusOr<v1::ModelInfo> Create(const std::string& owner, const v1::ModelSpec& spec,
+                                       const Execution& execution);
+  absl::StatusOr<v1::ModelInfo> Info(const std::string& owner, const std::string& reference);
+  absl::StatusOr<v1::ModelList> List(const std::string& owner);
+  // Refuses while a run is sampling it. Calls that hold the model finish undisturbed.
+  absl::Status Delete(const std::string& owner, const std::string& reference);
+
+  // Given the whole id of a model in memory, this never waits for the store.
+  absl::StatusOr<std::shared_ptr<const Model>> Get(const std::string& owner,
+                                                   const std::string& reference,
+                                                   const Execution& execution);
+
+  // Compiles a spec within the budget, and keeps no record of it.
+  absl::StatusOr<std::shared_ptr<const Model>> Build(const std::string& owner,
+                                                     const v1::ModelSpec& spec,
+                                                     const Execution& execution);
+
+  // The uploaded tables that a spec names.
+  absl::StatusOr<TableMap> TablesOf(const std::string& owner, const v1::ModelSpec& spec,
+                                    const Execution& execution);
+
+  bool EvictOne() { return cache_.EvictOne(); }
+
+ private:
+  // Null unless `reference` is the whole id of a model that is.
+  std::shared_ptr<const Model> InMemory(const std::string& owner, const std::string& reference);
+  absl::StatusOr<std::string> Resolve(const std::string& owner, const std::string& reference);
+  absl::Status Record(const std::string& owner, const v1::ModelSpec& spec,
+                      const v1::ModelInfo& info);
+
+  Store& store_;
+  Budget& budget_;
+  Tables& tables_;
+  // By id and owner.
+  Cache<Model> cache_;
+};
+
+}  // namespace steelyard::server

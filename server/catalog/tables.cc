@@ -1,0 +1,129 @@
+#include "server/catalog/tables.h"
+
+#include <filesystem>
+#include <system_error>
+
+#include "server/catalog/upload.h"
+#include "server/store/table_file.h"
+#include "server/system/errors.h"
+#include "server/system/log.h"
+#include "server/system/machine.h"
+
+namespace steelyard::server {
+
+absl::Status Tables::Tidy() {
+  if (!store_.durable()) return absl::OkStatus();
+  for (const auto& file : std::filesystem::directory_iterator(store_.table_folder())) {
+    const std::string name = file.path().filename();
+    const bool is_id =
+        name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
+    if (is_id || name.starts_with("upload-")) RETURN_IF_ERROR(DropIfUnowned(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
+                                          const Execution& execution) {
+  Upload upload(budget_, limits_);
+  TableFileWriter file(store_);
+  for (v1::UploadTableRequest part;;) {
+    ASSIGN_OR_RETURN(const bool more, next(part));
+    if (!more) break;
+    RETURN_IF_ERROR(upload.Add(part));
+    RETURN_IF_ERROR(file.Append(part));
+  }
+  const std::string id = upload.Id();
+  std::shared_ptr<const Table> table = cache_.Find(id);
+  if (table == nullptr) {
+    ASSIGN_OR_RETURN(table, upload.Read(execution));
+  }
+  v1::TableInfo info = DescribeTable(*table);
+  info.set_id(id);
+  RETURN_IF_ERROR(file.Sync());
+
+  // The file comes first: a crash then leaves a file without a row, never the reverse.
+  const std::scoped_lock lock(changing_);
+  RETURN_IF_ERROR(file.Keep(id));
+  RETURN_IF_ERROR(cache_.Get(id, [&] { return table; }).status());
+  absl::Status recorded = store_.database().Execute("INSERT OR IGNORE INTO tables VALUES (?, ?, ?)",
+                                                    {owner, id, Blob{info.SerializeAsString()}});
+  if (recorded.ok()) return info;
+  DropIfUnowned(id).IgnoreError();
+  return recorded;
+}
+
+absl::StatusOr<v1::TableInfo> Tables::Info(const std::string& owner, const std::string& id) {
+  ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
+  v1::TableInfo info;
+  RETURN_IF_ERROR(store_.database().Query("SELECT info FROM tables WHERE id = ? AND owner = ?",
+                                          {full_id, owner},
+                                          [&](const Row& row) { return row.Parse(0, info); }));
+  if (info.id().empty()) return NoSuch("table", id);
+  return info;
+}
+
+absl::StatusOr<v1::TableList> Tables::List(const std::string& owner) {
+  v1::TableList list;
+  RETURN_IF_ERROR(
+      store_.database().Query("SELECT info FROM tables WHERE owner = ? ORDER BY rowid", {owner},
+                              [&](const Row& row) { return row.Parse(0, *list.add_tables()); }));
+  return list;
+}
+
+absl::Status Tables::Delete(const std::string& owner, const std::string& id) {
+  const std::scoped_lock lock(changing_);
+  ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
+  Database& database = store_.database();
+  RETURN_IF_ERROR(database.Transaction([&] {
+    RETURN_IF_ERROR(
+        database.Query("SELECT model_id FROM model_tables WHERE table_id = ? AND owner = ?",
+                       {full_id, owner}, [](const Row& row) {
+                         return absl::FailedPreconditionError(Cat(
+                             "the table is in use by model ", row.Bytes(0), ": delete that first"));
+                       }));
+    return database.Execute("DELETE FROM tables WHERE id = ? AND owner = ?", {full_id, owner});
+  }));
+  RETURN_IF_ERROR(DropIfUnowned(full_id));
+  ReturnFreedMemory();
+  return absl::OkStatus();
+}
+
+absl::Status Tables::DropIfUnowned(const std::string& id) {
+  ASSIGN_OR_RETURN(const int64_t owners,
+                   store_.database().Integer("SELECT count(*) FROM tables WHERE id = ?", {id}));
+  if (owners > 0) return absl::OkStatus();
+  cache_.Erase(id);
+  // Tidy() tries again.
+  std::error_code ignored;
+  if (store_.durable()) std::filesystem::remove(store_.table_folder() / id, ignored);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Table>> Tables::Get(const std::string& owner,
+                                                         const std::string& id,
+                                                         const Execution& execution) {
+  ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
+  auto table = cache_.Get(full_id, [&] { return Load(full_id, execution); });
+  if (!absl::IsDataLoss(table.status())) return table;
+  const std::scoped_lock lock(changing_);
+  if (auto uploaded_since = cache_.Find(full_id)) return uploaded_since;
+  // Clients skip the upload of a table that is listed, so one that is lost must leave the list.
+  const std::string cause(table.status().message());
+  Log(Level::kError, "table_lost", {{"table", full_id}, {"cause", cause}});
+  RETURN_IF_ERROR(store_.database().Execute("DELETE FROM tables WHERE id = ?", {full_id}));
+  return absl::NotFoundError(Cat("table ", full_id, ": ", cause, "; upload it again"));
+}
+
+absl::StatusOr<std::shared_ptr<const Table>> Tables::Load(const std::string& id,
+                                                          const Execution& execution) {
+  if (!store_.durable()) return NoSuch("table", id);
+  Upload upload(budget_, limits_);
+  RETURN_IF_ERROR(ReadTableFile(store_.table_folder() / id, [&](const auto& part) {
+    RETURN_IF_ERROR(execution.status());
+    return upload.Add(part);
+  }));
+  if (upload.Id() != id) return absl::DataLossError("its file is damaged");
+  return upload.Read(execution);
+}
+
+}  // namespace steelyard::server

@@ -1,0 +1,278 @@
+#include "server/jobs/runs.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "server/system/errors.h"
+#include "server/system/limits.h"
+#include "server/system/log.h"
+#include "server/system/version.h"
+
+namespace steelyard::server {
+namespace {
+
+std::string NewRunId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x", random(), random());
+}
+
+std::string Timestamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm utc = {};
+  std::array<char, 32> text = {};
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
+  return text.data();
+}
+
+v1::Run NewRun(const User& user, const Model& model, const std::string& model_id,
+               const v1::FitOptions& options) {
+  v1::Run run;
+  run.set_id(NewRunId());
+  run.set_model_id(model_id);
+  *run.mutable_options() = options;
+  for (const std::string& column : FitColumns(model, options)) run.add_columns(column);
+  for (int i = 0; i < options.chains(); ++i) run.add_chains();
+  SetGoal(run, options.draws());
+  run.set_server_version(std::string(kVersion));
+  for (const auto& [id, table] : model.tables()) run.add_table_ids(id);
+  run.set_owner(user.name);
+  run.set_created(Timestamp());
+  return run;
+}
+
+int64_t MostDraws(const v1::Run& run) {
+  int64_t draws = 0;
+  for (const auto& chain : run.chains()) {
+    draws = std::max(draws, chain.done() - run.options().warmup());
+  }
+  return draws;
+}
+
+absl::Status StillActive(const v1::Run& run) {
+  return absl::FailedPreconditionError(
+      Cat("run ", run.id(), " is still sampling: wait for it, or cancel it"));
+}
+
+// Sends the rows that `run` has beyond `rows_seen`, and counts them in.
+absl::Status SendNewRows(RunStore& records, const v1::Run& run, std::vector<int64_t>& rows_seen,
+                         absl::FunctionRef<absl::Status(const v1::WatchRunResponse&)> send) {
+  rows_seen.resize(run.chains_size());
+  for (int chain = 0; chain < run.chains_size(); ++chain) {
+    while (rows_seen[chain] < RowsAfter(run, run.chains(chain).done())) {
+      std::vector<double> rows;
+      RETURN_IF_ERROR(records.ReadSomeRows(run, chain, rows_seen[chain], rows));
+      v1::WatchRunResponse response;
+      v1::DrawBlock& block = *response.mutable_draws();
+      block.set_chain(chain);
+      block.set_first_row(rows_seen[chain]);
+      block.mutable_values()->Add(rows.begin(), rows.end());
+      RETURN_IF_ERROR(send(response));
+      rows_seen[chain] += rows.size() / run.columns_size();
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Runs::Recover() {
+  const std::scoped_lock lock(changing_);
+  ASSIGN_OR_RETURN(const auto ids, records_.Active(""));
+  for (const std::string& id : ids) {
+    ASSIGN_OR_RETURN(const v1::Run run, records_.Read(id));
+    Launch(run, nullptr);
+  }
+  return absl::OkStatus();
+}
+
+void Runs::Suspend() {
+  const std::scoped_lock lock(changing_);
+  suspended_ = true;
+  for (const auto& [id, sampling] : sampling_) sampling->Stop(Stopping());
+  for (const auto& [id, sampling] : sampling_) scheduler_.Finish(*sampling);
+}
+
+absl::StatusOr<v1::FitOptions> Runs::ResolveOptions(const Model& model,
+                                                    const v1::FitOptions& asked) {
+  // Refused now, rather than when the draws are there and cannot be summarised.
+  return ResolveFitOptions(model, asked, {.bytes = budget_.limit() / (kDrawCopies + 1)});
+}
+
+absl::Status Runs::Admit(const std::string& owner) {
+  if (suspended_) return Stopping();
+  ASSIGN_OR_RETURN(const auto active, records_.Active(owner));
+  if (active.size() < kMostActiveRunsPerUser) return absl::OkStatus();
+  return OverLimit("one user may have ", kMostActiveRunsPerUser, " runs sampling at once");
+}
+
+void Runs::Launch(const v1::Run& run, std::shared_ptr<const Model> model) {
+  std::erase_if(sampling_, [](const auto& entry) {
+    const Sampling::News news = entry.second->news();
+    return news.over && news.unrecorded.ok();
+  });
+  Log(Level::kInfo, "run_started",
+      {{"run", run.id()}, {"user", run.owner()}, {"model", run.model_id()}});
+  auto sampling = std::make_shared<Sampling>(run, std::move(model), records_, models_, budget_,
+                                             scheduler_.cores());
+  scheduler_.Start(sampling);
+  sampling_[run.id()] = std::move(sampling);
+}
+
+absl::StatusOr<v1::Run> Runs::Start(const User& user, const v1::StartRunRequest& request,
+                                    const Execution& execution) {
+  const std::string& key = request.request_key();
+  if (key.size() > kLongestRequestKey) {
+    return BadInput("a request key may have at most ", kLongestRequestKey, " bytes");
+  }
+  ASSIGN_OR_RETURN(auto earlier, records_.WithKey(user.name, key));
+  if (!earlier.empty()) return Read(earlier.front());
+
+  ASSIGN_OR_RETURN(const v1::ModelInfo info, models_.Info(user.name, request.model_id()));
+  ASSIGN_OR_RETURN(const auto model, models_.Get(user.name, info.id(), execution));
+  ASSIGN_OR_RETURN(const v1::FitOptions options, ResolveOptions(*model, request.options()));
+  v1::Run run = NewRun(user, *model, info.id(), options);
+
+  const std::scoped_lock lock(changing_);
+  // A retry may have overtaken this request.
+  ASSIGN_OR_RETURN(earlier, records_.WithKey(user.name, key));
+  if (!earlier.empty()) return Read(earlier.front());
+  RETURN_IF_ERROR(Admit(user.name));
+  RETURN_IF_ERROR(records_.Add(run, key, {.info = info, .spec = model->spec()}));
+  Launch(run, model);
+  return run;
+}
+
+absl::StatusOr<v1::Run> Runs::Resume(const User& user, const v1::ResumeRunRequest& request,
+                                     const Execution& execution) {
+  ASSIGN_OR_RETURN(v1::Run run, Get(user, request.id()));
+  // The model may have been deleted since. Without its source, it takes no other model's name.
+  ASSIGN_OR_RETURN(RunModel origin, records_.ReadModel(run.id()));
+  origin.spec.clear_source();
+  RETURN_IF_ERROR(models_.Create(run.owner(), origin.spec, execution).status());
+  ASSIGN_OR_RETURN(const auto model, models_.Get(run.owner(), run.model_id(), execution));
+
+  const std::scoped_lock lock(changing_);
+  ASSIGN_OR_RETURN(run, Read(run.id()));
+  const bool same_goal = !request.has_draws() || (request.draws() == run.options().draws() &&
+                                                  request.draws() == run.options().max_draws());
+  // So a retry is harmless.
+  if (same_goal && (IsActive(run) || run.state() == v1::Run::FINISHED)) return run;
+  if (IsActive(run)) return StillActive(run);
+  if (!same_goal) {
+    if (request.draws() < MostDraws(run)) {
+      return BadInput("the run has ", MostDraws(run), " draws already: ask for the new total");
+    }
+    v1::FitOptions options = run.options();
+    options.set_draws(request.draws());
+    options.set_max_draws(request.draws());
+    ASSIGN_OR_RETURN(*run.mutable_options(), ResolveOptions(*model, options));
+    SetGoal(run, request.draws());
+  }
+  run.set_state(v1::Run::QUEUED);
+  run.clear_summary();
+  run.clear_error();
+  run.clear_error_code();
+  RETURN_IF_ERROR(Admit(run.owner()));
+  RETURN_IF_ERROR(records_.Update(run));
+  Launch(run, model);
+  return run;
+}
+
+absl::StatusOr<v1::Run> Runs::Cancel(const User& user, const std::string& id) {
+  ASSIGN_OR_RETURN(const std::string full_id, Resolve(user, id));
+  if (const auto sampling = Find(full_id)) {
+    sampling->Stop(absl::CancelledError("cancelled"));
+    scheduler_.Finish(*sampling);
+    RETURN_IF_ERROR(sampling->news().unrecorded);
+  }
+  ASSIGN_OR_RETURN(v1::Run run, Read(full_id));
+  const std::scoped_lock lock(changing_);
+  if (suspended_ && IsActive(run)) return Stopping();
+  return run;
+}
+
+absl::Status Runs::Delete(const User& user, const std::string& id) {
+  const std::scoped_lock lock(changing_);
+  ASSIGN_OR_RETURN(const v1::Run run, Get(user, id));
+  if (IsActive(run)) return StillActive(run);
+  RETURN_IF_ERROR(records_.Delete(run.id()));
+  sampling_.erase(run.id());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Runs::Resolve(const User& user, const std::string& id) {
+  return store_.Resolve("run", user.admin ? "" : user.name, id);
+}
+
+std::shared_ptr<Sampling> Runs::Find(const std::string& id) {
+  const std::scoped_lock lock(changing_);
+  const auto found = sampling_.find(id);
+  return found == sampling_.end() ? nullptr : found->second;
+}
+
+absl::StatusOr<v1::Run> Runs::Read(const std::string& id) {
+  const auto sampling = Find(id);
+  const absl::Status unrecorded = sampling ? sampling->news().unrecorded : absl::OkStatus();
+  ASSIGN_OR_RETURN(v1::Run run, records_.Read(id));
+  // The one thing shown that is not on disk: that the disk failed. The next server tries again.
+  if (!unrecorded.ok()) MarkFailed(run, unrecorded);
+  return run;
+}
+
+absl::StatusOr<v1::Run> Runs::Get(const User& user, const std::string& id) {
+  ASSIGN_OR_RETURN(const std::string full_id, Resolve(user, id));
+  return Read(full_id);
+}
+
+absl::StatusOr<v1::RunList> Runs::List(const User& user) {
+  ASSIGN_OR_RETURN(const auto ids, records_.Owned(user.admin ? "" : user.name));
+  v1::RunList list;
+  for (const std::string& id : ids) {
+    absl::StatusOr<v1::Run> run = Read(id);
+    if (absl::IsNotFound(run.status())) continue;
+    RETURN_IF_ERROR(run.status());
+    run->clear_summary();
+    run->clear_columns();
+    *list.add_runs() = *std::move(run);
+  }
+  return list;
+}
+
+absl::Status Runs::Watch(const User& user, const v1::WatchRunRequest& request,
+                         const std::stop_token& stop,
+                         absl::FunctionRef<absl::Status(const v1::WatchRunResponse&)> send) {
+  ASSIGN_OR_RETURN(const std::string id, Resolve(user, request.id()));
+  std::vector<int64_t> rows_seen(request.rows_seen().begin(), request.rows_seen().end());
+  if (std::ranges::any_of(rows_seen, [](int64_t rows) { return rows < 0; })) {
+    return BadInput("rows_seen cannot be negative");
+  }
+  while (!stop.stop_requested()) {
+    // Taken before the read, so that no change falls between the two.
+    const auto sampling = Find(id);
+    const Sampling::News news = sampling ? sampling->news() : Sampling::News{.over = true};
+    v1::WatchRunResponse response;
+    ASSIGN_OR_RETURN(*response.mutable_run(), Read(id));
+    const bool active = IsActive(response.run());
+    if (active) RETURN_IF_ERROR(send(response));
+    if (request.draws()) RETURN_IF_ERROR(SendNewRows(records_, response.run(), rows_seen, send));
+    if (!active) return send(response);
+    if (!news.over) {
+      sampling->AwaitChange(news.version, stop);
+    } else if (Find(id) == sampling) {
+      return Stopping();
+    }
+  }
+  return absl::CancelledError("cancelled");
+}
+
+size_t Runs::CountActive() {
+  const std::scoped_lock lock(changing_);
+  return std::ranges::count_if(sampling_, [](const auto& run) { return !run.second->news().over; });
+}
+
+}  // namespace steelyard::server

@@ -1,0 +1,86 @@
+// A run's results as files.
+
+#include <google/protobuf/util/json_util.h>
+
+#include <set>
+
+#include "core/io/chains/writers.h"
+#include "core/report/report.h"
+#include "server/service/service.h"
+#include "server/transport/streams.h"
+
+namespace steelyard::server {
+namespace {
+
+using Export = v1::ExportRunRequest;
+
+absl::StatusOr<std::set<int>> FormatsOf(const Export& request, const v1::Run& run) {
+  std::set<int> formats(request.formats().begin(), request.formats().end());
+  if (formats.empty()) {
+    formats = {Export::STAN_CSV};
+    if (run.has_summary()) formats.insert({Export::SUMMARY, Export::REPORT});
+  }
+  for (const int format : formats) {
+    if (!Export::Format_IsValid(format)) return BadInput("format ", format, " is not a known one");
+    if (run.has_summary() || (format != Export::SUMMARY && format != Export::REPORT)) continue;
+    return absl::FailedPreconditionError(
+        Cat("run ", run.id(), " has not finished, so it has draws but no summary or report"));
+  }
+  return formats;
+}
+
+absl::Status WriteSpec(const v1::ModelSpec& spec, const FileSink& sink) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  if (!google::protobuf::util::MessageToJsonString(spec, &json, options).ok()) {
+    return absl::InternalError("cannot write the model as JSON");
+  }
+  return WriteBytes("model.json", json, sink);
+}
+
+LogJacobian LogJacobianOf(const Model& model) {
+  return [&parameters = model.parameters()](std::span<const double> point) {
+    std::vector<double> free(point.size());
+    std::vector<double> again(point.size());
+    parameters.Unconstrain(point, free);
+    return parameters.Constrain(free, again);
+  };
+}
+
+}  // namespace
+
+absl::Status Service::ExportRun(const Caller& caller, const Export& request,
+                                Send<v1::FileChunk> send) {
+  ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.id()));
+  ASSIGN_OR_RETURN(const std::set<int> formats, FormatsOf(request, run));
+  ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
+  Reservation memory(budget_);
+  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run, memory));
+
+  const FileSink sink = FilesTo(send);
+  if (formats.contains(Export::SUMMARY)) RETURN_IF_ERROR(WriteSummary(run.summary(), sink));
+  if (formats.contains(Export::STAN_CSV)) RETURN_IF_ERROR(WriteStanCsv(run, chains, sink));
+  if (formats.contains(Export::MODEL)) RETURN_IF_ERROR(WriteSpec(origin.spec, sink));
+  if (!formats.contains(Export::GETDIST) && !formats.contains(Export::REPORT)) {
+    return absl::OkStatus();
+  }
+
+  // The model may have been deleted, and even its tables. A report can do without them.
+  auto model = models_.Get(run.owner(), run.model_id(), Promptly(caller));
+  if (absl::IsNotFound(model.status())) {
+    model = models_.Build(run.owner(), origin.spec, Promptly(caller));
+  }
+  if (formats.contains(Export::GETDIST)) {
+    RETURN_IF_ERROR(At("GetDist files need the run's model", model.status()));
+    RETURN_IF_ERROR(WriteGetDist(run, chains, origin.info, sink, LogJacobianOf(**model)));
+  }
+  if (!formats.contains(Export::REPORT)) return absl::OkStatus();
+  if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
+  return Aside(caller, model.ok() ? model->get() : nullptr, [&](const Execution& execution) {
+    return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, sink, execution);
+  });
+}
+
+}  // namespace steelyard::server

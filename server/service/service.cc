@@ -1,0 +1,170 @@
+#include "server/service/service.h"
+
+#include <utility>
+
+#include "core/astro/cosmology.h"
+#include "core/formula/language/distributions.h"
+#include "core/io/model_file/model_file.h"
+#include "core/io/model_file/starter_model.h"
+#include "core/simd/instruction_set.h"
+#include "core/terms/gaussian/kernel_formula.h"
+#include "server/service/evaluate.h"
+#include "server/system/version.h"
+
+namespace steelyard::server {
+namespace {
+
+absl::StatusOr<v1::Empty> EmptyOr(const absl::Status& status) {
+  RETURN_IF_ERROR(status);
+  return v1::Empty();
+}
+
+}  // namespace
+
+Service::Service(std::unique_ptr<Store> store, const ServiceOptions& options)
+    : store_(std::move(store)),
+      budget_(options.memory_bytes),
+      pool_(options.threads),
+      tables_(*store_, budget_, options.table_limits),
+      models_(*store_, budget_, tables_),
+      scheduler_(options.threads),
+      runs_(*store_, budget_, models_, scheduler_) {
+  // A model pins its tables, so a table that can be evicted is one that no loaded model reads.
+  budget_.AddEvictor([this] { return tables_.EvictOne(); });
+  budget_.AddEvictor([this] { return models_.EvictOne(); });
+}
+
+absl::Status Service::Recover() {
+  RETURN_IF_ERROR(tables_.Tidy());
+  return runs_.Recover();
+}
+
+Service::Reply<v1::ServerInfo> Service::GetServerInfo(const Caller&, const v1::Empty&) {
+  v1::ServerInfo info;
+  info.set_version(std::string(kVersion));
+  info.set_threads(pool_.threads());
+  info.set_simd(std::string(SimdTargetName()));
+  return info;
+}
+
+Service::Reply<v1::FunctionList> Service::ListFunctions(const Caller&, const v1::Empty&) {
+  v1::FunctionList list;
+  const auto add = [&](const char* kind, const std::string& usage, const std::string& help) {
+    v1::FunctionInfo& info = *list.add_functions();
+    info.set_kind(kind);
+    info.set_usage(usage);
+    info.set_help(help);
+  };
+  for (const Function& function : LibraryWithCosmology().functions()) {
+    if (!function.help.empty()) add("function", function.signature.text, function.help);
+  }
+  for (const Distribution& one : Distributions()) {
+    add("distribution", Cat(one.name, "(", one.arguments, ")"),
+        one.discrete ? "For data and simulated columns" : "");
+  }
+  for (const auto& kernel : KernelFunctions()) {
+    add("kernel", std::string(kernel.signature), std::string(kernel.help));
+  }
+  return list;
+}
+
+Service::Reply<v1::TableInfo> Service::UploadTable(const Caller& caller,
+                                                   Receive<v1::UploadTableRequest> receive) {
+  return tables_.Add(caller.user.name, receive, Promptly(caller));
+}
+
+Service::Reply<v1::TableInfo> Service::GetTable(const Caller& caller, const v1::Id& request) {
+  return tables_.Info(caller.user.name, request.id());
+}
+
+Service::Reply<v1::TableList> Service::ListTables(const Caller& caller, const v1::Empty&) {
+  return tables_.List(caller.user.name);
+}
+
+Service::Reply<v1::Empty> Service::DeleteTable(const Caller& caller, const v1::Id& request) {
+  return EmptyOr(tables_.Delete(caller.user.name, request.id()));
+}
+
+Service::Reply<v1::ModelSpec> Service::ParseModel(const Caller&, const v1::ModelFile& request) {
+  return ParseModelFile(request.name(), request.text());
+}
+
+Service::Reply<v1::ModelFile> Service::SuggestModel(const Caller& caller,
+                                                    const v1::SuggestModelRequest& request) {
+  ASSIGN_OR_RETURN(const auto table,
+                   tables_.Get(caller.user.name, request.table_id(), Promptly(caller)));
+  v1::ModelFile file;
+  ASSIGN_OR_RETURN(*file.mutable_text(), StarterModel(request.path(), *table));
+  return file;
+}
+
+Service::Reply<v1::ModelInfo> Service::CreateModel(const Caller& caller,
+                                                   const v1::ModelSpec& request) {
+  return models_.Create(caller.user.name, request, Promptly(caller));
+}
+
+Service::Reply<v1::ModelInfo> Service::GetModel(const Caller& caller, const v1::Id& request) {
+  return models_.Info(caller.user.name, request.id());
+}
+
+Service::Reply<v1::ModelList> Service::ListModels(const Caller& caller, const v1::Empty&) {
+  return models_.List(caller.user.name);
+}
+
+Service::Reply<v1::Empty> Service::DeleteModel(const Caller& caller, const v1::Id& request) {
+  return EmptyOr(models_.Delete(caller.user.name, request.id()));
+}
+
+Service::Reply<v1::EvaluateResponse> Service::Evaluate(const Caller& caller,
+                                                       const v1::EvaluateRequest& request) {
+  scheduler_.NoteEvaluation();
+  const Execution execution = Promptly(caller);
+  ASSIGN_OR_RETURN(const auto model, models_.Get(caller.user.name, request.model_id(), execution));
+  return EvaluateBatch(*model, request, budget_, execution);
+}
+
+Service::Reply<v1::Run> Service::StartRun(const Caller& caller,
+                                          const v1::StartRunRequest& request) {
+  return runs_.Start(caller.user, request, Promptly(caller));
+}
+
+Service::Reply<v1::Run> Service::GetRun(const Caller& caller, const v1::Id& request) {
+  return runs_.Get(caller.user, request.id());
+}
+
+Service::Reply<v1::RunList> Service::ListRuns(const Caller& caller, const v1::Empty&) {
+  return runs_.List(caller.user);
+}
+
+absl::Status Service::WatchRun(const Caller& caller, const v1::WatchRunRequest& request,
+                               Send<v1::WatchRunResponse> send) {
+  return runs_.Watch(caller.user, request, caller.stop, send);
+}
+
+Service::Reply<v1::Run> Service::CancelRun(const Caller& caller, const v1::Id& request) {
+  return runs_.Cancel(caller.user, request.id());
+}
+
+Service::Reply<v1::Run> Service::ResumeRun(const Caller& caller,
+                                           const v1::ResumeRunRequest& request) {
+  return runs_.Resume(caller.user, request, Promptly(caller));
+}
+
+Service::Reply<v1::Empty> Service::DeleteRun(const Caller& caller, const v1::Id& request) {
+  return EmptyOr(runs_.Delete(caller.user, request.id()));
+}
+
+absl::Status Service::Aside(const Caller& caller, const Model* model,
+                            absl::FunctionRef<absl::Status(const Execution&)> work) {
+  size_t threads = pool_.threads();
+  Reservation memory(budget_);
+  if (model != nullptr) {
+    ASSIGN_OR_RETURN(threads, ReserveEvaluations(*model, threads, memory));
+  }
+  ThreadPool pool(static_cast<int>(threads));
+  const Execution execution = {.pool = &pool, .stop = caller.stop};
+  RETURN_IF_ERROR(work(execution));
+  return execution.status();
+}
+
+}  // namespace steelyard::server

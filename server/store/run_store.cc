@@ -1,0 +1,185 @@
+#include "server/store/run_store.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/analysis/fit/fit.h"
+#include "server/system/errors.h"
+#include "server/system/limits.h"
+#include "server/system/sha256.h"
+
+namespace steelyard::server {
+
+int64_t RowsAfter(const v1::Run& run, int64_t iterations) {
+  return std::max<int64_t>(0, iterations - run.options().warmup()) * RowsPerDraw(run.options());
+}
+
+// Within a transaction, this keeps the model from being deleted under a run.
+absl::Status RunStore::CheckModelExists(const v1::Run& run) {
+  return store_.Resolve("model", run.owner(), run.model_id()).status();
+}
+
+absl::Status RunStore::Add(const v1::Run& run, const std::string& request_key,
+                           const RunModel& model) {
+  RETURN_IF_ERROR(store_.CheckRoom(0));
+  return store_.database().Transaction([&] {
+    RETURN_IF_ERROR(CheckModelExists(run));
+    return store_.database().Execute(
+        "INSERT INTO runs VALUES (?, ?, nullif(?, ''), ?, 1, ?, ?, ?)",
+        {run.owner(), run.id(), request_key, run.model_id(), Blob{run.SerializeAsString()},
+         Blob{model.info.SerializeAsString()}, Blob{model.spec.SerializeAsString()}});
+  });
+}
+
+absl::Status RunStore::Update(const v1::Run& run) {
+  return store_.database().Transaction([&] {
+    if (IsActive(run)) RETURN_IF_ERROR(CheckModelExists(run));
+    return store_.database().Execute(
+        "UPDATE runs SET active = ?, run = ? WHERE id = ?",
+        {int64_t{IsActive(run)}, Blob{run.SerializeAsString()}, run.id()});
+  });
+}
+
+absl::Status RunStore::Delete(const std::string& id) {
+  Database& database = store_.database();
+  ASSIGN_OR_RETURN(
+      const size_t bytes,
+      database.Integer("SELECT sum(length(doubles)) FROM draws WHERE run_id = ?", {id}));
+  RETURN_IF_ERROR(database.Transaction([&] {
+    RETURN_IF_ERROR(database.Execute("DELETE FROM draws WHERE run_id = ?", {id}));
+    RETURN_IF_ERROR(database.Execute("DELETE FROM chains WHERE run_id = ?", {id}));
+    return database.Execute("DELETE FROM runs WHERE id = ?", {id});
+  }));
+  store_.Shrink();
+  const std::scoped_lock lock(memory_mutex_);
+  if (!store_.durable()) memory_.Settle(memory_.bytes() - bytes);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Run> RunStore::Read(const std::string& id) {
+  v1::Run run;
+  Database& database = store_.database();
+  RETURN_IF_ERROR(database.Transaction([&] {
+    RETURN_IF_ERROR(database.Query("SELECT run FROM runs WHERE id = ?", {id},
+                                   [&](const Row& row) { return row.Parse(0, run); }));
+    return database.Query("SELECT chain, iterations FROM chains WHERE run_id = ? AND chain < ?",
+                          {id, int64_t{run.chains_size()}}, [&](const Row& row) {
+                            run.mutable_chains(row.Integer(0))->set_done(row.Integer(1));
+                            return absl::OkStatus();
+                          });
+  }));
+  if (run.id().empty()) return NoSuch("run", id);
+  for (v1::ChainProgress& chain : *run.mutable_chains()) {
+    chain.set_warming_up(chain.done() < run.options().warmup());
+  }
+  return run;
+}
+
+absl::StatusOr<RunModel> RunStore::ReadModel(const std::string& id) {
+  RunModel model;
+  RETURN_IF_ERROR(store_.database().Query("SELECT model_info, model_spec FROM runs WHERE id = ?",
+                                          {id}, [&](const Row& row) {
+                                            RETURN_IF_ERROR(row.Parse(0, model.info));
+                                            return row.Parse(1, model.spec);
+                                          }));
+  if (model.info.id().empty()) return NoSuch("run", id);
+  return model;
+}
+
+absl::StatusOr<std::vector<std::string>> RunStore::Select(std::string_view condition,
+                                                          Database::Values values) {
+  std::vector<std::string> ids;
+  RETURN_IF_ERROR(store_.database().Query(
+      Cat("SELECT id FROM runs WHERE ", condition, " ORDER BY rowid"), values, [&](const Row& row) {
+        ids.emplace_back(row.Bytes(0));
+        return absl::OkStatus();
+      }));
+  return ids;
+}
+
+absl::StatusOr<std::vector<std::string>> RunStore::Owned(const std::string& owner) {
+  return Select("? IN ('', owner)", {owner});
+}
+
+absl::StatusOr<std::vector<std::string>> RunStore::Active(const std::string& owner) {
+  return Select("active AND ? IN ('', owner)", {owner});
+}
+
+absl::StatusOr<std::vector<std::string>> RunStore::WithKey(const std::string& owner,
+                                                           const std::string& request_key) {
+  return Select("owner = ? AND request_key = ?", {owner, request_key});
+}
+
+absl::Status RunStore::MakeRoom(size_t bytes) {
+  if (store_.durable()) return store_.CheckRoom(2 * bytes);
+  const std::scoped_lock lock(memory_mutex_);
+  return memory_.Resize(memory_.bytes() + bytes, "holding every run's draws");
+}
+
+absl::Status RunStore::SaveChain(const v1::Run& run, int chain, int64_t iterations,
+                                 std::string_view checkpoint, std::span<const double> rows) {
+  RETURN_IF_ERROR(MakeRoom(rows.size_bytes()));
+  const size_t width = run.columns_size();
+  const size_t block_values = std::max<size_t>(1, kChunkValues / width) * width;
+  Database& database = store_.database();
+  return database.Transaction([&] {
+    while (!rows.empty()) {
+      const std::span<const double> block = rows.first(std::min(rows.size(), block_values));
+      rows = rows.subspan(block.size());
+      const int64_t end_row = RowsAfter(run, iterations) - rows.size() / width;
+      RETURN_IF_ERROR(database.Execute("INSERT INTO draws VALUES (?, ?, ?, ?)",
+                                       {run.id(), int64_t{chain}, end_row, Blob{BytesOf(block)}}));
+    }
+    return database.Execute("REPLACE INTO chains VALUES (?, ?, ?, ?)",
+                            {run.id(), int64_t{chain}, iterations, Blob{checkpoint}});
+  });
+}
+
+absl::StatusOr<std::string> RunStore::ReadCheckpoint(const std::string& id, int chain) {
+  std::string checkpoint;
+  RETURN_IF_ERROR(
+      store_.database().Query("SELECT checkpoint FROM chains WHERE run_id = ? AND chain = ?",
+                              {id, int64_t{chain}}, [&](const Row& row) {
+                                checkpoint = row.Bytes(0);
+                                return absl::OkStatus();
+                              }));
+  return checkpoint;
+}
+
+absl::Status RunStore::ReadSomeRows(const v1::Run& run, int chain, int64_t first_row,
+                                    std::vector<double>& rows) {
+  const size_t old_size = rows.size();
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT end_row, doubles FROM draws WHERE run_id = ? AND chain = ? AND end_row > ? "
+      "ORDER BY end_row LIMIT 1",
+      {run.id(), int64_t{chain}, first_row}, [&](const Row& row) {
+        const size_t values = (row.Integer(0) - first_row) * run.columns_size();
+        const size_t bytes = values * sizeof(double);
+        const std::string_view block = row.Bytes(1);
+        if (bytes > block.size()) return absl::DataLossError("the store has lost some draws");
+        rows.resize(old_size + values);
+        std::memcpy(&rows[old_size], &block[block.size() - bytes], bytes);
+        return absl::OkStatus();
+      }));
+  return rows.size() > old_size ? absl::OkStatus() : NoSuch("run", run.id());
+}
+
+absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1::Run& run,
+                                                                       Reservation& memory) {
+  const size_t width = run.columns_size();
+  size_t total = 0;
+  for (const auto& chain : run.chains()) total += RowsAfter(run, chain.done()) * width;
+  RETURN_IF_ERROR(memory.Resize(kDrawCopies * total * sizeof(double), "working on the draws"));
+
+  std::vector<std::vector<double>> chains(run.chains_size());
+  for (int i = 0; i < run.chains_size(); ++i) {
+    const size_t values = RowsAfter(run, run.chains(i).done()) * width;
+    chains[i].reserve(values);
+    while (chains[i].size() < values) {
+      RETURN_IF_ERROR(ReadSomeRows(run, i, chains[i].size() / width, chains[i]));
+    }
+  }
+  return chains;
+}
+
+}  // namespace steelyard::server

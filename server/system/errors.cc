@@ -1,0 +1,46 @@
+#include "server/system/errors.h"
+
+#include <cerrno>
+#include <exception>
+#include <new>
+#include <system_error>
+
+#include "core/base/text.h"
+#include "server/system/limits.h"
+
+namespace steelyard::server {
+namespace {
+
+absl::Status Shortened(const absl::Status& status) {
+  const absl::string_view message = status.message();
+  if (message.size() <= kLongestError) return status;
+  size_t end = kLongestError;
+  // Never within a UTF-8 character.
+  while (end > 0 && (message[end] & 0xC0) == 0x80) --end;
+  return {status.code(), Cat(message.substr(0, end), "...")};
+}
+
+}  // namespace
+
+absl::Status Guarded(absl::FunctionRef<absl::Status()> work) {
+  try {
+    return Shortened(work());
+  } catch (const std::bad_alloc&) {
+    return OverLimit("the server ran out of memory");
+  } catch (const std::exception& error) {
+    return Shortened(absl::InternalError(Cat("a fault in the server: ", error.what())));
+  }
+}
+
+absl::Status NoSuch(std::string_view kind, std::string_view id) {
+  return absl::NotFoundError(Cat("there is no ", kind, " ", Quoted(id)));
+}
+
+absl::Status SystemError(std::string_view action) {
+  const int error = errno;
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+          Cat("cannot ", action, ": ", std::generic_category().message(error))};
+}
+
+}  // namespace steelyard::server

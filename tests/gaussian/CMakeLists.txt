@@ -1,1 +1,0 @@
-steelyard_test(gaussian steelyard_analysis)

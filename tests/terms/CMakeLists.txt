@@ -1,0 +1,1 @@
+steelyard_test(terms steelyard_analysis)
