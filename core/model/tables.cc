@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/text.h"
+#include "core/model/cells.h"
 #include "core/model/scopes.h"
 #include "core/model/simulation.h"
 #include "core/model/term.h"
@@ -21,21 +22,7 @@ KeptRows KeptRows::All(std::string name, std::shared_ptr<const Table> table) {
 
 absl::Status KeptRows::CheckCells(const Graph& graph, std::span<const NodeId> roots,
                                   const Key& reader) const {
-  for (const NodeId leaf : ColumnsOf(graph, roots)) {
-    const Column& column = table->columns[graph[leaf].index];
-    const bool as_text = graph[leaf].op == Op::kCode;
-    const auto bad = std::ranges::find_if(indices, [&](uint32_t row) {
-      return as_text ? column.labels[column.codes[row]].empty() : std::isnan(column.numbers[row]);
-    });
-    if (bad == indices.end()) continue;
-    const std::string cell = column.has_text() ? column.Cell(*bad) : "";
-    return reader.Error(
-        "table ", Quoted(name), ", ", table->Locate(*bad), ": column ", Quoted(column.name),
-        cell.empty() ? " is empty or NaN" : Cat(" holds ", Quoted(cell), ", which is not a number"),
-        ". Mend the cell, or leave such rows out with the table's `where`",
-        as_text ? "" : Cat(", as in isfinite(", column.name, ")"));
-  }
-  return absl::OkStatus();
+  return steelyard::CheckCells(graph, roots, rows(), name, reader);
 }
 
 absl::StatusOr<std::vector<double>> KeptRows::Evaluate(const Key& key, const std::string& formula,
@@ -116,6 +103,7 @@ absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key
   const Scope scope = ScopeOfConstants(spec_, definitions_);
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId holds, kept.MakeBinder(graph, scope).Bind(where));
+  RETURN_IF_ERROR(CheckEncoding(graph, {{holds}}, kept.rows(), kept.name, key / "where"));
   kept.indices = RowsWhere(graph, holds, kept.rows(), execution_);
   kept.cut = kept.table->rows() - kept.indices.size();
   return kept;
