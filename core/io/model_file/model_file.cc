@@ -74,7 +74,7 @@ void ReadParameter(const TomlValue& value, v1::ParameterSpec& parameter) {
     return ReadPrior(value, parameter);
   }
   const TomlSection keys(value, "a parameter",
-                         {"prior", "min", "max", "start", "truth", "label", "by"});
+                         {"prior", "min", "max", "start", "truth", "label", "by", "periodic"});
   if (const auto prior = keys.Need("prior")) ReadPrior(*prior, parameter);
   if (const auto min = keys.Find("min")) parameter.set_min(min->Number());
   if (const auto max = keys.Find("max")) parameter.set_max(max->Number());
@@ -82,6 +82,7 @@ void ReadParameter(const TomlValue& value, v1::ParameterSpec& parameter) {
   if (const auto truth = keys.Find("truth")) parameter.set_truth(truth->Number());
   if (const auto label = keys.Find("label")) parameter.set_label(label->String());
   if (const auto by = keys.Find("by")) parameter.set_by(by->String());
+  if (const auto periodic = keys.Find("periodic")) parameter.set_periodic(periodic->Boolean());
 }
 
 void ReadFormula(const TomlValue& value, v1::NamedFormula& formula) {
@@ -163,16 +164,16 @@ struct TermForm {
 
 void ReadTerm(const TomlValue& value, v1::TermSpec& term) {
   const std::vector<TermForm> forms = {
-      {"rows", {"kind", "weight", "data", "log_density"}, ReadRowsTerm},
+      {"rows", {"kind", "weight", "accept", "data", "log_density"}, ReadRowsTerm},
       {"unbinned",
-       {"kind", "weight", "data", "bank", "log_density", "log_proposal", "strata"},
+       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "strata"},
        ReadUnbinnedTerm},
       {"binned",
-       {"kind", "weight", "data", "bank", "log_density", "log_proposal", "strata", "axes",
+       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "strata", "axes",
         "statistic", "normalize"},
        ReadBinnedTerm},
       {"gaussian",
-       {"kind", "weight", "data", "y", "mean", "variance", "kernel", "x", "covariance"},
+       {"kind", "weight", "accept", "data", "y", "mean", "variance", "kernel", "x", "covariance"},
        ReadGaussianTerm},
   };
   if (!value.is_table()) return value.Fail("each term needs a heading of its own, [terms.NAME]");
@@ -189,6 +190,9 @@ void ReadTerm(const TomlValue& value, v1::TermSpec& term) {
   const TermForm& form = forms[kind->Choice(kinds)];
   const TomlSection keys(value, Cat("a term of kind '", form.kind, "'"), form.keys);
   if (const auto weight = keys.Find("weight")) term.set_weight(weight->Number());
+  if (const auto accept = keys.Find("accept")) {
+    for (const TomlValue& name : accept->Items()) term.add_accept(name.String());
+  }
   form.read(keys, term);
 }
 
@@ -257,7 +261,10 @@ absl::StatusOr<v1::ModelSpec> ParseModelFile(std::string_view name, std::string_
   spec.mutable_source()->set_file(ValidUtf8(name));
   TomlFile file = {spec.mutable_source()};
   const TomlSection sections(TomlValue(root, "", 1, file), "a model file",
-                             {"tables", "parameters", "define", "derived", "terms"});
+                             {"tables", "parameters", "define", "derived", "terms", "require"});
+  if (const auto require = sections.Find("require")) {
+    for (const TomlValue& condition : require->Items()) spec.add_require(condition.String());
+  }
   ReadNamed(sections.Find("tables"), ReadTableSpec, *spec.mutable_tables());
   ReadNamed(sections.Find("parameters"), ReadParameter, *spec.mutable_parameters());
   ReadNamed(sections.Find("define"), ReadFormula, *spec.mutable_define());

@@ -58,6 +58,11 @@ double TomlValue::Number() const {
   return number;
 }
 
+bool TomlValue::Boolean() const {
+  if (!node_->is_boolean()) FailType("true or false, without quotes");
+  return node_->value_or(false);
+}
+
 int64_t TomlValue::Whole(int64_t min, int64_t max) const {
   const double number = Number();
   std::optional<int64_t> whole = node_->value_exact<int64_t>();

@@ -36,6 +36,7 @@ class TomlValue {
   // A string or a number.
   std::string Formula() const;
   double Number() const;
+  bool Boolean() const;
   // 1e6 counts as a whole number.
   int64_t Whole(int64_t min, int64_t max) const;
   // The place of a string among `words`, in any letter case.
