@@ -6,6 +6,7 @@ target_compile_definitions(steelyard_highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 add_subdirectory(base)
+add_subdirectory(ids)
 add_subdirectory(simd)
 add_subdirectory(gp)
 add_subdirectory(formula)

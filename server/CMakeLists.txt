@@ -27,7 +27,7 @@ target_compile_options(steelyard_health PRIVATE -O1 -w)
 set_target_properties(steelyard_health PROPERTIES UNITY_BUILD OFF)
 
 steelyard_library(server
-  PUBLIC steelyard_analysis steelyard_io steelyard_stubs
+  PUBLIC steelyard_analysis steelyard_ids steelyard_io steelyard_stubs
   PRIVATE steelyard_health steelyard_report absl::cleanup absl::str_format ${GRPC_REFLECTION}
           nlohmann_json::nlohmann_json OpenSSL::SSL httplib::httplib PkgConfig::PROMETHEUS
           spdlog::spdlog SQLite::SQLite3)

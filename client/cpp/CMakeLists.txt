@@ -1,8 +1,6 @@
-find_package(OpenSSL REQUIRED)
-
 steelyard_library(client
   PUBLIC steelyard_messages absl::status absl::statusor
-  PRIVATE steelyard_stubs absl::strings OpenSSL::Crypto)
+  PRIVATE steelyard_ids steelyard_stubs absl::strings)
 
 # The CMake package: cmake --install build --component development
 include(GNUInstallDirs)
@@ -14,7 +12,8 @@ target_compile_features(steelyard_client PUBLIC cxx_std_20)
 set_target_properties(steelyard_client PROPERTIES EXPORT_NAME client)
 write_basic_package_version_file(SteelyardConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 
-install(TARGETS steelyard_client steelyard_stubs steelyard_messages EXPORT SteelyardTargets
+install(TARGETS steelyard_client steelyard_ids steelyard_stubs steelyard_messages
+  EXPORT SteelyardTargets
   ARCHIVE COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${header_folder})
 install(EXPORT SteelyardTargets NAMESPACE Steelyard::

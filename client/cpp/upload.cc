@@ -1,63 +1,43 @@
 #include "client/cpp/upload.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
-#include <cstdint>
-#include <memory>
 
-#include "absl/strings/escaping.h"
-#include "core/base/status.h"
+#include "core/ids/table_digest.h"
 
 namespace steelyard::client {
 namespace {
 
-class Sha256 {
- public:
-  Sha256() { EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr); }
-
-  void AddBytes(std::string_view bytes) {
-    EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
+// Gives the upload's chunks to `take`, until that returns false.
+absl::Status ForEachChunk(const std::vector<UploadPart>& parts,
+                          const std::function<bool(const v1::UploadTableRequest&)>& take) {
+  v1::UploadTableRequest request;
+  bool wanted = true;
+  for (const UploadPart& part : parts) {
+    if (!wanted) break;
+    RETURN_IF_ERROR(part.read([&](std::string_view piece) {
+      if (part.is_file) {
+        request.mutable_file()->set_name(part.name);
+        request.mutable_file()->mutable_data()->assign(piece);
+      } else {
+        request.mutable_column()->set_name(part.name);
+        request.mutable_column()->mutable_float64()->assign(piece);
+      }
+      return wanted = take(request);
+    }));
   }
-  void AddNumber(uint64_t number) {
-    char bytes[8];
-    for (int i = 0; i < 8; ++i) bytes[i] = static_cast<char>(number >> (8 * i));
-    AddBytes({bytes, 8});
-  }
-  void AddText(std::string_view text) {
-    AddNumber(text.size());
-    AddBytes(text);
-  }
-  std::string Finish() {
-    unsigned char digest[32];
-    EVP_DigestFinal_ex(context_.get(), digest, nullptr);
-    return {std::begin(digest), std::end(digest)};
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-};
+  return absl::OkStatus();
+}
 
 absl::StatusOr<v1::Id> TableId(const v1::TableFormat& format,
                                const std::vector<UploadPart>& parts) {
-  Sha256 layout;
-  layout.AddText("steelyard table 1");
-  layout.AddNumber(format.matrix());
-  layout.AddNumber(format.add_source());
-  layout.AddNumber(format.names_size());
-  for (const std::string& name : format.names()) layout.AddText(name);
-  for (const UploadPart& part : parts) {
-    Sha256 content;
-    RETURN_IF_ERROR(part.read([&](std::string_view piece) {
-      content.AddBytes(piece);
-      return true;
-    }));
-    layout.AddText(part.is_file ? "file" : "numbers");
-    layout.AddText(part.name);
-    layout.AddBytes(content.Finish());
-  }
+  TableDigest digest;
+  RETURN_IF_ERROR(ForEachChunk(parts, [&](const v1::UploadTableRequest& chunk) {
+    if (chunk.has_column()) return digest.Add(chunk.column()).ok();
+    digest.Add(chunk.file());
+    return true;
+  }));
   v1::Id id;
-  id.set_id(absl::BytesToHexString(layout.Finish()));
+  id.set_id(digest.Finish(format));
   return id;
 }
 
@@ -77,19 +57,8 @@ absl::Status WriteParts(const v1::TableFormat& format, const std::vector<UploadP
                         grpc::ClientWriter<v1::UploadTableRequest>& writer) {
   v1::UploadTableRequest request;
   *request.mutable_format() = format;
-  bool open = writer.Write(request);
-  for (const UploadPart& part : parts) {
-    if (!open) break;
-    RETURN_IF_ERROR(part.read([&](std::string_view piece) {
-      if (part.is_file) {
-        request.mutable_file()->set_name(part.name);
-        request.mutable_file()->mutable_data()->assign(piece);
-      } else {
-        request.mutable_column()->set_name(part.name);
-        request.mutable_column()->mutable_float64()->assign(piece);
-      }
-      return open = writer.Write(request);
-    }));
+  if (writer.Write(request)) {
+    RETURN_IF_ERROR(ForEachChunk(parts, [&](const auto& chunk) { return writer.Write(chunk); }));
   }
   writer.WritesDone();
   return absl::OkStatus();

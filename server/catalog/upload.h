@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/base/parallel.h"
+#include "core/ids/table_digest.h"
 #include "core/io/tables/read_table.h"
 #include "core/io/tables/table_builder.h"
-#include "server/catalog/ids.h"
 #include "server/system/budget.h"
 #include "steelyard/v1/service.pb.h"
 

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "core/analysis/fit/fit.h"
+#include "core/ids/sha256.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
-#include "server/system/sha256.h"
 
 namespace steelyard::server {
 

@@ -8,7 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "server/system/sha256.h"
+#include "core/ids/sha256.h"
 
 namespace steelyard::server {
 namespace {

@@ -8,7 +8,7 @@
 
 struct evp_md_ctx_st;
 
-namespace steelyard::server {
+namespace steelyard {
 
 // Doubles as the little-endian bytes that ids and the store are defined on.
 std::string_view BytesOf(std::span<const double> values);
@@ -32,4 +32,4 @@ class Sha256 {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
-}  // namespace steelyard::server
+}  // namespace steelyard

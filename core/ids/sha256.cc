@@ -1,4 +1,4 @@
-#include "server/system/sha256.h"
+#include "core/ids/sha256.h"
 
 #include <openssl/evp.h>
 
@@ -7,7 +7,7 @@
 
 #include "absl/strings/escaping.h"
 
-namespace steelyard::server {
+namespace steelyard {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -40,4 +40,4 @@ std::string Sha256::Digest() {
 
 std::string Sha256::HexDigest() { return absl::BytesToHexString(Digest()); }
 
-}  // namespace steelyard::server
+}  // namespace steelyard
