@@ -7,6 +7,9 @@
 namespace steelyard::client {
 namespace {
 
+// A table that was read by these rules is sent again, to be read by the latest.
+constexpr int kOutdatedEdition = 1;
+
 // Gives the upload's chunks to `take`, until that returns false.
 absl::Status ForEachChunk(const std::vector<UploadPart>& parts,
                           const std::function<bool(const v1::UploadTableRequest&)>& take) {
@@ -72,7 +75,9 @@ absl::StatusOr<v1::TableInfo> Upload(const Connection& connection, const v1::Tab
   if (repeatable && !IsPlainlyNew(connection, parts)) {
     ASSIGN_OR_RETURN(const v1::Id id, TableId(format, parts));
     auto known = connection.Call(&Connection::Stub::GetTable, id);
-    if (!absl::IsNotFound(known.status())) return known;
+    if (known.ok() ? known->edition() != kOutdatedEdition : !absl::IsNotFound(known.status())) {
+      return known;
+    }
   }
   v1::TableInfo info;
   RETURN_IF_ERROR(connection.Retry([&](Connection::Stub& stub, grpc::ClientContext& context) {

@@ -1,1 +1,1 @@
-steelyard_library(base PUBLIC absl::status absl::statusor absl::strings absl::str_format Threads::Threads)
+steelyard_library(base PUBLIC absl::status absl::statusor absl::strings absl::time absl::str_format Threads::Threads)

@@ -1,6 +1,8 @@
 #include "core/base/table.h"
 
 #include <algorithm>
+#include <cmath>
+#include <tuple>
 
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -9,6 +11,11 @@ namespace steelyard {
 
 std::string Column::Cell(size_t row) const {
   return has_text() ? labels[codes[row]] : FormatNumber(numbers[row]);
+}
+
+std::string Column::Level(size_t row) const {
+  // Adding 0 turns -0 into 0.
+  return has_identifiers || std::isnan(numbers[row]) ? Cell(row) : FormatNumber(numbers[row] + 0.0);
 }
 
 size_t Table::bytes() const {
@@ -41,11 +48,24 @@ std::string Table::Locate(size_t row) const {
   return Cat(files[origin.file], ":", origin.first_line + offset);
 }
 
+bool Table::HasSameCells(const Table& other) const {
+  const auto rest = [](const Column& c) {
+    return std::tie(c.name, c.codes, c.labels, c.has_identifiers, c.has_sentinels, c.garbled);
+  };
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  return std::ranges::equal(columns, other.columns, [&](const Column& a, const Column& b) {
+    return rest(a) == rest(b) && std::ranges::equal(a.numbers, b.numbers, same);
+  });
+}
+
 Table Table::Select(std::span<const uint32_t> rows) const {
   Table result;
   for (const Column& column : columns) {
-    Column& copy =
-        result.columns.emplace_back(Column{.name = column.name, .labels = column.labels});
+    Column& copy = result.columns.emplace_back(Column{.name = column.name,
+                                                      .labels = column.labels,
+                                                      .has_identifiers = column.has_identifiers,
+                                                      .has_sentinels = column.has_sentinels,
+                                                      .garbled = column.garbled});
     copy.numbers.reserve(rows.size());
     for (const uint32_t row : rows) {
       copy.numbers.push_back(column.numbers[row]);

@@ -33,6 +33,10 @@ std::string TableDigest::Finish(const v1::TableFormat& format) {
   hash.Integer(format.matrix() ? 1 : 0).Integer(format.add_source() ? 1 : 0);
   hash.Integer(format.names_size());
   for (const std::string& name : format.names()) hash.Text(name);
+  if (!format.hdu().empty()) hash.Text("hdu").Text(format.hdu());
+  if (!format.key().empty()) hash.Text("key").Text(format.key());
+  if (format.packed() != v1::TableFormat::WHOLE) hash.Text("packed").Integer(format.packed());
+  if (format.inverse()) hash.Text("inverse");
   for (Part& part : parts_) {
     hash.Text(part.kind.empty() ? "numbers" : part.kind).Text(part.name);
     hash.Bytes(part.content.Digest());

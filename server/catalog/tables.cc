@@ -10,6 +10,25 @@
 #include "server/system/machine.h"
 
 namespace steelyard::server {
+namespace {
+
+// The records of release 0.1 name no edition.
+absl::Status ParseTableInfo(const Row& row, v1::TableInfo& info) {
+  RETURN_IF_ERROR(row.Parse(0, info));
+  if (info.edition() == 0) info.set_edition(static_cast<int>(Edition::kFirst));
+  return absl::OkStatus();
+}
+
+std::string TableKey(const std::string& id, Edition edition) {
+  return Cat(id, "/", static_cast<int>(edition));
+}
+
+// For an upload whose own id is taken by an earlier edition's reading of it.
+std::string SecondId(const std::string& upload_id) {
+  return Sha256().Text("steelyard table 1, edition 2").Text(upload_id).HexDigest();
+}
+
+}  // namespace
 
 absl::Status Tables::Tidy() {
   if (!store_.durable()) return absl::OkStatus();
@@ -24,7 +43,7 @@ absl::Status Tables::Tidy() {
 
 absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
                                           const Execution& execution) {
-  Upload upload(budget_, limits_);
+  Upload upload(budget_, limits_, Edition::kLatest);
   TableFileWriter file(store_);
   for (v1::UploadTableRequest part;;) {
     ASSIGN_OR_RETURN(const bool more, next(part));
@@ -32,41 +51,56 @@ absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
     RETURN_IF_ERROR(upload.Add(part));
     RETURN_IF_ERROR(file.Append(part));
   }
-  const std::string id = upload.Id();
-  std::shared_ptr<const Table> table = cache_.Find(id);
+  const std::string upload_id = upload.Id();
+  std::shared_ptr<const Table> table = cache_.Find(TableKey(upload_id, Edition::kLatest));
   if (table == nullptr) {
     ASSIGN_OR_RETURN(table, upload.Read(execution));
   }
+  ASSIGN_OR_RETURN(const std::string id, IdFor(owner, upload_id, *table, execution));
   v1::TableInfo info = DescribeTable(*table);
   info.set_id(id);
+  info.set_edition(static_cast<int>(Edition::kLatest));
   RETURN_IF_ERROR(file.Sync());
 
   // The file comes first: a crash then leaves a file without a row, never the reverse.
   const std::scoped_lock lock(changing_);
   RETURN_IF_ERROR(file.Keep(id));
-  RETURN_IF_ERROR(cache_.Get(id, [&] { return table; }).status());
-  absl::Status recorded = store_.database().Execute("INSERT OR IGNORE INTO tables VALUES (?, ?, ?)",
-                                                    {owner, id, Blob{info.SerializeAsString()}});
+  RETURN_IF_ERROR(cache_.Get(TableKey(id, Edition::kLatest), [&] { return table; }).status());
+  absl::Status recorded = store_.database().Execute(
+      "INSERT INTO tables VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET info = ?3 WHERE info != ?3",
+      {owner, id, Blob{info.SerializeAsString()}});
   if (recorded.ok()) return info;
   DropIfUnowned(id).IgnoreError();
   return recorded;
 }
 
+absl::StatusOr<std::string> Tables::IdFor(const std::string& owner, const std::string& upload_id,
+                                          const Table& table, const Execution& execution) {
+  const absl::StatusOr<v1::TableInfo> known = Info(owner, upload_id);
+  if (!known.ok() || static_cast<Edition>(known->edition()) == Edition::kLatest) return upload_id;
+  const auto earlier = Get(owner, upload_id, execution);
+  if (absl::IsNotFound(earlier.status())) return upload_id;
+  RETURN_IF_ERROR(earlier.status());
+  if (!table.HasSameCells(**earlier)) return SecondId(upload_id);
+  cache_.Erase(TableKey(upload_id, Edition::kFirst));
+  return upload_id;
+}
+
 absl::StatusOr<v1::TableInfo> Tables::Info(const std::string& owner, const std::string& id) {
   ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
   v1::TableInfo info;
-  RETURN_IF_ERROR(store_.database().Query("SELECT info FROM tables WHERE id = ? AND owner = ?",
-                                          {full_id, owner},
-                                          [&](const Row& row) { return row.Parse(0, info); }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT info FROM tables WHERE id = ? AND owner = ?", {full_id, owner},
+      [&](const Row& row) { return ParseTableInfo(row, info); }));
   if (info.id().empty()) return NoSuch("table", id);
   return info;
 }
 
 absl::StatusOr<v1::TableList> Tables::List(const std::string& owner) {
   v1::TableList list;
-  RETURN_IF_ERROR(
-      store_.database().Query("SELECT info FROM tables WHERE owner = ? ORDER BY rowid", {owner},
-                              [&](const Row& row) { return row.Parse(0, *list.add_tables()); }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT info FROM tables WHERE owner = ? ORDER BY rowid", {owner},
+      [&](const Row& row) { return ParseTableInfo(row, *list.add_tables()); }));
   return list;
 }
 
@@ -92,7 +126,9 @@ absl::Status Tables::DropIfUnowned(const std::string& id) {
   ASSIGN_OR_RETURN(const int64_t owners,
                    store_.database().Integer("SELECT count(*) FROM tables WHERE id = ?", {id}));
   if (owners > 0) return absl::OkStatus();
-  cache_.Erase(id);
+  for (const Edition edition : {Edition::kFirst, Edition::kLatest}) {
+    cache_.Erase(TableKey(id, edition));
+  }
   // Tidy() tries again.
   std::error_code ignored;
   if (store_.durable()) std::filesystem::remove(store_.table_folder() / id, ignored);
@@ -102,11 +138,14 @@ absl::Status Tables::DropIfUnowned(const std::string& id) {
 absl::StatusOr<std::shared_ptr<const Table>> Tables::Get(const std::string& owner,
                                                          const std::string& id,
                                                          const Execution& execution) {
-  ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
-  auto table = cache_.Get(full_id, [&] { return Load(full_id, execution); });
+  ASSIGN_OR_RETURN(const v1::TableInfo info, Info(owner, id));
+  const std::string& full_id = info.id();
+  const auto edition = static_cast<Edition>(info.edition());
+  const std::string key = TableKey(full_id, edition);
+  auto table = cache_.Get(key, [&] { return Load(full_id, edition, execution); });
   if (!absl::IsDataLoss(table.status())) return table;
   const std::scoped_lock lock(changing_);
-  if (auto uploaded_since = cache_.Find(full_id)) return uploaded_since;
+  if (auto uploaded_since = cache_.Find(key)) return uploaded_since;
   // Clients skip the upload of a table that is listed, so one that is lost must leave the list.
   const std::string cause(table.status().message());
   Log(Level::kError, "table_lost", {{"table", full_id}, {"cause", cause}});
@@ -114,15 +153,17 @@ absl::StatusOr<std::shared_ptr<const Table>> Tables::Get(const std::string& owne
   return absl::NotFoundError(Cat("table ", full_id, ": ", cause, "; upload it again"));
 }
 
-absl::StatusOr<std::shared_ptr<const Table>> Tables::Load(const std::string& id,
+absl::StatusOr<std::shared_ptr<const Table>> Tables::Load(const std::string& id, Edition edition,
                                                           const Execution& execution) {
   if (!store_.durable()) return NoSuch("table", id);
-  Upload upload(budget_, limits_);
+  Upload upload(budget_, limits_, edition);
   RETURN_IF_ERROR(ReadTableFile(store_.table_folder() / id, [&](const auto& part) {
     RETURN_IF_ERROR(execution.status());
     return upload.Add(part);
   }));
-  if (upload.Id() != id) return absl::DataLossError("its file is damaged");
+  const std::string upload_id = upload.Id();
+  if (id != upload_id && id != SecondId(upload_id))
+    return absl::DataLossError("its file is damaged");
   return upload.Read(execution);
 }
 

@@ -43,8 +43,11 @@ class Tables {
   bool EvictOne() { return store_.durable() && cache_.EvictOne(); }
 
  private:
-  absl::StatusOr<std::shared_ptr<const Table>> Load(const std::string& id,
+  absl::StatusOr<std::shared_ptr<const Table>> Load(const std::string& id, Edition edition,
                                                     const Execution& execution);
+  // The id for a table that was just read from an upload with the id `upload_id`.
+  absl::StatusOr<std::string> IdFor(const std::string& owner, const std::string& upload_id,
+                                    const Table& table, const Execution& execution);
   absl::Status DropIfUnowned(const std::string& id);
 
   Store& store_;

@@ -71,7 +71,7 @@ absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execu
       TableLimits limits = limits_;
       // The limit holds for the table, and for a decompressed file, held twice as it grows.
       limits.bytes = std::min(limits.bytes, bytes / 3);
-      ASSIGN_OR_RETURN(*table, ReadTable(files, format_, execution, limits));
+      ASSIGN_OR_RETURN(*table, ReadTable(files, format_, execution, limits, edition_));
       return absl::OkStatus();
     };
     RETURN_IF_ERROR(memory.Offer(read, kLikelyOverhead + kLikelyGrowth * bytes_));

@@ -18,8 +18,12 @@ namespace steelyard::server {
 
 class Upload {
  public:
-  Upload(Budget& budget, const TableLimits& limits)
-      : budget_(budget), limits_(limits), memory_(budget), columns_(limits) {}
+  Upload(Budget& budget, const TableLimits& limits, Edition edition)
+      : budget_(budget),
+        limits_(limits),
+        edition_(edition),
+        memory_(budget),
+        columns_(limits, edition) {}
 
   absl::Status Add(const v1::UploadTableRequest& part);
 
@@ -34,6 +38,7 @@ class Upload {
 
   Budget& budget_;
   const TableLimits limits_;
+  const Edition edition_;
   Reservation memory_;
   size_t bytes_ = 0;
   TableDigest digest_;

@@ -180,7 +180,7 @@ absl::StatusOr<Table> ReadFiles(std::span<const FileBytes> files, const v1::Tabl
 }  // namespace
 
 absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
-                                const Execution& execution, const TableLimits& limits) {
+                                const Execution& execution, const TableLimits& limits, Edition) {
   absl::StatusOr<Table> table = ReadFiles(files, format, execution, limits);
   if (table.ok()) return table;
   // A message may quote a file's own bytes.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,9 +30,19 @@ struct TableLimits {
   size_t columns = 100'000;
 };
 
+// The rules of reading. A store holds a table as the bytes that were uploaded, so one that an
+// earlier release stored must be read as it was then, or its models and runs would change.
+enum class Edition : uint8_t {
+  // Of release 0.1. It knows no catalogue's header but VARNAMES, and no masks, identifiers or
+  // sentinels.
+  kFirst = 1,
+  kLatest = 2,
+};
+
 // The rows of all the files, in order. They must have the same columns, in any order.
 absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
-                                const Execution& execution = {}, const TableLimits& limits = {});
+                                const Execution& execution = {}, const TableLimits& limits = {},
+                                Edition edition = Edition::kLatest);
 
 // All but the id, which the server gives.
 v1::TableInfo DescribeTable(const Table& table);

@@ -17,7 +17,8 @@ namespace steelyard {
 
 class TableBuilder {
  public:
-  explicit TableBuilder(const TableLimits& limits = {}) : limits_(limits) {}
+  explicit TableBuilder(const TableLimits& limits = {}, Edition edition = Edition::kLatest)
+      : limits_(limits), edition_(edition) {}
 
   // Columns take the order of their first chunks. A text that spells a number keeps that number.
   absl::Status Add(const v1::ColumnChunk& chunk);
@@ -27,6 +28,7 @@ class TableBuilder {
 
  private:
   TableLimits limits_;
+  Edition edition_;
   size_t bytes_ = 0;
   std::deque<ColumnBuilder> columns_;
   std::map<std::string, size_t> index_of_;
