@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_program(PROTOC protoc REQUIRED)
@@ -30,7 +31,7 @@ steelyard_library(server
   PUBLIC steelyard_analysis steelyard_ids steelyard_io steelyard_stubs
   PRIVATE steelyard_health steelyard_report absl::cleanup absl::str_format ${GRPC_REFLECTION}
           nlohmann_json::nlohmann_json OpenSSL::SSL httplib::httplib PkgConfig::PROMETHEUS
-          spdlog::spdlog SQLite::SQLite3)
+          spdlog::spdlog SQLite::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(steelyard_server PUBLIC STEELYARD_VERSION="${PROJECT_VERSION}")
 # The time goes in core and in gRPC. Optimising harder here would only slow the build.
 target_compile_options(steelyard_server PRIVATE -O1)

@@ -23,6 +23,11 @@ v1::ModelInfo Described(const Model& model, const std::string& id) {
   return info;
 }
 
+// A client that is told NOT_FOUND creates the model again, which mends its record.
+absl::Status LostModel(const std::string& id) {
+  return absl::NotFoundError(Cat(Damaged("model", id).message(), "; create it again"));
+}
+
 }  // namespace
 
 absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1::ModelSpec& spec,
@@ -48,26 +53,31 @@ absl::Status Models::Record(const std::string& owner, const v1::ModelSpec& spec,
     RETURN_IF_ERROR(database.Execute("INSERT OR IGNORE INTO model_tables VALUES (?, ?, ?)",
                                      {owner, info.id(), table.id()}));
   }
+  // Neither touches a row that is right already, so creating a model again writes nothing.
   RETURN_IF_ERROR(database.Execute(
-      "INSERT OR IGNORE INTO models VALUES (?, ?, '', ?, ?)",
+      "INSERT INTO models VALUES (?1, ?2, ?3, ?4, checksum(?2, ?3), checksum(?2, ?4)) "
+      "ON CONFLICT DO UPDATE SET info = ?3, spec = ?4, "
+      "info_sum = excluded.info_sum, spec_sum = excluded.spec_sum "
+      "WHERE info_sum IS NOT checksum(id, info) OR spec_sum IS NOT checksum(id, spec)",
       {owner, info.id(), Blob{info.SerializeAsString()}, Blob{spec.SerializeAsString()}}));
   const std::string name = std::filesystem::path(spec.source().file()).stem();
   if (name.empty()) return absl::OkStatus();
-  // Touches no row that is right already, so that creating a model again writes nothing.
   return database.Execute(
-      "UPDATE models SET name = iif(id = ?2, ?3, '') WHERE owner = ?1 AND (id = ?2) != (name = ?3)",
-      {owner, info.id(), name});
+      "INSERT INTO model_names VALUES (?1, ?2, ?3) "
+      "ON CONFLICT DO UPDATE SET model_id = ?3 WHERE model_id != ?3",
+      {owner, name, info.id()});
 }
 
 absl::StatusOr<std::string> Models::Resolve(const std::string& owner,
                                             const std::string& reference) {
   absl::StatusOr<std::string> id = store_.Resolve("model", owner, reference);
   if (!absl::IsNotFound(id.status()) || reference.empty()) return id;
-  RETURN_IF_ERROR(store_.database().Query("SELECT id FROM models WHERE owner = ? AND name = ?",
-                                          {owner, reference}, [&](const Row& row) {
-                                            id = std::string(row.Bytes(0));
-                                            return absl::OkStatus();
-                                          }));
+  RETURN_IF_ERROR(
+      store_.database().Query("SELECT model_id FROM model_names WHERE owner = ? AND name = ?",
+                              {owner, reference}, [&](const Row& row) {
+                                id = std::string(row.Bytes(0));
+                                return absl::OkStatus();
+                              }));
   return id;
 }
 
@@ -82,9 +92,10 @@ absl::StatusOr<v1::ModelInfo> Models::Info(const std::string& owner, const std::
   if (const auto model = InMemory(owner, reference)) return Described(*model, reference);
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   v1::ModelInfo info;
-  RETURN_IF_ERROR(store_.database().Query("SELECT info FROM models WHERE id = ? AND owner = ?",
-                                          {id, owner},
-                                          [&](const Row& row) { return row.Parse(0, info); }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT info, info_sum = checksum(id, info) FROM models WHERE id = ? AND owner = ?",
+      {id, owner},
+      [&](const Row& row) { return row.Parse(0, info) ? absl::OkStatus() : LostModel(id); }));
   if (info.id().empty()) return NoSuch("model", reference);
   return info;
 }
@@ -92,11 +103,14 @@ absl::StatusOr<v1::ModelInfo> Models::Info(const std::string& owner, const std::
 absl::StatusOr<v1::ModelList> Models::List(const std::string& owner) {
   v1::ModelList list;
   RETURN_IF_ERROR(store_.database().Query(
-      "SELECT info, name FROM models WHERE owner = ? ORDER BY rowid", {owner}, [&](const Row& row) {
-        v1::ModelInfo& info = *list.add_models();
-        RETURN_IF_ERROR(row.Parse(0, info));
-        const std::string name(row.Bytes(1));
-        if (!name.empty()) (*list.mutable_ids_by_name())[name] = info.id();
+      "SELECT id, info, info_sum = checksum(id, info) FROM models WHERE owner = ? ORDER BY rowid",
+      {owner}, [&](const Row& row) {
+        row.ParseOrName("model", *list.add_models());
+        return absl::OkStatus();
+      }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT name, model_id FROM model_names WHERE owner = ?", {owner}, [&](const Row& row) {
+        (*list.mutable_ids_by_name())[std::string(row.Bytes(0))] = row.Bytes(1);
         return absl::OkStatus();
       }));
   return list;
@@ -105,15 +119,17 @@ absl::StatusOr<v1::ModelList> Models::List(const std::string& owner) {
 absl::Status Models::Delete(const std::string& owner, const std::string& reference) {
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   Database& database = store_.database();
-  RETURN_IF_ERROR(database.Transaction([&] {
+  RETURN_IF_ERROR(store_.EvenIfFull([&] {
     RETURN_IF_ERROR(
         database.Query("SELECT id FROM runs WHERE owner = ? AND model_id = ? AND active",
                        {owner, id}, [](const Row& row) {
                          return absl::FailedPreconditionError(Cat(
                              "the model is in use by run ", row.Bytes(0), ": cancel that first"));
                        }));
-    RETURN_IF_ERROR(
-        database.Execute("DELETE FROM model_tables WHERE model_id = ? AND owner = ?", {id, owner}));
+    for (const char* table : {"model_tables", "model_names"}) {
+      RETURN_IF_ERROR(database.Execute(
+          Cat("DELETE FROM ", table, " WHERE model_id = ? AND owner = ?"), {id, owner}));
+    }
     return database.Execute("DELETE FROM models WHERE id = ? AND owner = ?", {id, owner});
   }));
   cache_.Erase(ModelKey(owner, id));
@@ -129,9 +145,11 @@ absl::StatusOr<std::shared_ptr<const Model>> Models::Get(const std::string& owne
   return cache_.Get(ModelKey(owner, id), [&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
     v1::ModelSpec spec;
     absl::Status found = NoSuch("model", reference);
-    RETURN_IF_ERROR(
-        store_.database().Query("SELECT spec FROM models WHERE id = ? AND owner = ?", {id, owner},
-                                [&](const Row& row) { return found = row.Parse(0, spec); }));
+    RETURN_IF_ERROR(store_.database().Query(
+        "SELECT spec, spec_sum = checksum(id, spec) FROM models WHERE id = ? AND owner = ?",
+        {id, owner}, [&](const Row& row) {
+          return found = row.Parse(0, spec) ? absl::OkStatus() : LostModel(id);
+        }));
     RETURN_IF_ERROR(found);
     return Build(owner, spec, execution);
   });

@@ -22,7 +22,8 @@ class Models {
   Models(Store& store, Budget& budget, Tables& tables)
       : store_(store), budget_(budget), tables_(tables) {}
 
-  // The model takes the stem of its file as its name, from any model that had it.
+  // The model takes the stem of its file as a name, from any model that had it. It keeps its
+  // other names.
   absl::StatusOr<v1::ModelInfo> Create(const std::string& owner, const v1::ModelSpec& spec,
                                        const Execution& execution);
   absl::StatusOr<v1::ModelInfo> Info(const std::string& owner, const std::string& reference);

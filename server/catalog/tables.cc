@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <system_error>
+#include <vector>
 
 #include "server/catalog/upload.h"
 #include "server/store/table_file.h"
@@ -13,10 +14,8 @@ namespace steelyard::server {
 namespace {
 
 // The records of release 0.1 name no edition.
-absl::Status ParseTableInfo(const Row& row, v1::TableInfo& info) {
-  RETURN_IF_ERROR(row.Parse(0, info));
+void NameEdition(v1::TableInfo& info) {
   if (info.edition() == 0) info.set_edition(static_cast<int>(Edition::kFirst));
-  return absl::OkStatus();
 }
 
 std::string TableKey(const std::string& id, Edition edition) {
@@ -32,11 +31,20 @@ std::string SecondId(const std::string& upload_id) {
 
 absl::Status Tables::Tidy() {
   if (!store_.durable()) return absl::OkStatus();
-  for (const auto& file : std::filesystem::directory_iterator(store_.table_folder())) {
-    const std::string name = file.path().filename();
-    const bool is_id =
-        name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
-    if (is_id || name.starts_with("upload-")) RETURN_IF_ERROR(DropIfUnowned(name));
+  const std::vector<std::filesystem::path> paths(
+      std::filesystem::directory_iterator(store_.table_folder()), {});
+  for (const std::filesystem::path& path : paths) {
+    const std::string id = path.stem();
+    ASSIGN_OR_RETURN(const bool owned, IsOwned(id));
+    const bool pending = path.extension() == kPendingSuffix;
+    std::error_code ignored;
+    if (pending && owned) {
+      std::filesystem::rename(path, store_.table_folder() / id, ignored);
+    } else if (pending || id.starts_with(kUploadPrefix)) {
+      std::filesystem::remove(path, ignored);
+    } else if (!owned) {
+      Log(Level::kWarning, "unlisted_file", {{"kept", path.string()}});
+    }
   }
   return absl::OkStatus();
 }
@@ -52,26 +60,24 @@ absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
     RETURN_IF_ERROR(file.Append(part));
   }
   const std::string upload_id = upload.Id();
-  std::shared_ptr<const Table> table = cache_.Find(TableKey(upload_id, Edition::kLatest));
-  if (table == nullptr) {
-    ASSIGN_OR_RETURN(table, upload.Read(execution));
-  }
+  // It is read even if it is in memory, or the time would tell that someone else holds it.
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Table> table, upload.Read(execution));
   ASSIGN_OR_RETURN(const std::string id, IdFor(owner, upload_id, *table, execution));
   v1::TableInfo info = DescribeTable(*table);
   info.set_id(id);
   info.set_edition(static_cast<int>(Edition::kLatest));
   RETURN_IF_ERROR(file.Sync());
 
-  // The file comes first: a crash then leaves a file without a row, never the reverse.
   const std::scoped_lock lock(changing_);
-  RETURN_IF_ERROR(file.Keep(id));
+  RETURN_IF_ERROR(file.Keep(id, [&] {
+    return store_.database().Execute(
+        "INSERT INTO tables VALUES (?1, ?2, ?3, checksum(?2, ?3)) "
+        "ON CONFLICT DO UPDATE SET info = ?3, info_sum = excluded.info_sum "
+        "WHERE info != ?3 OR info_sum IS NOT excluded.info_sum",
+        {owner, id, Blob{info.SerializeAsString()}});
+  }));
   RETURN_IF_ERROR(cache_.Get(TableKey(id, Edition::kLatest), [&] { return table; }).status());
-  absl::Status recorded = store_.database().Execute(
-      "INSERT INTO tables VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET info = ?3 WHERE info != ?3",
-      {owner, id, Blob{info.SerializeAsString()}});
-  if (recorded.ok()) return info;
-  DropIfUnowned(id).IgnoreError();
-  return recorded;
+  return info;
 }
 
 absl::StatusOr<std::string> Tables::IdFor(const std::string& owner, const std::string& upload_id,
@@ -90,17 +96,26 @@ absl::StatusOr<v1::TableInfo> Tables::Info(const std::string& owner, const std::
   ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
   v1::TableInfo info;
   RETURN_IF_ERROR(store_.database().Query(
-      "SELECT info FROM tables WHERE id = ? AND owner = ?", {full_id, owner},
-      [&](const Row& row) { return ParseTableInfo(row, info); }));
+      "SELECT info, info_sum = checksum(id, info) FROM tables WHERE id = ? AND owner = ?",
+      {full_id, owner}, [&](const Row& row) {
+        if (row.Parse(0, info)) return absl::OkStatus();
+        return absl::NotFoundError(Cat(Damaged("table", full_id).message(), "; upload it again"));
+      }));
   if (info.id().empty()) return NoSuch("table", id);
+  NameEdition(info);
   return info;
 }
 
 absl::StatusOr<v1::TableList> Tables::List(const std::string& owner) {
   v1::TableList list;
   RETURN_IF_ERROR(store_.database().Query(
-      "SELECT info FROM tables WHERE owner = ? ORDER BY rowid", {owner},
-      [&](const Row& row) { return ParseTableInfo(row, *list.add_tables()); }));
+      "SELECT id, info, info_sum = checksum(id, info) FROM tables WHERE owner = ? ORDER BY rowid",
+      {owner}, [&](const Row& row) {
+        v1::TableInfo& info = *list.add_tables();
+        row.ParseOrName("table", info);
+        NameEdition(info);
+        return absl::OkStatus();
+      }));
   return list;
 }
 
@@ -108,7 +123,7 @@ absl::Status Tables::Delete(const std::string& owner, const std::string& id) {
   const std::scoped_lock lock(changing_);
   ASSIGN_OR_RETURN(const std::string full_id, store_.Resolve("table", owner, id));
   Database& database = store_.database();
-  RETURN_IF_ERROR(database.Transaction([&] {
+  RETURN_IF_ERROR(store_.EvenIfFull([&] {
     RETURN_IF_ERROR(
         database.Query("SELECT model_id FROM model_tables WHERE table_id = ? AND owner = ?",
                        {full_id, owner}, [](const Row& row) {
@@ -122,14 +137,16 @@ absl::Status Tables::Delete(const std::string& owner, const std::string& id) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> Tables::IsOwned(const std::string& id) {
+  return store_.database().Integer("SELECT count(*) > 0 FROM tables WHERE id = ?", {id});
+}
+
 absl::Status Tables::DropIfUnowned(const std::string& id) {
-  ASSIGN_OR_RETURN(const int64_t owners,
-                   store_.database().Integer("SELECT count(*) FROM tables WHERE id = ?", {id}));
-  if (owners > 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool owned, IsOwned(id));
+  if (owned) return absl::OkStatus();
   for (const Edition edition : {Edition::kFirst, Edition::kLatest}) {
     cache_.Erase(TableKey(id, edition));
   }
-  // Tidy() tries again.
   std::error_code ignored;
   if (store_.durable()) std::filesystem::remove(store_.table_folder() / id, ignored);
   return absl::OkStatus();

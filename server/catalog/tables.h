@@ -26,7 +26,8 @@ class Tables {
   Tables(Store& store, Budget& budget, const TableLimits& limits)
       : store_(store), budget_(budget), limits_(limits) {}
 
-  // Removes the files that a crash left half written or half deleted. Call it before serving.
+  // Finishes or removes the uploads that a crash cut short. Any other file without a record is
+  // kept, since it may be the record that was lost. Call it before serving.
   absl::Status Tidy();
 
   absl::StatusOr<v1::TableInfo> Add(const std::string& owner, Parts next,
@@ -48,6 +49,7 @@ class Tables {
   // The id for a table that was just read from an upload with the id `upload_id`.
   absl::StatusOr<std::string> IdFor(const std::string& owner, const std::string& upload_id,
                                     const Table& table, const Execution& execution);
+  absl::StatusOr<bool> IsOwned(const std::string& id);
   absl::Status DropIfUnowned(const std::string& id);
 
   Store& store_;

@@ -53,9 +53,9 @@ int64_t MostDraws(const v1::Run& run) {
   return draws;
 }
 
-absl::Status StillActive(const v1::Run& run) {
+absl::Status StillActive(const std::string& id) {
   return absl::FailedPreconditionError(
-      Cat("run ", run.id(), " is still sampling: wait for it, or cancel it"));
+      Cat("run ", id, " is still sampling: wait for it, or cancel it"));
 }
 
 // Sends the rows that `run` has beyond `rows_seen`, and counts them in.
@@ -84,8 +84,13 @@ absl::Status Runs::Recover() {
   const std::scoped_lock lock(changing_);
   ASSIGN_OR_RETURN(const auto ids, records_.Active(""));
   for (const std::string& id : ids) {
-    ASSIGN_OR_RETURN(const v1::Run run, records_.Read(id));
-    Launch(run, nullptr);
+    const absl::StatusOr<v1::Run> run = records_.Read(id);
+    if (!absl::IsDataLoss(run.status())) RETURN_IF_ERROR(run.status());
+    if (run.ok() && IsActive(*run)) {
+      Launch(*run, nullptr);
+    } else {
+      records_.Deactivate(id).IgnoreError();
+    }
   }
   return absl::OkStatus();
 }
@@ -162,7 +167,7 @@ absl::StatusOr<v1::Run> Runs::Resume(const User& user, const v1::ResumeRunReques
                                                   request.draws() == run.options().max_draws());
   // So a retry is harmless.
   if (same_goal && (IsActive(run) || run.state() == v1::Run::FINISHED)) return run;
-  if (IsActive(run)) return StillActive(run);
+  if (IsActive(run)) return StillActive(run.id());
   if (!same_goal) {
     if (request.draws() < MostDraws(run)) {
       return BadInput("the run has ", MostDraws(run), " draws already: ask for the new total");
@@ -198,10 +203,13 @@ absl::StatusOr<v1::Run> Runs::Cancel(const User& user, const std::string& id) {
 
 absl::Status Runs::Delete(const User& user, const std::string& id) {
   const std::scoped_lock lock(changing_);
-  ASSIGN_OR_RETURN(const v1::Run run, Get(user, id));
-  if (IsActive(run)) return StillActive(run);
-  RETURN_IF_ERROR(records_.Delete(run.id()));
-  sampling_.erase(run.id());
+  ASSIGN_OR_RETURN(const std::string full_id, Resolve(user, id));
+  // One whose record is damaged can be deleted too.
+  const absl::StatusOr<v1::Run> run = Read(full_id);
+  const auto sampling = Find(full_id);
+  if (run.ok() ? IsActive(*run) : sampling && !sampling->news().over) return StillActive(full_id);
+  RETURN_IF_ERROR(records_.Delete(full_id));
+  sampling_.erase(full_id);
   return absl::OkStatus();
 }
 
@@ -235,6 +243,11 @@ absl::StatusOr<v1::RunList> Runs::List(const User& user) {
   for (const std::string& id : ids) {
     absl::StatusOr<v1::Run> run = Read(id);
     if (absl::IsNotFound(run.status())) continue;
+    if (const absl::Status cause = run.status(); absl::IsDataLoss(cause)) {
+      run = v1::Run();
+      run->set_id(id);
+      MarkFailed(*run, cause);
+    }
     RETURN_IF_ERROR(run.status());
     run->clear_summary();
     run->clear_columns();

@@ -1,6 +1,10 @@
 #include "server/store/database.h"
 
 #include <sqlite3.h>
+#include <zlib.h>
+
+#include <cerrno>
+#include <span>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -25,6 +29,16 @@ struct Binder {
   }
 };
 
+// SQLite gives a number's bytes as its decimal digits.
+void Checksum(sqlite3_context* context, int count, sqlite3_value** values) {
+  uLong sum = 0;
+  for (sqlite3_value* value : std::span(values, count)) {
+    const auto* bytes = static_cast<const Bytef*>(sqlite3_value_blob(value));
+    if (bytes != nullptr) sum = crc32_z(sum, bytes, sqlite3_value_bytes(value));
+  }
+  sqlite3_result_int64(context, static_cast<int64_t>(sum));
+}
+
 }  // namespace
 
 int64_t Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
@@ -38,22 +52,31 @@ void Database::Closer::operator()(sqlite3* connection) const { sqlite3_close(con
 
 absl::Status Database::Check(int code) const {
   if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return absl::OkStatus();
-  if (code == SQLITE_FULL) return OverLimit("the server's disk is full");
+  // SQLite takes a quota for a fault of the disk, and does not always keep the system's error.
+  if (code == SQLITE_FULL || ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && IsFull(errno))) {
+    return OverLimit("the server's disk is full");
+  }
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+    return absl::DataLossError(Cat("store.sqlite is damaged: ", sqlite3_errmsg(connection_.get())));
+  }
   if (code == SQLITE_NOMEM) return OverLimit("the server ran out of memory");
   return absl::InternalError(Cat("the store failed: ", sqlite3_errmsg(connection_.get())));
 }
 
-absl::Status Database::Open(const std::string& path) {
+absl::Status Database::Open(const std::string& path, bool with_locks) {
   sqlite3* connection = nullptr;
-  const int code =
-      sqlite3_open_v2(path.c_str(), &connection,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int code = sqlite3_open_v2(path.c_str(), &connection,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                                   with_locks ? nullptr : "unix-none");
   connection_.reset(connection);
-  return Check(code);
+  RETURN_IF_ERROR(Check(code));
+  return Check(sqlite3_create_function(connection, "checksum", -1, SQLITE_UTF8, nullptr, Checksum,
+                                       nullptr, nullptr));
 }
 
 absl::Status Database::Script(const char* sql) {
   const std::scoped_lock lock(mutex_);
+  errno = 0;
   return Check(sqlite3_exec(connection_.get(), sql, nullptr, nullptr, nullptr));
 }
 
@@ -63,6 +86,7 @@ absl::Status Database::Execute(std::string_view sql, Values values) {
 
 absl::Status Database::Query(std::string_view sql, Values values, Visitor visit) {
   const std::scoped_lock lock(mutex_);
+  errno = 0;
   sqlite3_stmt* statement = nullptr;
   RETURN_IF_ERROR(Check(sqlite3_prepare_v2(connection_.get(), sql.data(),
                                            static_cast<int>(sql.size()), &statement, nullptr)));

@@ -1,4 +1,6 @@
 // One SQLite connection. Thread-safe: statements and transactions take turns.
+//
+// Its SQL has one more function, checksum(...): the CRC-32 of the bytes of its arguments.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/base/status.h"
+#include "server/system/errors.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -29,12 +32,24 @@ class Row {
   int64_t Integer(int column) const;
   std::string_view Bytes(int column) const;
 
-  // Reads a column that holds a protobuf message.
+  // Reads a protobuf message. The next column says whether its checksum is right.
   template <typename Message>
-  absl::Status Parse(int column, Message& message) const {
+  [[nodiscard]] bool Parse(int column, Message& message) const {
     const std::string_view bytes = Bytes(column);
-    if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return {};
-    return absl::DataLossError(Cat("the store holds a damaged ", message.GetTypeName()));
+    if (Integer(column + 1) != 0 && message.ParseFromArray(bytes.data(), std::ssize(bytes))) {
+      return true;
+    }
+    message.Clear();
+    return false;
+  }
+
+  // For a list, from an id and then the two columns of Parse(). A damaged record is listed by its
+  // id alone, so that it can be deleted.
+  template <typename Message>
+  void ParseOrName(std::string_view kind, Message& message) const {
+    if (Parse(1, message)) return;
+    Damaged(kind, Bytes(0)).IgnoreError();
+    message.set_id(std::string(Bytes(0)));
   }
 
  private:
@@ -48,7 +63,7 @@ class Database {
   using Visitor = absl::FunctionRef<absl::Status(const Row&)>;
 
   // ":memory:" makes one that touches no disk.
-  absl::Status Open(const std::string& path);
+  absl::Status Open(const std::string& path, bool with_locks);
 
   // Several statements, without values.
   absl::Status Script(const char* sql);

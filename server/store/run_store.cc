@@ -9,6 +9,14 @@
 #include "server/system/limits.h"
 
 namespace steelyard::server {
+namespace {
+
+absl::Status DamagedUnless(bool intact, const std::string& run_id, std::string_view part = "") {
+  if (intact) return absl::OkStatus();
+  return absl::DataLossError(Cat(Damaged("run", run_id).message(), part));
+}
+
+}  // namespace
 
 int64_t RowsAfter(const v1::Run& run, int64_t iterations) {
   return std::max<int64_t>(0, iterations - run.options().warmup()) * RowsPerDraw(run.options());
@@ -25,19 +33,25 @@ absl::Status RunStore::Add(const v1::Run& run, const std::string& request_key,
   return store_.database().Transaction([&] {
     RETURN_IF_ERROR(CheckModelExists(run));
     return store_.database().Execute(
-        "INSERT INTO runs VALUES (?, ?, nullif(?, ''), ?, 1, ?, ?, ?)",
+        "INSERT INTO runs VALUES (?1, ?2, nullif(?3, ''), ?4, 1, ?5, ?6, ?7, "
+        "checksum(?2, ?5), checksum(?2, ?6, ?7))",
         {run.owner(), run.id(), request_key, run.model_id(), Blob{run.SerializeAsString()},
          Blob{model.info.SerializeAsString()}, Blob{model.spec.SerializeAsString()}});
   });
 }
 
 absl::Status RunStore::Update(const v1::Run& run) {
-  return store_.database().Transaction([&] {
+  const auto write = [&] {
     if (IsActive(run)) RETURN_IF_ERROR(CheckModelExists(run));
     return store_.database().Execute(
-        "UPDATE runs SET active = ?, run = ? WHERE id = ?",
+        "UPDATE runs SET active = ?1, run = ?2, run_sum = checksum(id, ?2) WHERE id = ?3",
         {int64_t{IsActive(run)}, Blob{run.SerializeAsString()}, run.id()});
-  });
+  };
+  return IsActive(run) ? store_.database().Transaction(write) : store_.EvenIfFull(write);
+}
+
+absl::Status RunStore::Deactivate(const std::string& id) {
+  return store_.database().Execute("UPDATE runs SET active = 0 WHERE id = ?", {id});
 }
 
 absl::Status RunStore::Delete(const std::string& id) {
@@ -45,7 +59,7 @@ absl::Status RunStore::Delete(const std::string& id) {
   ASSIGN_OR_RETURN(
       const size_t bytes,
       database.Integer("SELECT sum(length(doubles)) FROM draws WHERE run_id = ?", {id}));
-  RETURN_IF_ERROR(database.Transaction([&] {
+  RETURN_IF_ERROR(store_.EvenIfFull([&] {
     RETURN_IF_ERROR(database.Execute("DELETE FROM draws WHERE run_id = ?", {id}));
     RETURN_IF_ERROR(database.Execute("DELETE FROM chains WHERE run_id = ?", {id}));
     return database.Execute("DELETE FROM runs WHERE id = ?", {id});
@@ -60,13 +74,18 @@ absl::StatusOr<v1::Run> RunStore::Read(const std::string& id) {
   v1::Run run;
   Database& database = store_.database();
   RETURN_IF_ERROR(database.Transaction([&] {
-    RETURN_IF_ERROR(database.Query("SELECT run FROM runs WHERE id = ?", {id},
-                                   [&](const Row& row) { return row.Parse(0, run); }));
-    return database.Query("SELECT chain, iterations FROM chains WHERE run_id = ? AND chain < ?",
-                          {id, int64_t{run.chains_size()}}, [&](const Row& row) {
-                            run.mutable_chains(row.Integer(0))->set_done(row.Integer(1));
-                            return absl::OkStatus();
-                          });
+    RETURN_IF_ERROR(
+        database.Query("SELECT run, run_sum = checksum(id, run) FROM runs WHERE id = ?", {id},
+                       [&](const Row& row) { return DamagedUnless(row.Parse(0, run), id); }));
+    return database.Query(
+        "SELECT chain, iterations, iterations_sum = checksum(run_id, chain, iterations) "
+        "FROM chains WHERE run_id = ?",
+        {id}, [&](const Row& row) {
+          const int64_t chain = row.Integer(0);
+          RETURN_IF_ERROR(DamagedUnless(row.Integer(2) != 0 && chain < run.chains_size(), id));
+          run.mutable_chains(chain)->set_done(row.Integer(1));
+          return absl::OkStatus();
+        });
   }));
   if (run.id().empty()) return NoSuch("run", id);
   for (v1::ChainProgress& chain : *run.mutable_chains()) {
@@ -77,11 +96,13 @@ absl::StatusOr<v1::Run> RunStore::Read(const std::string& id) {
 
 absl::StatusOr<RunModel> RunStore::ReadModel(const std::string& id) {
   RunModel model;
-  RETURN_IF_ERROR(store_.database().Query("SELECT model_info, model_spec FROM runs WHERE id = ?",
-                                          {id}, [&](const Row& row) {
-                                            RETURN_IF_ERROR(row.Parse(0, model.info));
-                                            return row.Parse(1, model.spec);
-                                          }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT model_info, model_sum = checksum(id, model_info, model_spec), model_spec, 1 "
+      "FROM runs WHERE id = ?",
+      {id}, [&](const Row& row) {
+        const bool intact = row.Parse(0, model.info) && row.Parse(2, model.spec);
+        return DamagedUnless(intact, id, ", in its model");
+      }));
   if (model.info.id().empty()) return NoSuch("run", id);
   return model;
 }
@@ -102,7 +123,7 @@ absl::StatusOr<std::vector<std::string>> RunStore::Owned(const std::string& owne
 }
 
 absl::StatusOr<std::vector<std::string>> RunStore::Active(const std::string& owner) {
-  return Select("active AND ? IN ('', owner)", {owner});
+  return owner.empty() ? Select("active", {}) : Select("active AND owner = ?", {owner});
 }
 
 absl::StatusOr<std::vector<std::string>> RunStore::WithKey(const std::string& owner,
@@ -127,22 +148,26 @@ absl::Status RunStore::SaveChain(const v1::Run& run, int chain, int64_t iteratio
       const std::span<const double> block = rows.first(std::min(rows.size(), block_values));
       rows = rows.subspan(block.size());
       const int64_t end_row = RowsAfter(run, iterations) - rows.size() / width;
-      RETURN_IF_ERROR(database.Execute("INSERT INTO draws VALUES (?, ?, ?, ?)",
-                                       {run.id(), int64_t{chain}, end_row, Blob{BytesOf(block)}}));
+      RETURN_IF_ERROR(
+          database.Execute("INSERT INTO draws VALUES (?1, ?2, ?3, ?4, checksum(?1, ?2, ?3, ?4))",
+                           {run.id(), int64_t{chain}, end_row, Blob{BytesOf(block)}}));
     }
-    return database.Execute("REPLACE INTO chains VALUES (?, ?, ?, ?)",
-                            {run.id(), int64_t{chain}, iterations, Blob{checkpoint}});
+    return database.Execute(
+        "REPLACE INTO chains VALUES (?1, ?2, ?3, ?4, checksum(?1, ?2, ?3), checksum(?1, ?2, ?4))",
+        {run.id(), int64_t{chain}, iterations, Blob{checkpoint}});
   });
 }
 
 absl::StatusOr<std::string> RunStore::ReadCheckpoint(const std::string& id, int chain) {
   std::string checkpoint;
-  RETURN_IF_ERROR(
-      store_.database().Query("SELECT checkpoint FROM chains WHERE run_id = ? AND chain = ?",
-                              {id, int64_t{chain}}, [&](const Row& row) {
-                                checkpoint = row.Bytes(0);
-                                return absl::OkStatus();
-                              }));
+  RETURN_IF_ERROR(store_.database().Query(
+      "SELECT checkpoint, checkpoint_sum = checksum(run_id, chain, checkpoint) "
+      "FROM chains WHERE run_id = ? AND chain = ?",
+      {id, int64_t{chain}}, [&](const Row& row) {
+        checkpoint = row.Bytes(0);
+        return DamagedUnless(row.Integer(1) != 0, id,
+                             Cat(", in the checkpoint of chain ", chain + 1));
+      }));
   return checkpoint;
 }
 
@@ -150,18 +175,20 @@ absl::Status RunStore::ReadSomeRows(const v1::Run& run, int chain, int64_t first
                                     std::vector<double>& rows) {
   const size_t old_size = rows.size();
   RETURN_IF_ERROR(store_.database().Query(
-      "SELECT end_row, doubles FROM draws WHERE run_id = ? AND chain = ? AND end_row > ? "
-      "ORDER BY end_row LIMIT 1",
+      "SELECT end_row, doubles, doubles_sum = checksum(run_id, chain, end_row, doubles) "
+      "FROM draws WHERE run_id = ? AND chain = ? AND end_row > ? ORDER BY end_row LIMIT 1",
       {run.id(), int64_t{chain}, first_row}, [&](const Row& row) {
         const size_t values = (row.Integer(0) - first_row) * run.columns_size();
         const size_t bytes = values * sizeof(double);
         const std::string_view block = row.Bytes(1);
-        if (bytes > block.size()) return absl::DataLossError("the store has lost some draws");
+        if (row.Integer(2) == 0 || bytes > block.size()) return absl::OkStatus();
         rows.resize(old_size + values);
         std::memcpy(&rows[old_size], &block[block.size() - bytes], bytes);
         return absl::OkStatus();
       }));
-  return rows.size() > old_size ? absl::OkStatus() : NoSuch("run", run.id());
+  if (rows.size() > old_size) return absl::OkStatus();
+  RETURN_IF_ERROR(store_.Resolve("run", "", run.id()).status());
+  return DamagedUnless(false, run.id(), Cat(", in chain ", chain + 1, " from row ", first_row + 1));
 }
 
 absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1::Run& run,

@@ -38,6 +38,8 @@ class RunStore {
   absl::Status Add(const v1::Run& run, const std::string& request_key, const RunModel& model);
   // Ignores how far the chains are, which only SaveChain() changes.
   absl::Status Update(const v1::Run& run);
+  // Keeps a run whose record is damaged from counting as active.
+  absl::Status Deactivate(const std::string& id);
   absl::Status Delete(const std::string& id);
 
   absl::StatusOr<v1::Run> Read(const std::string& id);

@@ -1,53 +1,20 @@
 #include "server/store/store.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <system_error>
 #include <vector>
 
 #include "core/base/text.h"
+#include "server/store/schema.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
+#include "server/system/log.h"
 
 namespace steelyard::server {
 namespace {
-
-// Script i takes a store from format i to format i + 1. Blobs are protobuf messages unless said.
-constexpr std::array kUpgrades = {R"sql(
-  CREATE TABLE tables (
-    owner TEXT, id TEXT,
-    info BLOB,  -- TableInfo
-    PRIMARY KEY (id, owner));
-  CREATE TABLE models (
-    owner TEXT, id TEXT, name TEXT,
-    info BLOB,  -- ModelInfo
-    spec BLOB,  -- ModelSpec
-    PRIMARY KEY (id, owner));
-  CREATE INDEX models_by_name ON models (owner, name);
-  CREATE TABLE model_tables (
-    owner TEXT, model_id TEXT, table_id TEXT,
-    PRIMARY KEY (model_id, owner, table_id));
-  CREATE TABLE runs (
-    owner TEXT, id TEXT PRIMARY KEY, request_key TEXT, model_id TEXT,
-    active INTEGER,   -- goes on after a restart
-    run BLOB,         -- Run
-    model_info BLOB,  -- ModelInfo
-    model_spec BLOB,  -- ModelSpec
-    UNIQUE (owner, request_key));
-  CREATE TABLE chains (
-    run_id TEXT, chain INTEGER, iterations INTEGER,
-    checkpoint BLOB,  -- in the sampler's own format
-    PRIMARY KEY (run_id, chain));
-  CREATE TABLE draws (
-    run_id TEXT, chain INTEGER, end_row INTEGER,
-    doubles BLOB,  -- little-endian, row after row, up to but not including end_row
-    PRIMARY KEY (run_id, chain, end_row));
-)sql"};
 
 // Exclusive locking spares the log its shared-memory file, which network file systems lack.
 constexpr const char* kConnectionSettings = R"sql(
@@ -59,69 +26,87 @@ constexpr const char* kConnectionSettings = R"sql(
   PRAGMA journal_size_limit = 1048576;
 )sql";
 
-constexpr const char* kFileSettings = R"sql(
-  PRAGMA auto_vacuum = INCREMENTAL;
-  PRAGMA journal_mode = WAL;
-)sql";
-
+// Left free for the machine's other programs, and for SQLite's log.
 constexpr uintmax_t kDiskMargin = 32 << 20;
+// Holds the log of deleting several gigabytes of draws.
+constexpr uintmax_t kReserveBytes = 8 << 20;
+// Each step needs room in the log, and holds up other users of the store.
+constexpr int kPagesShrunkAtOnce = 128;
+
+// SQLite would delete a log whose database is gone, though it may hold all that is left of it.
+void SetAsideOrphanedLog(const std::filesystem::path& database) {
+  const auto has_content = [](const std::filesystem::path& path) {
+    std::error_code error;
+    return std::filesystem::file_size(path, error) > 0 && !error;
+  };
+  const std::string log = database.string() + "-wal";
+  if (has_content(database) || !has_content(log)) return;
+  std::string kept = log + ".orphaned";
+  while (std::filesystem::exists(kept)) kept += "+";
+  std::filesystem::rename(log, kept);
+  Log(Level::kWarning, "orphaned_log", {{"kept_as", kept}});
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& folder) {
   std::unique_ptr<Store> store(new Store(folder));
-  if (store->durable()) RETURN_IF_ERROR(store->Lock());
-  RETURN_IF_ERROR(store->database_.Open(store->durable() ? folder / "store.sqlite" : ":memory:"));
-  RETURN_IF_ERROR(At(folder.string(), store->Upgrade()));
-  if (store->durable()) RETURN_IF_ERROR(SyncFolder(folder));
+  RETURN_IF_ERROR(store->durable() ? store->OpenFolder() : store->database_.Open(":memory:", true));
+  RETURN_IF_ERROR(At(folder.string(), store->database_.Script(kConnectionSettings)));
+  RETURN_IF_ERROR(At(folder.string(), UpgradeSchema(store->database_)));
+  if (!store->durable()) return store;
+  RETURN_IF_ERROR(SyncFolder(folder));
+  store->FillReserve().IgnoreError();
   return store;
 }
 
-absl::Status Store::Lock() {
+absl::Status Store::OpenFolder() {
   std::error_code error;
   std::filesystem::create_directories(table_folder(), error);
   if (error) return BadInput("cannot make ", table_folder().string(), ": ", error.message());
-  lock_ = Descriptor(open((folder_ / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!lock_.is_open()) return SystemError(Cat("write in ", folder_.string()));
-  if (flock(lock_.number(), LOCK_EX | LOCK_NB) == 0) return absl::OkStatus();
-  if (errno != EWOULDBLOCK) return SystemError(Cat("lock ", folder_.string()));
-  return absl::FailedPreconditionError(Cat("another server is using ", folder_.string()));
+  ASSIGN_OR_RETURN(lock_, FolderLock::Take(folder_));
+  const std::filesystem::path path = folder_ / "store.sqlite";
+  SetAsideOrphanedLog(path);
+  return database_.Open(path, lock_->has_record_locks());
 }
 
-absl::Status Store::Upgrade() {
-  RETURN_IF_ERROR(database_.Script(kConnectionSettings));
-  ASSIGN_OR_RETURN(const size_t format, database_.Integer("PRAGMA user_version"));
-  if (format > kUpgrades.size()) {
-    return absl::FailedPreconditionError(Cat("the store has format ", format,
-                                             ", from a newer release; this one reads up to format ",
-                                             kUpgrades.size()));
-  }
-  // Opening a current store writes nothing, so it works on a full disk.
-  if (format == kUpgrades.size()) return absl::OkStatus();
-  RETURN_IF_ERROR(database_.Script(kFileSettings));
-  return database_.Transaction([&] {
-    for (size_t i = format; i < kUpgrades.size(); ++i) {
-      RETURN_IF_ERROR(database_.Script(kUpgrades[i]));
-    }
-    return database_.Execute(Cat("PRAGMA user_version = ", kUpgrades.size()));
-  });
+absl::Status Store::FillReserve() {
+  const std::scoped_lock lock(reserve_mutex_);
+  if (has_reserve_) return absl::OkStatus();
+  std::error_code ignored;
+  const auto bytes = static_cast<off_t>(
+      std::min(kReserveBytes, std::filesystem::space(folder_, ignored).capacity / 16 + 1));
+  const Descriptor file(open(reserve_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (file.is_open()) errno = posix_fallocate(file.number(), 0, bytes);
+  has_reserve_ = errno == 0;
+  return has_reserve_ || !IsFull(errno) ? absl::OkStatus() : SystemError("keep room in reserve");
 }
 
-absl::Status Store::CheckRoom(size_t bytes) const {
+absl::Status Store::CheckRoom(size_t bytes) {
   if (!durable()) return absl::OkStatus();
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(folder_, error);
   const uintmax_t needed = bytes + std::min(kDiskMargin, disk.capacity / 4);
-  if (error || disk.available >= needed) return absl::OkStatus();
+  if (error || disk.available >= needed) return FillReserve();
   return OverLimit("the server's disk is full: ", FormatBytes(disk.available), " is free, and ",
                    FormatBytes(needed), " is needed");
 }
 
+absl::Status Store::EvenIfFull(absl::FunctionRef<absl::Status()> work) {
+  absl::Status status = database_.Transaction(work);
+  if (!durable() || !absl::IsResourceExhausted(status)) return status;
+  const std::scoped_lock lock(reserve_mutex_);
+  // A log that has been copied to the database is written again from its start.
+  database_.Script("PRAGMA wal_checkpoint(RESTART)").IgnoreError();
+  if (truncate(reserve_path().c_str(), 0) == 0) has_reserve_ = false;
+  return database_.Transaction(work);
+}
+
 void Store::Shrink() {
-  // In small steps, since each needs room in the log and holds up other users of the store.
   const int64_t free_pages = database_.Integer("PRAGMA freelist_count").value_or(0);
-  for (int64_t pages = 0; pages < free_pages; pages += 128) {
-    if (!database_.Script("PRAGMA incremental_vacuum(128)").ok()) break;
+  const std::string step = Cat("PRAGMA incremental_vacuum(", kPagesShrunkAtOnce, ")");
+  for (int64_t pages = 0; pages < free_pages; pages += kPagesShrunkAtOnce) {
+    if (!database_.Script(step.c_str()).ok()) break;
   }
   database_.Script("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
 }
@@ -147,6 +132,8 @@ absl::StatusOr<std::string> Store::Resolve(std::string_view kind, std::string_vi
 absl::Status SyncFolder(const std::filesystem::path& folder) {
   const Descriptor descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (descriptor.is_open() && fsync(descriptor.number()) == 0) return absl::OkStatus();
+  // Some network file systems refuse, since their names are on the server already.
+  if (errno == EINVAL || errno == ENOSYS || errno == ENOTSUP) return absl::OkStatus();
   return SystemError("sync the data folder");
 }
 

@@ -1,19 +1,17 @@
 // The data folder: a SQLite database of tables, models, runs and draws, and a folder of table
 // files. Without a folder the same database lives in memory, and tables have no files.
-//
-// Its format is a promise: every later release must open it. To change the schema, append a
-// script to the list in store.cc.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "core/base/status.h"
 #include "server/store/database.h"
-#include "server/system/descriptor.h"
+#include "server/store/folder_lock.h"
 
 namespace steelyard::server {
 
@@ -27,9 +25,12 @@ class Store {
   std::filesystem::path table_folder() const { return folder_ / "tables"; }
   Database& database() { return database_; }
 
-  // Refuses to add this many bytes to a disk that is nearly full. The rest is kept for recording
-  // failures and deletions, which need a little room themselves.
-  absl::Status CheckRoom(size_t bytes) const;
+  // Refuses to add this many bytes to a disk that is nearly full.
+  absl::Status CheckRoom(size_t bytes);
+
+  // A transaction that deletes, or records that a run has ended. These need a little room
+  // themselves. A quota gives no warning that it is nearly used up, so a file holds that room.
+  absl::Status EvenIfFull(absl::FunctionRef<absl::Status()> work);
 
   // Hands the room of deleted rows back to the file system, as far as it can.
   void Shrink();
@@ -42,11 +43,14 @@ class Store {
  private:
   explicit Store(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  absl::Status Lock();
-  absl::Status Upgrade();
+  absl::Status OpenFolder();
+  std::filesystem::path reserve_path() const { return folder_ / "reserve"; }
+  absl::Status FillReserve();
 
   std::filesystem::path folder_;
-  Descriptor lock_;
+  std::unique_ptr<FolderLock> lock_;
+  std::mutex reserve_mutex_;
+  bool has_reserve_ = false;
   Database database_;
 };
 

@@ -20,7 +20,7 @@ TableFileWriter::~TableFileWriter() {
 absl::Status TableFileWriter::Append(const v1::UploadTableRequest& part) {
   if (!store_.durable()) return absl::OkStatus();
   if (!file_.is_open()) {
-    std::string path = store_.table_folder() / "upload-XXXXXX";
+    std::string path = store_.table_folder() / Cat(kUploadPrefix, "XXXXXX");
     file_ = Descriptor(mkostemp(path.data(), O_CLOEXEC));
     if (!file_.is_open()) return SystemError("store the table");
     path_ = std::move(path);
@@ -42,13 +42,21 @@ absl::Status TableFileWriter::Sync() {
   return absl::OkStatus();
 }
 
-absl::Status TableFileWriter::Keep(const std::string& id) {
-  if (!file_.is_open()) return absl::OkStatus();
-  if (std::rename(path_.c_str(), (store_.table_folder() / id).c_str()) != 0) {
-    return SystemError("store the table");
-  }
-  path_.clear();
+absl::Status TableFileWriter::Rename(const std::string& name) {
+  std::string path = store_.table_folder() / name;
+  if (std::rename(path_.c_str(), path.c_str()) != 0) return SystemError("store the table");
+  path_ = std::move(path);
   return SyncFolder(store_.table_folder());
+}
+
+absl::Status TableFileWriter::Keep(const std::string& id,
+                                   absl::FunctionRef<absl::Status()> record) {
+  if (!file_.is_open()) return record();
+  RETURN_IF_ERROR(Rename(Cat(id, kPendingSuffix)));
+  RETURN_IF_ERROR(record());
+  const absl::Status renamed = Rename(id);
+  path_.clear();
+  return renamed;
 }
 
 absl::Status ReadTableFile(const std::filesystem::path& path,
@@ -63,6 +71,8 @@ absl::Status ReadTableFile(const std::filesystem::path& path,
     RETURN_IF_ERROR(visit(part));
     part.Clear();
   }
+  // A file server that is down has lost nothing.
+  if ((errno = stream.GetErrno()) != 0) return SystemError("read a stored table");
   return at_end ? absl::OkStatus() : absl::DataLossError("its file is damaged");
 }
 

@@ -13,19 +13,26 @@
 
 namespace steelyard::server {
 
-// Writes under a temporary name, which is removed unless the file is kept. Does nothing if the
-// store has no folder.
+// A file is `upload-XXXXXX` while it is written, `ID.pending` while its table is recorded, and only
+// then `ID`. So a crash leaves nothing that could be mistaken for a table whose record was lost.
+inline constexpr std::string_view kUploadPrefix = "upload-";
+inline constexpr std::string_view kPendingSuffix = ".pending";
+
+// Removes the file unless it is kept. Does nothing if the store has no folder.
 class TableFileWriter {
  public:
-  explicit TableFileWriter(const Store& store) : store_(store) {}
+  explicit TableFileWriter(Store& store) : store_(store) {}
   ~TableFileWriter();
 
   absl::Status Append(const v1::UploadTableRequest& part);
   absl::Status Sync();
-  absl::Status Keep(const std::string& id);
+  // Keeps the file if `record` succeeds.
+  absl::Status Keep(const std::string& id, absl::FunctionRef<absl::Status()> record);
 
  private:
-  const Store& store_;
+  absl::Status Rename(const std::string& name);
+
+  Store& store_;
   std::string path_;
   Descriptor file_;
   std::string buffer_;

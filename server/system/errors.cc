@@ -7,6 +7,7 @@
 
 #include "core/base/text.h"
 #include "server/system/limits.h"
+#include "server/system/log.h"
 
 namespace steelyard::server {
 namespace {
@@ -36,11 +37,18 @@ absl::Status NoSuch(std::string_view kind, std::string_view id) {
   return absl::NotFoundError(Cat("there is no ", kind, " ", Quoted(id)));
 }
 
+absl::Status Damaged(std::string_view kind, std::string_view id) {
+  Log(Level::kError, "damaged", {{kind, std::string(id)}});
+  return absl::DataLossError(Cat("the store's record of ", kind, " ", id, " is damaged"));
+}
+
+bool IsFull(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
+
 absl::Status SystemError(std::string_view action) {
   const int error = errno;
-  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
-  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          Cat("cannot ", action, ": ", std::generic_category().message(error))};
+  const std::string message = Cat("cannot ", action, ": ", std::generic_category().message(error));
+  return IsFull(error) ? OverLimit("the server's disk is full: ", message)
+                       : absl::InternalError(message);
 }
 
 }  // namespace steelyard::server

@@ -148,9 +148,9 @@ class Lab:
             assert piece in caught.value.details()
 
     @staticmethod
-    def fails_to_start(*flags, exits):
+    def fails_to_start(*flags, exits, before=()):
         """Returns what the server said."""
-        command = ["steelyard-server", *map(str, flags)]
+        command = [*before, "steelyard-server", *map(str, flags)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert (done.returncode, done.stdout) == (exits, ""), done.stderr
         return done.stderr
@@ -192,8 +192,8 @@ def lab():
 def serve(start_server):
     """serve(*flags) gives a server and an Api of it."""
 
-    def start(*flags):
-        server = start_server(*flags)
+    def start(*flags, before=()):
+        server = start_server(*flags, before=before)
         return server, Api(server.address)
 
     return start

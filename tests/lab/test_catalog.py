@@ -104,6 +104,10 @@ def test_a_name_follows_its_file_and_an_id_its_content(api):
     assert dict(api.ListModels().ids_by_name) == {"normal": edited}
     assert api.normal_model([1, 2], name="elsewhere/other.toml") == first
     assert dict(api.ListModels().ids_by_name) == {"normal": edited, "other": first}
+    assert api.normal_model([1, 2], name="copy.toml") == first
+    assert api.GetModel(id="other").id == api.GetModel(id="copy").id == first
+    api.DeleteModel(id="copy")
+    assert dict(api.ListModels().ids_by_name) == {"normal": edited}
 
 
 def test_what_is_in_use_cannot_be_deleted(api, lab):
