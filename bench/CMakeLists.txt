@@ -1,5 +1,5 @@
 add_executable(time_evaluation time_evaluation.cc)
-target_link_libraries(time_evaluation PRIVATE steelyard_model steelyard_test_support)
+target_link_libraries(time_evaluation PRIVATE steelyard_terms steelyard_test_support)
 
 add_subdirectory(calls_cpp)
 add_executable(read_table read_table.cc)

@@ -9,6 +9,7 @@
 
 #include "core/analysis/checks/bank_audit.h"
 #include "core/analysis/fit/fit.h"
+#include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 
 namespace steelyard {
@@ -16,7 +17,7 @@ namespace {
 
 absl::Status TimeAudit(const std::string& path) {
   ASSIGN_OR_RETURN(const testing::ModelInputs inputs, testing::LoadModelFile(path));
-  ASSIGN_OR_RETURN(const auto model, Model::Build(inputs.spec, inputs.tables));
+  ASSIGN_OR_RETURN(const auto model, BuildModel(inputs.spec, inputs.tables));
   const double start = std::clock();
   ASSIGN_OR_RETURN(const FitResult fit, Fit(*model, {}));
   const double fitted = std::clock();

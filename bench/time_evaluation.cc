@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/model.h"
+#include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 
 namespace steelyard {
@@ -33,7 +33,7 @@ absl::Status Time(std::span<char*> words) {
   if (words.size() < 2) return BadInput("usage: time_evaluation MODEL THREADS VALUE...");
   ASSIGN_OR_RETURN(const testing::ModelInputs inputs, testing::LoadModelFile(words[0]));
   ThreadPool pool(std::atoi(words[1]));
-  ASSIGN_OR_RETURN(const auto model, Model::Build(inputs.spec, inputs.tables, {.pool = &pool}));
+  ASSIGN_OR_RETURN(const auto model, BuildModel(inputs.spec, inputs.tables, {.pool = &pool}));
   std::vector<double> point;
   for (const char* word : words.subspan(2)) point.push_back(std::atof(word));
   if (point.size() != model->parameters().size())

@@ -1,4 +1,4 @@
 add_executable(calls_bench main.cc)
 target_link_libraries(calls_bench
-  PRIVATE steelyard_client steelyard_model steelyard_stubs steelyard_test_support)
+  PRIVATE steelyard_client steelyard_terms steelyard_stubs steelyard_test_support)
 set_target_properties(calls_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -21,7 +21,7 @@
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/model.h"
 #include "core/base/text.h"
-#include "core/model/model.h"
+#include "core/terms/kinds.h"
 #include "steelyard/v1/service.grpc.pb.h"
 #include "tests/support/model_files.h"
 #include "tests/support/paths.h"
@@ -107,7 +107,7 @@ void Time(const std::vector<std::string>& words) {
   };
   const client::Model remote = RemoteModel(words[3], path);
   const testing::ModelInputs inputs = testing::LoadModelFile(path).value();
-  const auto local = Model::Build(inputs.spec, inputs.tables).value();
+  const auto local = BuildModel(inputs.spec, inputs.tables).value();
   const auto compute = [&] { local->LogLikelihood(point, {}); };
   const auto compute_batch = [&] {
     for (size_t i = 0; i < kBatchPoints; ++i) compute();

@@ -1,1 +1,1 @@
-steelyard_library(analysis PUBLIC steelyard_messages steelyard_model steelyard_infer PRIVATE Eigen3::Eigen)
+steelyard_library(analysis PUBLIC steelyard_messages steelyard_terms steelyard_infer PRIVATE Eigen3::Eigen)

@@ -93,14 +93,4 @@ void Posterior::set_counts(const EvaluationCounts& counts) {
   rejected_ = counts.rejected;
 }
 
-int64_t RowsOfWork(const Model& model) {
-  // A row of a Gaussian process costs at least as much as this many of a formula.
-  constexpr int64_t kGaussianRow = 30;
-  int64_t rows = 0;
-  for (const v1::TermInfo& term : model.info().terms()) {
-    rows += term.bank_rows() + term.data_rows() * (term.solver().empty() ? 1 : kGaussianRow);
-  }
-  return rows;
-}
-
 }  // namespace steelyard

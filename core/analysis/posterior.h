@@ -52,7 +52,4 @@ class Posterior : public LogDensity {
   mutable std::atomic<int64_t> rejected_ = 0;
 };
 
-// The cost of an evaluation, roughly, in rows of a formula. It depends only on the model's sizes.
-int64_t RowsOfWork(const Model& model);
-
 }  // namespace steelyard

@@ -131,10 +131,13 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
 
   SolveBackward(u, a);
   for (size_t row = 0; row < rows_; ++row) adjoints->residuals[row] = -a[padding_ + row];
-  if (!frozen()) {
-    LikelihoodAdjoint(u, a, threads);
-    PullBack(operands, u, *adjoints, threads);
-  }
+  if (frozen() && !adjoints->all) return {log_value};
+  // The adjoint is formed over the factor, which must last if it is frozen.
+  const Buffer copy = frozen() ? Buffer(frozen_.size()) : Buffer();
+  std::copy_n(frozen_.data(), copy.size(), copy.data());
+  const Strips adjoint = frozen() ? Square(copy.data()) : u;
+  LikelihoodAdjoint(adjoint, a, threads);
+  PullBack(operands, adjoint, *adjoints, threads);
   return {log_value};
 }
 

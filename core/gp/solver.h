@@ -42,6 +42,8 @@ struct Adjoints {
   std::span<double> arguments;
   std::span<double> residuals;
   std::span<double> variances;
+  // A solver whose K never changes sets those of the residuals alone, unless this is set.
+  bool all = false;
 };
 
 struct Likelihood {

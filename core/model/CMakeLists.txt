@@ -1,1 +1,1 @@
-steelyard_library(model PUBLIC steelyard_astro steelyard_messages steelyard_terms)
+steelyard_library(model PUBLIC steelyard_astro steelyard_messages)

@@ -20,6 +20,13 @@ inline size_t RowsOfABlock(size_t rows) {
   return RoundUp(std::max(16 * kTileRows, rows / 512), kTileRows);
 }
 
+// Calls body(first, count) for each tile of one block of `rows` rows, as long as it returns true.
+template <typename Body>
+bool ForEachTileOfBlock(size_t block, size_t rows, Body body) {
+  const size_t length = RowsOfABlock(rows);
+  return ForEachTile(block * length, std::min(rows, (block + 1) * length), body);
+}
+
 // Calls body(block) in parallel, and returns whether it always returned true. A body returns false
 // on meeting an undefined value, which spoils the whole sum and can be very slow to compute.
 template <typename Body>
@@ -54,14 +61,15 @@ class BlockSums {
     return {sums_.data() + block * stride_, width_};
   }
 
-  // Adds every block's sums to the first's.
-  std::span<double> Fold() const {
-    const std::span<double> total = (*this)[0];
-    for (size_t block = 1; block < blocks_; ++block) {
+  // Adds the sums of the blocks from `first` up to `end` to those of the first.
+  std::span<double> Fold(size_t first, size_t end) const {
+    const std::span<double> total = (*this)[first];
+    for (size_t block = first + 1; block < end; ++block) {
       for (size_t i = 0; i < width_; ++i) total[i] += (*this)[block][i];
     }
     return total;
   }
+  std::span<double> Fold() const { return Fold(0, blocks_); }
 
  private:
   size_t blocks_;

@@ -3,64 +3,77 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "core/base/text.h"
 #include "core/model/priors.h"
 #include "core/model/scopes.h"
 #include "core/simd/instruction_set.h"
-#include "core/terms/bank/bank_folds.h"
-#include "core/terms/bank/binned_term.h"
-#include "core/terms/bank/unbinned_term.h"
-#include "core/terms/gaussian/gaussian_term.h"
-#include "core/terms/rows/rows_term.h"
 
 namespace steelyard {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Term>> MakeTerm(const v1::TermSpec& spec,
-                                               const TermContext& context) {
-  switch (spec.kind_case()) {
-    case v1::TermSpec::kRows:
-      return MakeRowsTerm(spec.rows(), context);
-    case v1::TermSpec::kUnbinned:
-      return MakeUnbinnedTerm(spec.unbinned(), context);
-    case v1::TermSpec::kBinned:
-      return MakeBinnedTerm(spec.binned(), context);
-    case v1::TermSpec::kGaussian:
-      return GaussianTerm::Make(spec.gaussian(), context);
-    default:
-      return context.key.Error("needs a kind: rows, unbinned, binned or gaussian");
-  }
+absl::StatusOr<const TermKind*> KindOf(const v1::TermSpec& term, std::span<const TermKind> kinds,
+                                       const Key& key) {
+  const auto kind = std::ranges::find(kinds, term.kind_case(), &TermKind::message);
+  if (kind != kinds.end()) return &*kind;
+  const auto name = [](std::string* names, const TermKind& known) { names->append(known.name); };
+  return key.Error("needs a kind, one of ", absl::StrJoin(kinds, ", ", name));
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& spec,
                                                           const TableMap& tables,
+                                                          std::span<const TermKind> kinds,
                                                           const Execution& execution,
                                                           const ModelLimits& limits) {
   auto model = std::make_shared<Model>();
   model->spec_ = spec;
   ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(spec));
-  TableLoader loader(spec, definitions, tables, execution, limits);
-  for (const v1::TableSpec& table : spec.tables()) {
-    ASSIGN_OR_RETURN(const KeptRows* kept,
-                     loader.Load(table.name(), Key(spec.source()) / "tables"));
-    if (table.has_id()) model->tables_[table.id()] = kept->table;
-    v1::TableUse& use = *model->info_.add_tables();
-    use.set_name(table.name());
-    use.set_rows_kept(kept->indices.size());
-    use.set_rows_cut(kept->cut);
+  std::vector<const TermKind*> term_kinds;
+  for (const v1::TermSpec& term : spec.terms()) {
+    ASSIGN_OR_RETURN(term_kinds.emplace_back(),
+                     KindOf(term, kinds, Key(spec.source()) / "terms" / term.name()));
+    model->term_tables_.push_back(term_kinds.back()->tables(term));
   }
+  TableLoader loader(spec, model->term_tables_, definitions, tables, execution, limits);
+  RETURN_IF_ERROR(model->AddTables(loader));
   model->scope_ = definitions;
   ASSIGN_OR_RETURN(model->parameters_,
                    ReadParameters(spec, loader, limits, model->scope_, model->info_));
   RETURN_IF_ERROR(model->AddDerived());
-  const absl::Status added = model->AddTerms(loader, execution, limits);
+  const absl::Status added = model->AddTerms(term_kinds, loader, execution, limits);
   // After a stop, an error may come of unfinished work.
   RETURN_IF_ERROR(execution.status());
   RETURN_IF_ERROR(added);
   model->info_.set_simd(SimdTargetName());
   return model;
+}
+
+absl::Status Model::AddTables(TableLoader& loader) {
+  for (const v1::TableSpec& table : spec_.tables()) {
+    ASSIGN_OR_RETURN(const KeptRows* kept,
+                     loader.Load(table.name(), Key(spec_.source()) / "tables"));
+    if (table.has_id()) tables_[table.id()] = kept->table;
+    HeldTable& held = held_tables_[table.name()] = {kept->table, {}};
+    held.kept.resize(kept->table->rows(), kept->indices.size() == kept->table->rows());
+    if (kept->indices.size() < held.kept.size()) {
+      for (const uint32_t row : kept->indices) held.kept[row] = true;
+    }
+    v1::TableUse& use = *info_.add_tables();
+    use.set_name(table.name());
+    use.set_rows_kept(kept->indices.size());
+    use.set_rows_cut(kept->cut);
+  }
+  info_.set_bytes(loader.simulated_bytes());
+  return absl::OkStatus();
+}
+
+KeptRows Model::KeptRowsOf(const std::string& name) const {
+  const HeldTable& held = held_tables_.at(name);
+  KeptRows rows = KeptRows::All(name, held.table);
+  rows.cut = std::erase_if(rows.indices, [&](uint32_t row) { return !held.kept[row]; });
+  return rows;
 }
 
 absl::Status Model::AddDerived() {
@@ -78,22 +91,27 @@ absl::Status Model::AddDerived() {
   return absl::OkStatus();
 }
 
-absl::Status Model::AddTerms(TableLoader& loader, const Execution& execution,
-                             const ModelLimits& limits) {
+absl::Status Model::AddTerms(std::span<const TermKind* const> kinds, TableLoader& loader,
+                             const Execution& execution, const ModelLimits& limits) {
   const Key section = Key(spec_.source()) / "terms";
   if (static_cast<size_t>(spec_.terms_size()) > limits.terms) {
     return OverLimit(section.place(), ": a model may have at most ", limits.terms, " terms");
   }
   for (const v1::TermSpec& spec : spec_.terms()) {
-    TermContext context{section / spec.name(), scope_, loader, execution, limits,
+    const TermKind& kind = *kinds[terms_.size()];
+    TermContext context{{section / spec.name(), scope_},
+                        loader,
+                        execution,
+                        limits,
+                        parameters_.size(),
                         *info_.add_terms()};
-    context.limits.bytes -=
-        std::min<size_t>(limits.bytes, loader.simulated_bytes() + info_.bytes());
+    context.limits.bytes -= std::min<size_t>(limits.bytes, info_.bytes());
     context.info.set_name(spec.name());
+    context.info.set_kind(std::string(kind.name));
     const double weight = weights_.emplace_back(spec.has_weight() ? spec.weight() : 1);
     if (!(weight >= 0 && std::isfinite(weight)))
       return (context.key / "weight").Error("must be a finite number, 0 or more");
-    ASSIGN_OR_RETURN(terms_.emplace_back(), MakeTerm(spec, context));
+    ASSIGN_OR_RETURN(terms_.emplace_back(), kind.make(spec, context));
     info_.set_bytes(info_.bytes() + terms_.back()->bytes());
     const size_t working = terms_.back()->evaluation_bytes() * terms_.back()->points_together();
     info_.set_evaluation_bytes(std::max<size_t>(info_.evaluation_bytes(), working));
@@ -131,7 +149,7 @@ size_t Model::points_together() const {
 
 std::string Model::Explain(std::span<const double> point) const {
   for (size_t i = 0; i < terms_.size(); ++i) {
-    if (weights_[i] == 0 || std::isfinite(terms_[i]->Evaluate(point, 1, {}, {}))) continue;
+    if (weights_[i] == 0 || std::isfinite(terms_[i]->LogLikelihood(point))) continue;
     return Cat("term ", Quoted(spec_.terms(i).name()), ": ", terms_[i]->Explain(point));
   }
   return "";
@@ -141,18 +159,23 @@ void Model::Derive(std::span<const double> point, std::span<double> derived) con
   if (!derived.empty()) derived_.Evaluate(point, derived);
 }
 
+int64_t Model::cost() const {
+  int64_t rows = 0;
+  for (const auto& term : terms_) rows += term->cost();
+  return rows;
+}
+
 bool Model::has_bank() const {
-  return std::ranges::any_of(info_.terms(),
-                             [](const v1::TermInfo& term) { return term.bank_rows() > 0; });
+  return std::ranges::any_of(term_tables_,
+                             [](const TermTables& term) { return !term.banks.empty(); });
 }
 
 std::vector<v1::BankHealth> Model::Health(std::span<const double> point,
                                           const Execution& execution) const {
   std::vector<v1::BankHealth> health;
   for (size_t i = 0; i < terms_.size(); ++i) {
-    const auto* term = dynamic_cast<const BankTerm*>(terms_[i].get());
-    if (term != nullptr)
-      health.emplace_back(HealthOf(*term, point, execution)).set_term(spec_.terms(i).name());
+    for (v1::BankHealth& bank : terms_[i]->Health(point, execution))
+      health.emplace_back(std::move(bank)).set_term(spec_.terms(i).name());
   }
   return health;
 }
@@ -161,10 +184,11 @@ absl::StatusOr<Table> KeptTable(const v1::ModelSpec& spec, const std::string& na
                                 const TableMap& tables, const Execution& execution,
                                 const ModelLimits& limits) {
   v1::ModelSpec shifted = spec;
-  shifted.clear_terms();
+
   shifted.mutable_truth()->insert(spec.fixed().begin(), spec.fixed().end());
+  shifted.clear_terms();
   ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(shifted));
-  TableLoader loader(shifted, definitions, tables, execution, limits);
+  TableLoader loader(shifted, {}, definitions, tables, execution, limits);
   ASSIGN_OR_RETURN(const KeptRows* kept, loader.Load(name, Key(shifted.source()) / "tables"));
   return kept->table->Select(kept->indices);
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/base/table.h"
@@ -18,13 +19,18 @@ namespace steelyard {
 
 class Model {
  public:
+  // BuildModel, in core/terms/kinds.h, supplies the usual kinds.
   static absl::StatusOr<std::shared_ptr<const Model>> Build(const v1::ModelSpec& spec,
                                                             const TableMap& tables,
+                                                            std::span<const TermKind> kinds,
                                                             const Execution& execution = {},
                                                             const ModelLimits& limits = {});
 
   const v1::ModelSpec& spec() const { return spec_; }
+  // The uploaded tables that it reads.
   const TableMap& tables() const { return tables_; }
+  // One of spec().tables(), uploaded or simulated.
+  KeptRows KeptRowsOf(const std::string& name) const;
   // Without its id, which the server gives.
   const v1::ModelInfo& info() const { return info_; }
   const Parameters& parameters() const { return parameters_; }
@@ -34,6 +40,11 @@ class Model {
   // In the order of spec().terms() and info().terms().
   const Term& term(size_t index) const { return *terms_[index]; }
   double weight(size_t index) const { return weights_[index]; }
+  const TermTables& term_tables(size_t index) const { return term_tables_[index]; }
+  size_t term_count() const { return terms_.size(); }
+
+  // The work of an evaluation, roughly, in rows of a formula. It depends on sizes alone.
+  int64_t cost() const;
 
   // At a point in the user's parameters. -inf, with a zero gradient, where the likelihood
   // vanishes or is undefined. Sets `gradient` unless it is empty.
@@ -52,16 +63,26 @@ class Model {
   void Derive(std::span<const double> point, std::span<double> derived) const;
 
   bool has_bank() const;
-  // One for each term with a bank.
+  // One for each bank of each term.
   std::vector<v1::BankHealth> Health(std::span<const double> point,
                                      const Execution& execution = {}) const;
 
  private:
-  absl::Status AddTerms(TableLoader& loader, const Execution& execution, const ModelLimits& limits);
+  // A bit for each row, since a list of a bank's rows would rival its columns.
+  struct HeldTable {
+    std::shared_ptr<const Table> table;
+    std::vector<bool> kept;
+  };
+
+  absl::Status AddTables(TableLoader& loader);
+  absl::Status AddTerms(std::span<const TermKind* const> kinds, TableLoader& loader,
+                        const Execution& execution, const ModelLimits& limits);
   absl::Status AddDerived();
 
   v1::ModelSpec spec_;
   TableMap tables_;
+  std::map<std::string, HeldTable> held_tables_;
+  std::vector<TermTables> term_tables_;
   v1::ModelInfo info_;
   Scope scope_;
   Parameters parameters_;

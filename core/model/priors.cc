@@ -7,7 +7,6 @@
 #include "core/formula/graph/substitute.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
-#include "core/model/term.h"
 
 namespace steelyard {
 namespace {
@@ -108,26 +107,21 @@ class Prior {
 };
 
 // The values of `by` in every table of a term that has it.
-absl::StatusOr<std::vector<std::string>> LevelsOfFamily(const v1::ModelSpec& spec,
-                                                        const std::string& by, const Key& key,
+absl::StatusOr<std::vector<std::string>> LevelsOfFamily(const std::string& by, const Key& key,
                                                         const Scope& scope, TableLoader& tables,
                                                         size_t most) {
   const Formula name{
       .text = by, .place = key.place(), .root = {.kind = Syntax::Kind::kName, .text = by}};
   std::vector<const KeptRows*> holders;
   absl::Status absence = key.Error("no term has a table with the column ", Quoted(by));
-  for (const v1::TermSpec& term : spec.terms()) {
-    for (const std::string& table : {DataOf(term), ReweightingOf(term).bank()}) {
-      if (table.empty()) continue;
-      ASSIGN_OR_RETURN(const KeptRows* kept,
-                       tables.Load(table, Key(spec.source()) / "terms" / term.name()));
-      Graph graph;
-      Binder binder = kept->MakeBinder(graph, scope);
-      const absl::Status found =
-          binder.TextColumn(name.root) ? absl::OkStatus() : binder.Bind(name).status();
-      if (!found.ok()) absence = found;
-      if (found.ok() && std::ranges::count(holders, kept) == 0) holders.push_back(kept);
-    }
+  ASSIGN_OR_RETURN(const std::vector<const KeptRows*> all, tables.LoadTermTables());
+  for (const KeptRows* kept : all) {
+    Graph graph;
+    Binder binder = kept->MakeBinder(graph, scope);
+    const absl::Status found =
+        binder.TextColumn(name.root) ? absl::OkStatus() : binder.Bind(name).status();
+    if (found.ok()) holders.push_back(kept);
+    if (!found.ok()) absence = found;
   }
   if (holders.empty()) return absence;
   ASSIGN_OR_RETURN(Levels levels,
@@ -233,8 +227,8 @@ absl::StatusOr<Parameters> ReadParameters(const v1::ModelSpec& spec, TableLoader
     const Key key = Key(spec.source()) / "parameters" / parameter.name();
     std::vector<std::string> levels;
     if (!parameter.by().empty()) {
-      ASSIGN_OR_RETURN(levels, LevelsOfFamily(spec, parameter.by(), key / "by", scope, tables,
-                                              limits.parameters));
+      ASSIGN_OR_RETURN(
+          levels, LevelsOfFamily(parameter.by(), key / "by", scope, tables, limits.parameters));
     }
     RETURN_IF_ERROR(reader.Add(parameter, key, levels));
     if (reader.size() > limits.parameters) {

@@ -9,7 +9,7 @@
 #include "core/model/cells.h"
 #include "core/model/scopes.h"
 #include "core/model/simulation.h"
-#include "core/model/term.h"
+#include "steelyard/v1/model.pb.h"
 
 namespace steelyard {
 
@@ -18,6 +18,10 @@ KeptRows KeptRows::All(std::string name, std::shared_ptr<const Table> table) {
   all.indices.resize(all.table->rows());
   std::iota(all.indices.begin(), all.indices.end(), 0);
   return all;
+}
+
+std::string KeptRows::Name(size_t row) const {
+  return Cat("table ", Quoted(name), ", ", table->Locate(row));
 }
 
 absl::Status KeptRows::CheckCells(const Graph& graph, std::span<const NodeId> roots,
@@ -36,8 +40,7 @@ absl::StatusOr<std::vector<double>> KeptRows::Evaluate(const Key& key, const std
   RETURN_IF_ERROR(execution.status());
   const auto bad = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
   if (bad == values.end()) return values;
-  return key.Error("is undefined (NaN) for table ", Quoted(name), ", ",
-                   table->Locate(indices[bad - values.begin()]));
+  return key.Error("is undefined (NaN) for ", Name(indices[bad - values.begin()]));
 }
 
 std::vector<uint32_t> RowsWhere(const Graph& graph, NodeId where, const Rows& rows,
@@ -50,10 +53,11 @@ std::vector<uint32_t> RowsWhere(const Graph& graph, NodeId where, const Rows& ro
   return kept;
 }
 
-TableLoader::TableLoader(const v1::ModelSpec& spec, const Scope& definitions,
-                         const TableMap& uploads, const Execution& execution,
-                         const ModelLimits& limits)
+TableLoader::TableLoader(const v1::ModelSpec& spec, std::span<const TermTables> terms,
+                         const Scope& definitions, const TableMap& uploads,
+                         const Execution& execution, const ModelLimits& limits)
     : spec_(spec),
+      terms_(terms),
       definitions_(definitions),
       uploads_(uploads),
       execution_(execution),
@@ -73,16 +77,31 @@ absl::StatusOr<const KeptRows*> TableLoader::Load(const std::string& name, const
   return &(loaded_[name] = std::move(kept));
 }
 
+absl::StatusOr<std::vector<const KeptRows*>> TableLoader::LoadTermTables() {
+  std::vector<const KeptRows*> tables;
+  for (size_t i = 0; i < terms_.size(); ++i) {
+    std::vector<std::string> names = terms_[i].banks;
+    names.insert(names.begin(), terms_[i].data);
+    std::erase(names, "");
+    for (const std::string& name : names) {
+      ASSIGN_OR_RETURN(const KeptRows* kept,
+                       Load(name, Key(spec_.source()) / "terms" / spec_.terms(i).name()));
+      if (std::ranges::count(tables, kept) == 0) tables.push_back(kept);
+    }
+  }
+  return tables;
+}
+
 absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key& key) {
   if (table.has_simulation()) {
     ModelLimits left = limits_;
     left.bytes -= std::min(left.bytes, simulated_bytes_);
     v1::ModelSpec truths = spec_;
-    const auto is_bank = [&](const v1::TermSpec& term) {
-      return ReweightingOf(term).bank() == table.name();
+    const auto is_bank = [&](const TermTables& term) {
+      return std::ranges::count(term.banks, table.name()) > 0;
     };
     // A shifted bank would no longer be the one that log_proposal describes.
-    if (std::ranges::any_of(spec_.terms(), is_bank)) truths.clear_truth();
+    if (std::ranges::any_of(terms_, is_bank)) truths.clear_truth();
     ASSIGN_OR_RETURN(Table drawn,
                      Simulate(table, key, ScopeOfTruths(truths, definitions_), execution_, left));
     simulated_bytes_ += drawn.bytes();

@@ -29,6 +29,8 @@ struct KeptRows {
   static KeptRows All(std::string name, std::shared_ptr<const Table> table);
 
   Rows rows() const { return {table.get(), indices}; }
+  // A row of the table, as in "table 'observed', data.csv:17".
+  std::string Name(size_t row) const;
   Binder MakeBinder(Graph& graph, const Scope& scope) const {
     return {graph, scope, table.get(), name};
   }
@@ -50,16 +52,27 @@ struct KeptRows {
   size_t cut = 0;
 };
 
-// Loads each table when it is first asked for. It refers to all that it is made from, and is
-// dropped once a model is built, and the simulated tables with it.
+// The tables whose rows a term reads, by name.
+struct TermTables {
+  // Empty if it has none.
+  std::string data;
+  std::vector<std::string> banks = {};
+};
+
+// Loads each table when it is first asked for, while a model is built. It refers to all that it is
+// made from.
 class TableLoader {
  public:
   // `definitions` has the model's library and definitions, and no parameters.
-  TableLoader(const v1::ModelSpec& spec, const Scope& definitions, const TableMap& uploads,
-              const Execution& execution, const ModelLimits& limits);
+  TableLoader(const v1::ModelSpec& spec, std::span<const TermTables> terms,
+              const Scope& definitions, const TableMap& uploads, const Execution& execution,
+              const ModelLimits& limits);
 
   // `user` is the key that names the table.
   absl::StatusOr<const KeptRows*> Load(const std::string& name, const Key& user);
+
+  // Each table of a term, once.
+  absl::StatusOr<std::vector<const KeptRows*>> LoadTermTables();
 
   size_t simulated_bytes() const { return simulated_bytes_; }
 
@@ -67,6 +80,7 @@ class TableLoader {
   absl::StatusOr<KeptRows> Read(const v1::TableSpec& table, const Key& key);
 
   const v1::ModelSpec& spec_;
+  std::span<const TermTables> terms_;
   const Scope& definitions_;
   const TableMap& uploads_;
   const Execution& execution_;

@@ -6,8 +6,19 @@
 
 namespace steelyard {
 
-void Term::AddTo(std::span<Evaluation> evaluations, double weight,
-                 const Execution& execution) const {
+double Term::LogLikelihood(std::span<const double> point) const {
+  Evaluation one{point};
+  AddTo({&one, 1}, 1, {});
+  return one.value;
+}
+
+absl::StatusOr<Predictor> Term::MakePredictor(const v1::PredictOptions&, const KeptRows*,
+                                              const Execution&) const {
+  return BadInput("the term predicts nothing");
+}
+
+void SinglePointTerm::AddTo(std::span<Evaluation> evaluations, double weight,
+                            const Execution& execution) const {
   for (auto& [point, gradient, value] : evaluations) {
     if (std::isfinite(value)) value += weight * Evaluate(point, weight, gradient, execution);
   }
@@ -22,8 +33,8 @@ absl::StatusOr<const KeptRows*> TermContext::Load(std::string_view field,
              kept->cut == 0 ? "" : Cat(": its `where` cuts all ", kept->cut));
 }
 
-absl::StatusOr<NodeId> TermContext::Bind(Graph& graph, std::string_view field,
-                                         const std::string& formula, const KeptRows* kept) const {
+absl::StatusOr<NodeId> TermScope::Bind(Graph& graph, std::string_view field,
+                                       const std::string& formula, const KeptRows* kept) const {
   ASSIGN_OR_RETURN(const Formula parsed, (key / field).Parse(formula));
   if (kept == nullptr) return Binder(graph, scope).Bind(parsed);
   ASSIGN_OR_RETURN(const NodeId root, kept->MakeBinder(graph, scope).Bind(parsed));
@@ -37,14 +48,6 @@ absl::StatusOr<RowFunction> TermContext::Stage(Graph graph, std::span<const Node
       RowFunction::Build(std::move(graph), outputs, rows, execution, limits.bytes);
   RETURN_IF_ERROR(At(key.place(), function.status()));
   return function;
-}
-
-RowNames::RowNames(const KeptRows& kept)
-    : table_name_(kept.name),
-      origins_{.columns = {}, .files = kept.table->files, .origins = kept.table->origins} {}
-
-std::string RowNames::operator()(size_t row) const {
-  return Cat("table ", Quoted(table_name_), ", ", Locate(row));
 }
 
 }  // namespace steelyard

@@ -1,15 +1,21 @@
-// One summand of a log-likelihood. A term maps its rows through formulas, does a little dense
-// mathematics, and pulls the gradient back. Terms are immutable and thread-safe.
+// One summand of a log-likelihood. A term owns all that is particular to its kind: its tables,
+// cost, value and gradient, pointwise values, predictions, figure and checks. Nothing else asks
+// which kind it is. Terms are immutable and thread-safe.
 #pragma once
 
+#include <bitset>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/base/parallel.h"
 #include "core/formula/runtime/row_function.h"
+#include "core/model/figure.h"
 #include "core/model/tables.h"
 #include "steelyard/v1/model.pb.h"
+#include "steelyard/v1/prediction.pb.h"
 
 namespace steelyard {
 
@@ -20,76 +26,117 @@ struct Evaluation {
   double value = 0;
 };
 
+// To audit a bank, its rows are dealt at random into folds, and unions of folds stand for smaller
+// banks. Sixteen give the fifteen uncorrelated splits of a Hadamard matrix.
+inline constexpr size_t kFolds = 16;
+using FoldSet = std::bitset<kFolds>;
+
+struct Subsampled {
+  // For each union of folds: its log-likelihood less the whole bank's, up to a constant.
+  std::vector<double> differences;
+  std::vector<v1::BankHealth> health;
+};
+using Subsampler = std::function<Subsampled(std::span<const double> point)>;
+
 class Term {
  public:
+  using Quantity = v1::PredictOptions::Quantity;
+
   virtual ~Term() = default;
 
-  // The log-likelihood, which need not be finite. If it is, adds `weight` times its gradient
-  // to `gradient`, unless that is empty.
-  virtual double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
-                          const Execution& execution) const = 0;
-
-  // The same bits for several points, whose values it adds `weight` times its own to. It passes
-  // over those whose value is already not finite.
+  // Adds `weight` times the log-likelihood, which need not be finite, to each value that still is.
+  // Likewise for each gradient that is not empty. A point gets the same bits in any batch.
   virtual void AddTo(std::span<Evaluation> evaluations, double weight,
-                     const Execution& execution) const;
+                     const Execution& execution) const = 0;
   // How many points AddTo would like at once.
   virtual size_t points_together() const { return 1; }
+
+  double LogLikelihood(std::span<const double> point) const;
+
+  // The log-likelihood of each observation, given the others.
+  virtual std::vector<double> Pointwise(std::span<const double> point,
+                                        const Execution& execution) const = 0;
 
   // Names the row or bin to blame, at a point where the log-likelihood is not finite.
   virtual std::string Explain(std::span<const double> point) const = 0;
 
-  // Memory held, and memory that an evaluation takes if that is more than a little.
+  // The work of an evaluation, roughly, in rows of a formula. It depends on sizes alone.
+  virtual size_t cost() const = 0;
+  // Memory held beyond the tables, and memory that an evaluation takes if that is more than a
+  // little.
   virtual size_t bytes() const = 0;
   virtual size_t evaluation_bytes() const { return 0; }
+
+  // What it can predict. The first is the default.
+  virtual std::vector<Quantity> quantities() const { return {}; }
+  // The quantity is one of those. `inputs` are the rows to predict at, or null for the term's own.
+  virtual absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options,
+                                                  const KeptRows* inputs,
+                                                  const Execution& execution) const;
+
+  // `draws` are of the posterior, and the first is the most probable.
+  virtual absl::StatusOr<Figure> Draw(Draws /*draws*/, const Execution&) const { return Figure(); }
+
+  // For each bank, without the term's name.
+  virtual std::vector<v1::BankHealth> Health(std::span<const double> /*point*/,
+                                             const Execution&) const {
+    return {};
+  }
+  // One for each sum over a bank. A row's fold depends only on the seed and its place in its
+  // table, so terms that share a bank agree on it. The term must outlive them.
+  virtual std::vector<Subsampler> Subsample(std::span<const FoldSet> /*unions*/,
+                                            uint64_t /*seed*/) const {
+    return {};
+  }
 };
 
-// What a term is built from. None of it outlives the building.
-struct TermContext {
+// A term that gains nothing from taking several points at once.
+class SinglePointTerm : public Term {
+ public:
+  void AddTo(std::span<Evaluation> evaluations, double weight,
+             const Execution& execution) const final;
+
+ private:
+  // The log-likelihood. If it is finite, adds `weight` times its gradient to `gradient`, unless
+  // that is empty.
+  virtual double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
+                          const Execution& execution) const = 0;
+};
+
+// Where a term was written, and what its names mean. Both last as long as the term.
+struct TermScope {
   // terms.NAME
   Key key;
   const Scope& scope;
+
+  // The formula of the key `field`, with the cells that it reads checked. `kept` may be null.
+  absl::StatusOr<NodeId> Bind(Graph& graph, std::string_view field, const std::string& formula,
+                              const KeptRows* kept) const;
+};
+
+// What a term is built from. Only its TermScope outlives the building.
+struct TermContext : TermScope {
   TableLoader& tables;
   const Execution& execution;
   // With the bytes that are left.
   ModelLimits limits;
-  // For the term to fill in, apart from its name.
+  size_t free_parameters;
+  // For the term to fill in, apart from its name and kind.
   v1::TermInfo& info;
 
   // The table that the key `field` names. It has at least one row.
   absl::StatusOr<const KeptRows*> Load(std::string_view field, const std::string& table) const;
 
-  // The formula of the key `field`, with the cells that it reads checked. `kept` may be null.
-  absl::StatusOr<NodeId> Bind(Graph& graph, std::string_view field, const std::string& formula,
-                              const KeptRows* kept) const;
-
   absl::StatusOr<RowFunction> Stage(Graph graph, std::span<const NodeId> outputs,
                                     const Rows& rows) const;
 };
 
-// Empty unless the term has a bank.
-inline const v1::Reweighting& ReweightingOf(const v1::TermSpec& term) {
-  return term.has_binned() ? term.binned().reweighting() : term.unbinned().reweighting();
-}
-
-// The name of the table of a term's data, if it has one.
-inline const std::string& DataOf(const v1::TermSpec& term) {
-  if (term.has_rows()) return term.rows().data();
-  return term.has_gaussian() ? term.gaussian().data() : ReweightingOf(term).data();
-}
-
-// Names rows of a table after the model is built. It keeps no simulated table alive.
-class RowNames {
- public:
-  explicit RowNames(const KeptRows& kept);
-
-  // As in "table 'observed', data.csv:17".
-  std::string operator()(size_t row) const;
-  std::string Locate(size_t row) const { return origins_.Locate(row); }
-
- private:
-  std::string table_name_;
-  Table origins_;
+// A row of the table of kinds, which is in core/terms/kinds.cc.
+struct TermKind {
+  std::string_view name;
+  v1::TermSpec::KindCase message;
+  TermTables (*tables)(const v1::TermSpec&);
+  absl::StatusOr<std::unique_ptr<Term>> (*make)(const v1::TermSpec&, const TermContext&);
 };
 
 }  // namespace steelyard

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/analysis/predict/predictor.h"
+#include "core/base/thinning.h"
 #include "core/io/csv_writer.h"
 #include "core/report/page.h"
 #include "core/report/report.h"

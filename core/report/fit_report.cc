@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/analysis/fit/fit.h"
-#include "core/analysis/predict/predictor.h"
+#include "core/base/thinning.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 #include "core/report/term_figures.h"
@@ -31,8 +31,7 @@ std::vector<size_t> ChooseParameters(const v1::FitSummary& summary, size_t most)
   return chosen;
 }
 
-// The rows of each chain that a page holds. Thinning goes round an ensemble's walkers, since an
-// even stride could fall on the same one every time.
+// The rows of each chain that a page holds.
 class ThinnedChains {
  public:
   ThinnedChains(const v1::Run& run, ChainValues chains, size_t most_draws)
@@ -41,14 +40,9 @@ class ThinnedChains {
     const size_t walkers = std::max<size_t>(RowsPerDraw(run.options()), 1);
     for (const std::vector<double>& chain : chains) {
       const size_t count = width_ == 0 ? 0 : chain.size() / width_ / walkers * walkers;
-      std::vector<uint32_t>& rows =
-          rows_.emplace_back(SpreadEvenly(count, most_draws / chains.size()));
+      rows_.push_back(SpreadEvenly(count, most_draws / chains.size(), walkers));
       std::vector<double> iterations;
-      for (size_t i = 0; i < rows.size(); ++i) {
-        const size_t iteration = rows[i] / walkers;
-        rows[i] = iteration * walkers + i % walkers;
-        iterations.push_back(static_cast<double>(iteration + 1));
-      }
+      for (const size_t row : rows_.back()) iterations.push_back(DivideUp(row + 1, walkers));
       described_.push_back({{"draw", Packed(iterations)}, {"divergent", Divergences(chain)}});
     }
   }

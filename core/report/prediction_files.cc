@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/analysis/predict/predictor.h"
+#include "core/base/thinning.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/terms/kinds.h"
 #include "server/catalog/ids.h"
 #include "server/system/errors.h"
 #include "server/system/machine.h"
@@ -177,7 +178,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Models::Build(const std::string& ow
   std::shared_ptr<const Model> model;
   Reservation memory(budget_);
   RETURN_IF_ERROR(memory.Offer([&](size_t bytes) {
-    ASSIGN_OR_RETURN(model, Model::Build(spec, tables, execution, {.bytes = bytes}));
+    ASSIGN_OR_RETURN(model, BuildModel(spec, tables, execution, {.bytes = bytes}));
     return execution.status();
   }));
   memory.Settle(model->info().bytes() + spec.SpaceUsedLong());

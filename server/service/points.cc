@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/base/text.h"
+#include "core/base/thinning.h"
 #include "server/system/limits.h"
 
 namespace steelyard::server {
@@ -21,9 +22,7 @@ absl::Status AddThinned(const v1::ModelInfo& model, std::span<const std::string>
                       ": are they from this model?");
     }
   }
-  const size_t count = std::min(rows, most);
-  for (size_t i = 0; i < count; ++i) {
-    const size_t row = i * rows / count;
+  for (const size_t row : SpreadEvenly(rows, most)) {
     std::vector<double>& point = points.emplace_back();
     for (const size_t place : places) {
       point.push_back(cell(row, place));

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/analysis/fit/fit.h"
+#include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"
@@ -18,7 +19,7 @@ namespace steelyard::testing {
 
 inline std::shared_ptr<const Model> Built(const absl::StatusOr<ModelInputs>& inputs) {
   const ModelInputs loaded = Must(inputs);
-  return Must(Model::Build(loaded.spec, loaded.tables));
+  return Must(BuildModel(loaded.spec, loaded.tables));
 }
 
 // `parameters` are the lines of that section; the likelihood is one formula without data.

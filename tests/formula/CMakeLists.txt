@@ -1,1 +1,1 @@
-steelyard_test(formula steelyard_model)
+steelyard_test(formula steelyard_terms)

@@ -9,6 +9,6 @@ function(steelyard_fuzzer name library)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
 endfunction()
 
-steelyard_fuzzer(formula steelyard_model)
+steelyard_fuzzer(formula steelyard_terms)
 steelyard_fuzzer(model_file steelyard_io)
 steelyard_fuzzer(table steelyard_io)

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "core/model/model.h"
+#include "core/terms/kinds.h"
 
 namespace steelyard {
 namespace {
@@ -38,7 +38,7 @@ void Try(const std::string& formula) {
                {.name = "z", .numbers = {0.01, 0.5, 2}},
                {.name = "s", .numbers = {NAN, NAN, NAN}, .codes = {0, 1, 0}, .labels = {"p", "q"}},
            }})}};
-  const auto model = Model::Build(SpecWith(formula), tables, {}, {.bytes = 1 << 26});
+  const auto model = BuildModel(SpecWith(formula), tables, {}, {.bytes = 1 << 26});
   if (!model.ok()) return;
   for (const std::array<double, 2> point : {std::array{0.3, 1.0}, {0.0, -1e300}}) {
     std::array<double, 2> gradient = {};

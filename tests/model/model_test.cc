@@ -75,7 +75,7 @@ TEST(Model, ParametersCanBeFixedByName) {
   for (const char* name : {"tua", "offset[DES]"}) {
     ModelInputs wrong = inputs;
     (*wrong.spec.mutable_fixed())[name] = 1;
-    ExpectBadInput(Model::Build(wrong.spec, wrong.tables), "no parameter", name);
+    ExpectBadInput(BuildModel(wrong.spec, wrong.tables), "no parameter", name);
   }
 }
 

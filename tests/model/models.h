@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/model.h"
+#include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"
@@ -19,11 +19,11 @@ using Files = std::map<std::string, std::string>;
 inline absl::StatusOr<std::shared_ptr<const Model>> TryModel(const std::string& toml,
                                                              const Files& files = {}) {
   ASSIGN_OR_RETURN(const ModelInputs inputs, LoadModelWithFiles(toml, files));
-  return Model::Build(inputs.spec, inputs.tables);
+  return BuildModel(inputs.spec, inputs.tables);
 }
 
 inline std::shared_ptr<const Model> ModelOf(const ModelInputs& inputs) {
-  return Must(Model::Build(inputs.spec, inputs.tables));
+  return Must(BuildModel(inputs.spec, inputs.tables));
 }
 
 inline std::string Replaced(std::string text, const std::string& from, const std::string& to) {

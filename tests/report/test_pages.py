@@ -50,7 +50,7 @@ def test_toy_report(cli, root, tmp_path, open_page):
     summary = cli("fit", root / "examples/toy.toml", "-o", "out", "--draws", 500, "--json").json
     term = re.search(r"\[terms\.(\w+)\]", (root / "examples/toy.toml").read_text())[1]
     page = open_page(tmp_path / "out/report.html", POSTERIOR + bank_figures(term))
-    projections = page.evaluate("() => pageContent.terms[0].projections")
+    projections = page.evaluate("() => pageContent.terms[0].histograms")
     for projection in projections:
         assert sum(projection["expected"]) == pytest.approx(sum(projection["observed"]), rel=0.01)
     assert "passed" in page.inner_text(".verdict")

@@ -11,7 +11,7 @@
 
 namespace steelyard::testing {
 
-// What Model::Build takes.
+// What BuildModel takes.
 struct ModelInputs {
   v1::ModelSpec spec;
   TableMap tables;

@@ -1,1 +1,1 @@
-steelyard_test(terms steelyard_analysis)
+steelyard_test(terms steelyard_analysis steelyard_report)

@@ -7,7 +7,7 @@
 #include "core/base/random.h"
 #include "core/base/text.h"
 #include "core/model/levels.h"
-#include "core/model/scopes.h"
+#include "core/terms/kinds.h"
 
 namespace steelyard {
 namespace {
@@ -33,7 +33,7 @@ class Mocks {
                                     const ModelLimits& limits) {
     for (const auto& [name, value] : options.truth()) (*spec.mutable_truth())[name] = value;
     Mocks mocks(options);
-    ASSIGN_OR_RETURN(mocks.model_, Model::Build(spec, tables, execution, limits));
+    ASSIGN_OR_RETURN(mocks.model_, BuildModel(spec, tables, execution, limits));
     for (const v1::ParameterInfo& parameter : mocks.model_->info().parameters()) {
       const double truth = parameter.truth();
       if (!parameter.has_truth() || (truth >= parameter.min() && truth <= parameter.max()))
@@ -43,7 +43,7 @@ class Mocks {
                       parameter.max());
     }
     RETURN_IF_ERROR(options.split_bank_by().empty() ? mocks.CheckSimulated()
-                                                    : mocks.SplitBanks(execution, limits));
+                                                    : mocks.SplitBanks(execution));
     return mocks;
   }
 
@@ -56,27 +56,28 @@ class Mocks {
     TableMap tables = model_->tables();
     if (banks_.empty()) Redraw(trial, spec);
     for (size_t i = 0; i < banks_.size(); ++i) LeaveOut(trial, i, spec, tables);
-    return Model::Build(spec, tables, execution, limits);
+    return BuildModel(spec, tables, execution, limits);
   }
 
  private:
   explicit Mocks(const v1::CalibrateOptions& options) : options_(options) {}
 
-  Key KeyOf(const v1::TermSpec& term) const {
-    return Key(model_->spec().source()) / "terms" / term.name();
+  Key KeyOf(size_t term) const {
+    return Key(model_->spec().source()) / "terms" / model_->spec().terms(term).name();
   }
 
   absl::Status CheckSimulated() const {
     v1::ModelSpec spec = model_->spec();
     bool any_data = false;
-    for (const v1::TermSpec& term : spec.terms()) {
-      if (DataOf(term).empty()) continue;
+    for (size_t term = 0; term < model_->term_count(); ++term) {
+      const std::string& data = model_->term_tables(term).data;
+      if (data.empty()) continue;
       any_data = true;
-      if (TableNamed(spec, DataOf(term)).has_simulation()) continue;
+      if (TableNamed(spec, data).has_simulation()) continue;
       return (KeyOf(term) / "data")
-          .Error("calibration draws the data again, but table ", Quoted(DataOf(term)),
+          .Error("calibration draws the data again, but table ", Quoted(data),
                  " is not simulated. Give it `simulate` and `columns`, or take the mocks from the "
-                 "bank with --split-bank-by");
+                 "bank by naming a column to split the bank by");
     }
     if (!any_data) return BadInput("calibration needs a term with data");
     for (size_t i = 0; i < model_->parameters().size() && options_.from_prior(); ++i) {
@@ -87,30 +88,27 @@ class Mocks {
     return absl::OkStatus();
   }
 
-  absl::Status SplitBanks(const Execution& execution, const ModelLimits& limits) {
+  absl::Status SplitBanks(const Execution& execution) {
     if (options_.from_prior())
       return BadInput(
           "the mocks of a bank have their own truth, which cannot be drawn from the prior");
-    const v1::ModelSpec& spec = model_->spec();
-    ASSIGN_OR_RETURN(const Scope definitions, ScopeOfDefinitions(spec));
-    TableLoader loader(spec, definitions, model_->tables(), execution, limits);
-    std::vector<const KeptRows*> banks;
-    for (const v1::TermSpec& term : spec.terms()) {
-      if (DataOf(term).empty()) continue;
-      if (ReweightingOf(term).bank().empty())
+    for (size_t term = 0; term < model_->term_count(); ++term) {
+      const TermTables& tables = model_->term_tables(term);
+      if (tables.data.empty()) continue;
+      if (tables.banks.size() != 1)
         return KeyOf(term).Error("has data but no bank to take mocks of them from");
-      ASSIGN_OR_RETURN(const KeptRows* bank, loader.Load(ReweightingOf(term).bank(), KeyOf(term)));
-      if (std::ranges::count(banks, bank) == 0) banks.push_back(bank);
+      if (std::ranges::count(banks_, tables.banks[0], &KeptRows::name) == 0)
+        banks_.push_back(model_->KeptRowsOf(tables.banks[0]));
     }
-    if (banks.empty()) return BadInput("the model has no bank to split");
+    if (banks_.empty()) return BadInput("the model has no bank to split");
+    std::vector<const KeptRows*> banks;
+    for (const KeptRows& bank : banks_) banks.push_back(&bank);
     const v1::SourceMap no_file;
-    ASSIGN_OR_RETURN(levels_,
-                     FindLevels(Key(no_file) / "--split-bank-by", options_.split_bank_by(), banks,
-                                model_->scope(), "a split", kMostTrials, execution));
+    const Key key = Key(no_file) / "split_bank_by";
+    ASSIGN_OR_RETURN(levels_, FindLevels(key, options_.split_bank_by(), banks, model_->scope(),
+                                         "a split", kMostTrials, execution));
     if (count() < 2)
-      return BadInput("--split-bank-by: ", Quoted(options_.split_bank_by()),
-                      " has only one value in the bank");
-    for (const KeptRows* bank : banks) banks_.push_back(*bank);
+      return key.Error(Quoted(options_.split_bank_by()), " has only one value in the bank");
     return absl::OkStatus();
   }
 
@@ -144,8 +142,9 @@ class Mocks {
       tables[table.id()] = std::make_shared<const Table>(bank.table->Select(rows));
     };
     replace(bank.name, false);
-    for (const v1::TermSpec& term : spec.terms()) {
-      if (ReweightingOf(term).bank() == bank.name) replace(DataOf(term), true);
+    for (size_t term = 0; term < model_->term_count(); ++term) {
+      const TermTables& own = model_->term_tables(term);
+      if (std::ranges::count(own.banks, bank.name) > 0) replace(own.data, true);
     }
   }
 

@@ -7,11 +7,11 @@
 
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
-#include "core/terms/bank/bank_folds.h"
 
 namespace steelyard {
 namespace {
 
+// In units of the sd. Added in quadrature, this would widen an error bar by 12%.
 constexpr double kLargestBankError = 0.5;
 // Under this part of the draws, a half's mean rests on too few of them to be believed.
 constexpr double kFewestEffectivePart = 0.05;
@@ -20,8 +20,10 @@ constexpr double kFewestEffectivePart = 0.05;
 // followed by its complement.
 std::vector<FoldSet> Halves(const Model& model) {
   // Each half costs a pass over the bins. Where that rivals a pass over the rows, fewer must do.
+  constexpr int64_t kManyBins = 500;
+  constexpr int64_t kRowsThatDwarfABin = 200;
   const bool fine_bins = std::ranges::any_of(model.info().terms(), [](const v1::TermInfo& term) {
-    return term.bins() > 500 && term.bank_rows() < 200 * term.bins();
+    return term.bins() > kManyBins && term.bank_rows() < kRowsThatDwarfABin * term.bins();
   });
   std::vector<FoldSet> halves;
   for (size_t row = 1; row <= (fine_bins ? kFolds / 2 : kFolds - 1); ++row) {
@@ -91,7 +93,10 @@ std::pair<double, double> BankErrors(std::span<const std::vector<double>> draws,
   return {std::sqrt(2 * squares / halves.size()) / 2, sum / halves.size()};
 }
 
-v1::BankHealth SummarizeHealth(std::vector<v1::BankHealth> at_draws) {
+v1::BankHealth SummarizeHealth(std::span<const std::vector<v1::BankHealth>> banks_at_draws,
+                               size_t bank) {
+  std::vector<v1::BankHealth> at_draws;
+  for (const auto& banks : banks_at_draws) at_draws.push_back(banks[bank]);
   v1::BankHealth health = std::ranges::max(at_draws, {}, &v1::BankHealth::heaviest_share);
   const auto middle = at_draws.begin() + at_draws.size() / 2;
   std::ranges::nth_element(at_draws, middle, {}, &v1::BankHealth::effective_rows);
@@ -118,16 +123,18 @@ std::string Advice(const Model& model, double growth) {
   std::string advice =
       Cat("It needs about ", RoundedUp(growth), " times as many rows, drawn the same way (");
   std::vector<std::string> named;
-  for (const v1::TermSpec& term : model.spec().terms()) {
-    const std::string& bank = ReweightingOf(term).bank();
-    if (bank.empty() || std::ranges::count(named, bank) > 0) continue;
-    const v1::TableUse& use = *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
-    advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()),
-                  " rows kept in table ", Quoted(bank));
-    if (std::ranges::find(model.spec().tables(), bank, &v1::TableSpec::name)->has_simulation()) {
-      advice += Cat(", from simulate = ", RoundedUp(growth * (use.rows_kept() + use.rows_cut())));
+  for (size_t i = 0; i < model.term_count(); ++i) {
+    for (const std::string& bank : model.term_tables(i).banks) {
+      if (std::ranges::count(named, bank) > 0) continue;
+      const v1::TableUse& use =
+          *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
+      advice += Cat(named.empty() ? "" : "; ", "about ", RoundedUp(growth * use.rows_kept()),
+                    " rows kept in table ", Quoted(bank));
+      if (std::ranges::find(model.spec().tables(), bank, &v1::TableSpec::name)->has_simulation()) {
+        advice += Cat(", from simulate = ", RoundedUp(growth * (use.rows_kept() + use.rows_cut())));
+      }
+      named.push_back(bank);
     }
-    named.push_back(bank);
   }
   return advice + "), or fewer if they are drawn closer to the fitted population.";
 }
@@ -169,20 +176,21 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
   result.audit.set_draws(draws.size());
   const std::vector<FoldSet> folds_of_halves = Halves(model);
   std::vector log_weights(folds_of_halves.size(), std::vector<double>(draws.size()));
-  for (int t = 0; t < model.info().terms_size(); ++t) {
-    const auto* term = dynamic_cast<const BankTerm*>(&model.term(t));
-    if (term == nullptr || model.weight(t) == 0) continue;
-    const BankFolds folds(*term, folds_of_halves, seed);
-    std::vector<v1::BankHealth> health(draws.size());
-    execution.For(draws.size(), [&](size_t draw) {
-      BankFolds::Result at_draw = folds.Evaluate(draws[draw]);
-      for (size_t half = 0; half < log_weights.size(); ++half)
-        log_weights[half][draw] += model.weight(t) * at_draw.differences[half];
-      health[draw] = std::move(at_draw.health);
-    });
-    RETURN_IF_ERROR(execution.status());
-    (*result.audit.add_health() = SummarizeHealth(std::move(health)))
-        .set_term(model.info().terms(t).name());
+  for (size_t t = 0; t < model.term_count(); ++t) {
+    if (model.weight(t) == 0) continue;
+    for (const Subsampler& subsample : model.term(t).Subsample(folds_of_halves, seed)) {
+      std::vector<std::vector<v1::BankHealth>> health(draws.size());
+      execution.For(draws.size(), [&](size_t draw) {
+        Subsampled at_draw = subsample(draws[draw]);
+        for (size_t half = 0; half < log_weights.size(); ++half)
+          log_weights[half][draw] += model.weight(t) * at_draw.differences[half];
+        health[draw] = std::move(at_draw.health);
+      });
+      RETURN_IF_ERROR(execution.status());
+      for (size_t bank = 0; bank < health.front().size(); ++bank)
+        (*result.audit.add_health() = SummarizeHealth(health, bank))
+            .set_term(model.info().terms(t).name());
+    }
   }
 
   std::vector<Reweighted> halves(log_weights.size());

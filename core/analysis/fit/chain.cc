@@ -122,7 +122,7 @@ absl::StatusOr<Basin> FindChainsBasin(const Posterior& posterior, int index, Ran
                                       const Execution& execution) {
   constexpr int64_t kRowsForFewClimbs = 100'000;
   StartOptions options{.chain = static_cast<size_t>(index)};
-  if (RowsOfWork(posterior.model()) >= kRowsForFewClimbs) options.least_climbs = 2;
+  if (posterior.model().cost() >= kRowsForFewClimbs) options.least_climbs = 2;
   if (CountStarts(posterior.model()) == posterior.size()) options.most_climbs = 1;
   absl::Status failure;
   const auto guess = [&] {

@@ -9,6 +9,7 @@
 #include "core/analysis/checks/verdict.h"
 #include "core/analysis/summary.h"
 #include "core/base/numbers.h"
+#include "core/base/thinning.h"
 
 namespace steelyard {
 namespace {
@@ -49,16 +50,12 @@ void AddModelsFacts(const Model& model, std::span<const ChainRecord> chains,
   }
 }
 
-// Evenly spread over the chains. An ensemble's walkers take turns.
 std::vector<std::vector<double>> DrawsToAudit(const DrawTable& draws, size_t parameters) {
   const ChainShape shape = draws.shape();
-  const size_t count = std::min(kAuditDraws, shape.chains * shape.draws);
   std::vector<std::vector<double>> points;
-  for (size_t k = 0; k < count; ++k) {
-    const size_t draw = k * shape.chains * shape.draws / count;
-    const size_t row = draw % shape.draws * shape.walkers + k % shape.walkers;
-    const auto point = draws.chains[draw / shape.draws].subspan(
-        row * draws.columns.size() + draws.statistics, parameters);
+  for (const size_t row : SpreadEvenly(shape.size(), kAuditDraws, shape.walkers)) {
+    const auto point = draws.chains[row / shape.per_chain()].subspan(
+        row % shape.per_chain() * draws.columns.size() + draws.statistics, parameters);
     points.emplace_back(point.begin(), point.end());
   }
   return points;

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "core/analysis/fit/fit.h"
-#include "core/analysis/posterior.h"
 #include "core/base/text.h"
 
 namespace steelyard {
@@ -26,7 +25,7 @@ absl::Status ResolveNuts(const Model& model, v1::FitOptions& options) {
   }
   const auto size = static_cast<int>(model.parameters().size());
   if (!options.has_warmup()) options.set_warmup(std::min(500, 200 + 5 * size));
-  if (!options.has_stand_in()) options.set_stand_in(RowsOfWork(model) >= kRowsForStandIn);
+  if (!options.has_stand_in()) options.set_stand_in(model.cost() >= kRowsForStandIn);
   return absl::OkStatus();
 }
 

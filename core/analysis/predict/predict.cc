@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "core/analysis/predict/predictor.h"
+#include "absl/strings/str_join.h"
 #include "core/base/text.h"
 
 namespace steelyard {
@@ -11,21 +11,33 @@ namespace {
 
 using v1::PredictOptions;
 
-bool IsOfABank(PredictOptions::Quantity quantity) {
-  return quantity == PredictOptions::HISTOGRAM || quantity == PredictOptions::WEIGHTS;
+std::string NameOfQuantity(Term::Quantity quantity) {
+  return absl::AsciiStrToLower(PredictOptions::Quantity_Name(quantity));
 }
 
-bool CanPredict(const v1::TermSpec& term, const PredictOptions& options) {
-  if (term.has_rows()) return false;
-  return !options.has_quantity() || IsOfABank(options.quantity()) != term.has_gaussian();
+// As in "'a' gives latent, mean; 'b' gives nothing", for the first few terms.
+std::string ListQuantities(const Model& model) {
+  constexpr size_t kMostListed = 4;
+  std::vector<std::string> terms;
+  for (size_t i = 0; i < std::min(kMostListed, model.term_count()); ++i) {
+    std::vector<std::string> names;
+    std::ranges::transform(model.term(i).quantities(), std::back_inserter(names), NameOfQuantity);
+    terms.push_back(Cat(Quoted(model.info().terms(i).name()), " gives ",
+                        names.empty() ? "nothing" : absl::StrJoin(names, ", ")));
+  }
+  return absl::StrJoin(terms, "; ");
 }
 
-absl::StatusOr<size_t> TermToPredict(const v1::ModelSpec& spec, const PredictOptions& options) {
+absl::StatusOr<size_t> TermToPredict(const Model& model, const PredictOptions& options) {
   std::vector<std::string> names;
   std::vector<std::string> able;
-  for (const v1::TermSpec& term : spec.terms()) {
-    names.push_back(term.name());
-    if (CanPredict(term, options)) able.push_back(term.name());
+  for (size_t i = 0; i < model.term_count(); ++i) {
+    const std::vector<Term::Quantity> quantities = model.term(i).quantities();
+    names.push_back(model.info().terms(i).name());
+    if (options.has_quantity() ? std::ranges::count(quantities, options.quantity()) > 0
+                               : !quantities.empty()) {
+      able.push_back(names.back());
+    }
   }
   const std::string& asked = options.term();
   if (!asked.empty() && std::ranges::count(names, asked) == 0) {
@@ -36,17 +48,16 @@ absl::StatusOr<size_t> TermToPredict(const v1::ModelSpec& spec, const PredictOpt
                     Quoted(able[1]), ": name one");
   }
   if (asked.empty() ? able.empty() : std::ranges::count(able, asked) == 0) {
-    const std::string quantity = PredictOptions::Quantity_Name(options.quantity());
     return BadInput(asked.empty() ? "no term can" : Cat("term ", Quoted(asked), " cannot"),
-                    " predict", options.has_quantity() ? " " + absl::AsciiStrToLower(quantity) : "",
-                    ": a gaussian term gives latent, mean, components and observations, and a "
-                    "term with a bank gives histogram and weights");
+                    " predict",
+                    options.has_quantity() ? " " + NameOfQuantity(options.quantity()) : "", ": ",
+                    ListQuantities(model));
   }
   return std::ranges::find(names, asked.empty() ? able[0] : asked) - names.begin();
 }
 
 absl::Status CheckPredictionRequest(const Model& model, const PredictOptions& options,
-                                    PredictionPoints points) {
+                                    Draws points) {
   if (!PredictOptions::Quantity_IsValid(options.quantity())) {
     return BadInput("unknown quantity ", static_cast<int>(options.quantity()));
   }
@@ -63,31 +74,20 @@ absl::Status CheckPredictionRequest(const Model& model, const PredictOptions& op
   return absl::OkStatus();
 }
 
-absl::StatusOr<Predictor> MakePredictor(const Model& model, size_t term,
-                                        const PredictOptions& options,
-                                        const std::shared_ptr<const Table>& inputs,
-                                        const Execution& execution) {
-  if (!model.spec().terms(term).has_gaussian()) {
-    if (inputs != nullptr) return BadInput("a term with a bank takes no table of inputs");
-    return BankPredictor(model, term, options.quantity(), execution);
-  }
-  if (inputs == nullptr) {
-    ASSIGN_OR_RETURN(const KeptRows data, GaussianData(model, term, execution));
-    return GaussianPredictor(model, term, options, data, execution);
-  }
-  if (inputs->rows() == 0) return BadInput("the table of inputs has no rows");
-  return GaussianPredictor(model, term, options, KeptRows::All("inputs", inputs), execution);
-}
-
 }  // namespace
 
 absl::StatusOr<Table> Predict(const Model& model, const PredictOptions& options,
-                              const std::shared_ptr<const Table>& inputs, PredictionPoints points,
+                              const std::shared_ptr<const Table>& inputs, Draws points,
                               const Execution& execution, size_t max_bytes) {
   RETURN_IF_ERROR(CheckPredictionRequest(model, options, points));
-  ASSIGN_OR_RETURN(const size_t term, TermToPredict(model.spec(), options));
+  ASSIGN_OR_RETURN(const size_t index, TermToPredict(model, options));
+  const Term& term = model.term(index);
+  PredictOptions resolved = options;
+  if (!options.has_quantity()) resolved.set_quantity(term.quantities().front());
+  if (inputs != nullptr && inputs->rows() == 0) return BadInput("the table of inputs has no rows");
+  const KeptRows rows = inputs == nullptr ? KeptRows() : KeptRows::All("inputs", inputs);
   ASSIGN_OR_RETURN(const Predictor predictor,
-                   MakePredictor(model, term, options, inputs, execution));
+                   term.MakePredictor(resolved, inputs == nullptr ? nullptr : &rows, execution));
   // Quantiles need every point's values at once.
   constexpr size_t kMostValues = 50'000'000;
   const size_t most_points = std::clamp<size_t>(kMostValues / std::max<size_t>(predictor.rows, 1),

@@ -29,37 +29,23 @@
 
 namespace steelyard {
 
-// Points in the user's parameters. Pass all of a fit's draws: they are thinned evenly to
-// kMostPredictionPoints, and for over 125,000 rows further, down to kFewestPredictionPoints.
-using PredictionPoints = std::span<const std::vector<double>>;
+// Draws are thinned evenly to the first of these, which gives quantiles to a tenth of an sd. For
+// over 125,000 rows they are thinned further, down to the second.
 inline constexpr size_t kMostPredictionPoints = 400;
 inline constexpr size_t kFewestPredictionPoints = 50;
 inline constexpr int kMostPredictionDraws = 10'000;
 
-// A Gaussian term predicts at the rows of `inputs`, or at its data if that is null. Work that
+// A term predicts at the rows of `inputs`, or at its data if that is null. Work that
 // needs more than `max_bytes` is refused before it starts.
 absl::StatusOr<Table> Predict(const Model& model, const v1::PredictOptions& options,
-                              const std::shared_ptr<const Table>& inputs, PredictionPoints points,
+                              const std::shared_ptr<const Table>& inputs, Draws points,
                               const Execution& execution = {},
                               size_t max_bytes = ModelLimits().bytes);
 
-// What a figure of one Gaussian term shows.
-struct GaussianFigure {
-  std::string term;
-  std::string x_label;
-  std::string y_label;
-  // Columns `x`, `y` and `sd`, the error bar. Long data are thinned evenly to 2,000 rows.
-  Table data;
-  // The 90% bands of the mean function, and of the mean function plus the process: columns `x`,
-  // `q05`, `median` and `q95`, in order of x. `process` is empty if the term has no kernel.
-  Table mean_function;
-  Table process;
-};
-
-// One for each Gaussian term that can be drawn against a single input. It uses 100 of the
-// points, so that it takes a small part of a fit's time.
-absl::StatusOr<std::vector<GaussianFigure>> GaussianFigures(const Model& model,
-                                                            PredictionPoints points,
-                                                            const Execution& execution = {});
+// The same table for any predictor, over at most `most_points` of the points.
+absl::StatusOr<Table> RunPredictor(const Predictor& predictor, const v1::PredictOptions& options,
+                                   Draws points, size_t most_points,
+                                   const Execution& execution = {},
+                                   size_t max_bytes = ModelLimits().bytes);
 
 }  // namespace steelyard

@@ -1,11 +1,14 @@
-#include "core/analysis/predict/predictor.h"
+// Runs a predictor over a posterior's draws.
+
+#include "core/analysis/predict/predict.h"
 
 #include <algorithm>
 #include <ranges>
 #include <set>
 
-#include "core/analysis/predict/predict_mixture.h"
+#include "core/analysis/predict/mixture.h"
 #include "core/base/text.h"
+#include "core/base/thinning.h"
 
 namespace steelyard {
 namespace {
@@ -38,20 +41,9 @@ Table JoinColumns(Table places, std::vector<Column> results) {
 
 }  // namespace
 
-std::vector<uint32_t> SpreadEvenly(size_t count, size_t most) {
-  std::vector<uint32_t> picks(std::min(count, most));
-  for (size_t i = 0; i < picks.size(); ++i) picks[i] = (2 * i + 1) * count / (2 * picks.size());
-  return picks;
-}
-
-Column LabelColumn(std::string name, std::vector<std::string> labels, std::vector<uint32_t> codes) {
-  std::vector<double> numbers(codes.size(), kNaN);
-  return {std::move(name), std::move(numbers), std::move(codes), std::move(labels)};
-}
-
 absl::StatusOr<Table> RunPredictor(const Predictor& predictor, const v1::PredictOptions& options,
-                                   PredictionPoints points, size_t most_points,
-                                   const Execution& execution, size_t max_bytes) {
+                                   Draws points, size_t most_points, const Execution& execution,
+                                   size_t max_bytes) {
   const std::vector<uint32_t> picks = SpreadEvenly(points.size(), most_points);
   const double columns = 2.0 * picks.size() + options.draws() + 6;
   const double result_bytes = columns * predictor.rows * sizeof(double);
@@ -62,14 +54,13 @@ absl::StatusOr<Table> RunPredictor(const Predictor& predictor, const v1::Predict
   }
 
   DrawPlan plan(options, picks.size());
-  std::vector<gp::Conditional> predictions(picks.size(), {0, 0});
+  std::vector<Prediction> predictions(picks.size());
   std::vector<absl::Status> failures(picks.size());
   const int threads = execution.pool != nullptr ? execution.pool->threads() : 1;
   const bool room_for_all = result_bytes + threads * predictor.work_bytes <= max_bytes;
   const Execution over_points{room_for_all ? execution.pool : nullptr, execution.stop};
   over_points.For(picks.size(), [&](size_t i) {
-    absl::StatusOr<gp::Conditional> one =
-        predictor.at(points[picks[i]], plan.streams[i], execution);
+    absl::StatusOr<Prediction> one = predictor.at(points[picks[i]], plan.streams[i], execution);
     failures[i] = one.status();
     if (one.ok()) predictions[i] = *std::move(one);
   });

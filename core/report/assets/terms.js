@@ -125,7 +125,7 @@ function scatterPanel([x, y], place, index) {
   };
 }
 
-function addBankTerm({ name, projections: all }) {
+function addHistograms(name, all) {
   const projections = all.slice().sort((a, b) => a.matched - b.matched);
   if (projections.length === 0) return;
   const columns = projections.length === 4 ? 2 : 3;
@@ -155,12 +155,9 @@ function addBankTerm({ name, projections: all }) {
   );
 }
 
-function addGaussianTerm({ name, x_label, y_label, data, mean_function, process }) {
+function addSeries(name, { x_label, y_label, data, bands: all }) {
   const bar = (sign) => data.y.map((y, i) => y + sign * (data.sd?.[i] || 0));
-  const curves = [
-    [mean_function, ORANGE, "mean function"],
-    [process, BLUE, "with the process"],
-  ].filter(([curve]) => curve?.x?.length > 0);
+  const curves = all.map((curve, i) => [curve, [ORANGE, BLUE][i % 2], curve.name]);
   const crowded = data.x.length > 300;
   const points = [
     rules({ x: data.x, y: bar(-1), y2: bar(1) }, crowded ? GREY : INK, {
@@ -266,9 +263,10 @@ function addAudit({ audit, parameters }) {
 }
 
 function addTerms({ terms = [], notes = [], run }) {
-  for (const term of terms) {
-    add(heading(`Data and model: ${term.name}`));
-    (term.projections ? addBankTerm : addGaussianTerm)(term);
+  for (const { name, histograms = [], series = [] } of terms) {
+    add(heading(`Data and model: ${name}`));
+    addHistograms(name, histograms);
+    for (const plot of series) addSeries(name, plot);
   }
   add(...notes.map(note));
   if (run.summary.audit) addAudit(run.summary);

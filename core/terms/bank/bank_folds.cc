@@ -1,61 +1,16 @@
-#include "core/terms/bank/bank_folds.h"
+// How evenly the weight is spread over a bank, and what parts of the bank would have given alone.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
 #include <numeric>
-#include <utility>
 
 #include "core/base/random.h"
-#include "core/terms/bank/weights.h"
+#include "core/terms/bank/grouped_sum.h"
 
 namespace steelyard {
 namespace {
-
-// Follows the whole bank's weights as its rows go by.
-class HealthMeter {
- public:
-  explicit HealthMeter(const BinWeights& weights) : bin_shares_(weights.log_total) {
-    const double shift = std::max(std::ranges::max(bin_shares_), kLogOfNothing);
-    for (double& share : bin_shares_) share = std::exp(share - shift);
-    const double total = std::accumulate(bin_shares_.begin(), bin_shares_.end(), 0.0);
-    for (double& share : bin_shares_) share /= total;
-  }
-
-  void Add(const BankTerm::Shares& tile) {
-    const double* const bin_shares = bin_shares_.data();
-    double heaviest = heaviest_share_;
-    // Two sums, so that neither waits for its own last addition.
-    double squares = 0;
-    double other_squares = 0;
-    for (size_t i = 0; i < tile.rows.size(); ++i) {
-      const double share = tile.shares[i] * bin_shares[tile.bins[i]];
-      squares = std::exchange(other_squares, squares + share * share);
-      if (share > heaviest) [[unlikely]] {
-        heaviest = share;
-        heaviest_row_ = tile.rows[i];
-      }
-    }
-    heaviest_share_ = heaviest;
-    squares_ += squares + other_squares;
-  }
-
-  // All zeros where the bank has no weight, or an undefined one.
-  v1::BankHealth Read(const RowNames& names) const {
-    v1::BankHealth health;
-    if (!(squares_ > 0)) return health;
-    health.set_effective_rows(1 / squares_);
-    health.set_heaviest_row(names.Locate(heaviest_row_));
-    health.set_heaviest_share(heaviest_share_);
-    return health;
-  }
-
- private:
-  std::vector<double> bin_shares_;
-  double squares_ = 0;
-  double heaviest_share_ = 0;
-  uint32_t heaviest_row_ = 0;
-};
 
 // Of w and of w^2. As one vector, both take one addition.
 using FoldSums = double __attribute__((vector_size(2 * sizeof(double))));
@@ -69,69 +24,151 @@ uint8_t FoldOf(uint32_t row, uint64_t key) {
 
 }  // namespace
 
-v1::BankHealth HealthOf(const BankTerm& term, std::span<const double> point,
-                        const Execution& execution) {
-  const BinWeights weights = term.Weigh(point, execution);
-  HealthMeter meter(weights);
-  if (!execution.stopped())
-    term.VisitShares(point, weights, [&](const BankTerm::Shares& tile) { meter.Add(tile); });
-  return meter.Read(term.bank().names);
-}
-
-BankFolds::BankFolds(const BankTerm& term, std::span<const FoldSet> parts, uint64_t seed)
-    : term_(term) {
-  const uint64_t key = Random(seed, Purpose::kAudit).Bits();
-  folds_.reserve(term.bank().order.size());
-  for (const uint32_t row : term.bank().order) folds_.push_back(FoldOf(row, key));
-  std::vector<std::array<size_t, kFolds>> counts(term.bins().size());
-  term.VisitRows([&](uint32_t row, uint32_t bin) { ++counts[bin][FoldOf(row, key)]; });
-  const auto rows_of = [&](FoldSet folds) {
-    std::vector<size_t> rows(counts.size());
-    for (size_t bin = 0; bin < counts.size(); ++bin) {
-      for (size_t fold = 0; fold < kFolds; ++fold) rows[bin] += folds[fold] ? counts[bin][fold] : 0;
-    }
-    return rows;
-  };
-  whole_ = term.ScoreWith(rows_of(FoldSet().set()));
-  for (const FoldSet folds : parts) {
-    Part& part = parts_.emplace_back(Part{
-        {}, std::log(static_cast<double>(kFolds) / folds.count()), term.ScoreWith(rows_of(folds))});
-    for (size_t fold = 0; fold < kFolds; ++fold) {
-      if (folds[fold]) part.folds.push_back(fold);
-    }
+// Follows the banks' weights as their rows go by.
+class HealthMeter {
+ public:
+  HealthMeter(const GroupedSum& sum, const GroupWeights& weights)
+      : sum_(sum), group_weights_(weights.log_total), banks_(sum.banks().size()) {
+    const double shift = std::max(std::ranges::max(group_weights_), kLogOfNothing);
+    for (double& weight : group_weights_) weight = std::exp(weight - shift);
   }
-}
 
-BankFolds::Result BankFolds::Evaluate(std::span<const double> point) const {
-  const BinWeights whole = term_.Weigh(point, {});
-  HealthMeter meter(whole);
-  const size_t bins = term_.bins().size();
-  std::vector<std::array<FoldSums, kFolds>> sums(bins);
-  term_.VisitShares(point, whole, [&](const BankTerm::Shares& tile) {
-    meter.Add(tile);
-    const uint8_t* const folds = &folds_[tile.rows.data() - term_.bank().order.data()];
+  void Add(const GroupedSum::Shares& tile) {
+    Reading reading = banks_[tile.bank];
     for (size_t i = 0; i < tile.rows.size(); ++i) {
-      const double share = tile.shares[i];
-      sums[tile.bins[i]][folds[i]] += FoldSums{share, share * share};
+      const double weight = tile.shares[i] * group_weights_[tile.groups[i]];
+      reading.total += weight;
+      reading.squares += weight * weight;
+      if (weight > reading.heaviest) [[unlikely]] {
+        reading.heaviest = weight;
+        reading.heaviest_row = tile.rows[i];
+      }
     }
-  });
-
-  Result result{.differences = {}, .health = meter.Read(term_.bank().names)};
-  const double whole_score = whole_(whole);
-  std::vector<double> totals(bins + kLanes);
-  BinWeights weights{totals, totals};
-  for (const Part& part : parts_) {
-    for (size_t bin = 0; bin < bins; ++bin) {
-      FoldSums sum = {0, 0};
-      for (const uint8_t fold : part.folds) sum += sums[bin][fold];
-      weights.log_total[bin] = whole.log_total[bin] + part.log_scale;
-      totals[bin] = sum[0];
-      weights.spread[bin] = sum[1];
-    }
-    FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, bins, bins);
-    result.differences.push_back(part.score(weights) - whole_score);
+    banks_[tile.bank] = reading;
   }
-  return result;
+
+  // All zeros for a bank that has no weight, or an undefined one.
+  std::vector<v1::BankHealth> Read() const {
+    std::vector<v1::BankHealth> health(banks_.size());
+    for (size_t i = 0; i < banks_.size(); ++i) {
+      const Reading& bank = banks_[i];
+      if (!(bank.squares > 0)) continue;
+      health[i].set_effective_rows(bank.total * bank.total / bank.squares);
+      health[i].set_heaviest_row(sum_.banks()[i].table.table->Locate(bank.heaviest_row));
+      health[i].set_heaviest_share(bank.heaviest / bank.total);
+    }
+    return health;
+  }
+
+ private:
+  struct Reading {
+    double total = 0;
+    double squares = 0;
+    double heaviest = 0;
+    uint32_t heaviest_row = 0;
+  };
+
+  const GroupedSum& sum_;
+  std::vector<double> group_weights_;
+  std::vector<Reading> banks_;
+};
+
+// One pass over the rows sums each fold apart, which gives the likelihood of any union of folds.
+class BankFolds {
+ public:
+  BankFolds(const GroupedSum& sum, std::span<const FoldSet> unions, uint64_t seed) : sum_(sum) {
+    const Strands& strands = sum.strands_;
+    const uint64_t key = Random(seed, Purpose::kAudit).Bits();
+    std::vector<std::array<size_t, kFolds>> counts(sum.groups().size());
+    folds_.resize(strands.rows.size());
+    for (size_t i = 0, bundle = 0; i < folds_.size(); ++i) {
+      if (i == strands.starts[bundle + 1]) ++bundle;
+      if (strands.rows[i] == kPadding) continue;
+      folds_[i] = FoldOf(strands.rows[i], key);
+      ++counts[strands.groups[bundle * kLanes + i % kLanes]][folds_[i]];
+    }
+    for (const FoldSet folds : unions) {
+      Union& added = unions_.emplace_back();
+      added.log_scale = std::log(static_cast<double>(kFolds) / folds.count());
+      for (size_t fold = 0; fold < kFolds; ++fold) {
+        if (folds[fold]) added.folds.push_back(fold);
+      }
+      std::vector<Group> groups = sum.groups();
+      for (size_t i = 0; i < groups.size(); ++i) {
+        groups[i].rows = 0;
+        for (const uint8_t fold : added.folds) groups[i].rows += counts[i][fold];
+      }
+      if (sum.formula_.reads_rows() || std::ranges::count(groups, 0, &Group::rows) > 0)
+        added.formula = std::make_unique<GroupFormula>(sum.statistic_, groups);
+    }
+  }
+
+  Subsampled Evaluate(std::span<const double> point) const {
+    const GroupWeights whole = sum_.Weigh(point, {});
+    HealthMeter meter(sum_, whole);
+    const size_t groups = sum_.groups().size();
+    std::vector<std::array<FoldSums, kFolds>> sums(groups);
+    sum_.VisitShares(point, whole, [&](const GroupedSum::Shares& tile) {
+      meter.Add(tile);
+      const uint8_t* const folds = &folds_[tile.first_position];
+      for (size_t i = 0; i < tile.rows.size(); ++i) {
+        const double share = tile.shares[i];
+        sums[tile.groups[i]][folds[i]] += FoldSums{share, share * share};
+      }
+    });
+
+    Subsampled result{.differences = {}, .health = meter.Read()};
+    const double whole_value = Score(sum_.formula_, point, whole);
+    std::vector<double> totals(groups + kLanes);
+    GroupWeights weights{totals, totals};
+    for (const Union& part : unions_) {
+      for (size_t i = 0; i < groups; ++i) {
+        FoldSums sum = {0, 0};
+        for (const uint8_t fold : part.folds) sum += sums[i][fold];
+        weights.log_total[i] = whole.log_total[i] + part.log_scale;
+        totals[i] = sum[0];
+        weights.spread[i] = sum[1];
+      }
+      FinishSums({weights.log_total.data(), totals.data(), weights.spread.data()}, groups, groups);
+      const GroupFormula& formula = part.formula ? *part.formula : sum_.formula_;
+      result.differences.push_back(Score(formula, point, weights) - whole_value);
+    }
+    return result;
+  }
+
+ private:
+  struct Union {
+    std::vector<uint8_t> folds;
+    // Makes up for the rows that it lacks.
+    double log_scale = 0;
+    // Null if the whole bank's serves.
+    std::unique_ptr<GroupFormula> formula;
+  };
+
+  static double Score(const GroupFormula& formula, std::span<const double> point,
+                      const GroupWeights& weights) {
+    return formula.Evaluate(point, {Pick(weights.log_total, formula.order()).data(),
+                                    Pick(weights.spread, formula.order()).data()});
+  }
+
+  const GroupedSum& sum_;
+  // For each position.
+  std::vector<uint8_t> folds_;
+  std::vector<Union> unions_;
+};
+
+std::vector<v1::BankHealth> GroupedSum::Health(std::span<const double> point,
+                                               const Execution& execution) const {
+  const GroupWeights weights = Weigh(point, execution);
+  HealthMeter meter(*this, weights);
+  if (!execution.stopped())
+    VisitShares(point, weights, [&](const Shares& tile) { meter.Add(tile); });
+  return meter.Read();
+}
+
+std::vector<Subsampler> GroupedSum::Subsample(std::span<const FoldSet> unions,
+                                              uint64_t seed) const {
+  return {std::bind_front(&BankFolds::Evaluate, std::make_shared<BankFolds>(*this, unions, seed))};
 }
 
 }  // namespace steelyard

@@ -1,111 +1,70 @@
-// What the terms that reweight a bank share, and what audits, predictions and figures ask of them.
-// An unbinned term has one bin for each stratum.
+// What the terms that reweight a bank share: the bank's weights, and the data beside them.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <limits>
+#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "core/model/term.h"
-#include "core/terms/bank/bank_sweep.h"
-#include "core/terms/bank/binning.h"
-#include "core/terms/bank/weights.h"
+#include "core/terms/bank/grouped_sum.h"
 
 namespace steelyard {
 
-// Stands in a bank's order where a position holds no row.
-inline constexpr uint32_t kPadding = std::numeric_limits<uint32_t>::max();
+// The rows of a bank, weighed by exp(log_density - log_proposal).
+absl::StatusOr<GroupedSum::Source> ReadBank(const v1::Reweighting& spec, const KeptRows& table,
+                                            std::vector<uint32_t> groups,
+                                            const TermContext& context);
 
-// The weights of a bank's rows, in the order that its term wants.
-struct Bank {
-  // `order` is the row of the table at each position, or kPadding. Padding is given the values of
-  // the row kLanes positions before it, if there is one.
-  static absl::StatusOr<Bank> Build(const v1::Reweighting& spec, const KeptRows& table,
-                                    std::vector<uint32_t> order, const TermContext& context);
+class BankTerm : public GroupedSum {
+ public:
+  // A column to draw the rows along, beside the grid's axes.
+  struct ShownColumn {
+    Axis axis;
+    const Column* of_data;
+    const Column* of_bank;
+  };
 
-  const RowFunction& function(Weights kind) const {
-    return kind == Weights::kPlain ? weight : log_weight;
+  // `data` are the rows in the likelihood. The first `matched_axes` of the grid are strata in which
+  // the bank is scaled to the data.
+  BankTerm(GroupedSum sum, const TermScope& scope, KeptRows data, size_t matched_axes,
+           std::vector<ShownColumn> columns = {})
+      : GroupedSum(std::move(sum)),
+        scope_(scope),
+        data_(std::move(data)),
+        matched_axes_(matched_axes),
+        columns_(std::move(columns)) {}
+
+  size_t bytes() const override {
+    return GroupedSum::bytes() + data_.indices.size() * sizeof(uint32_t);
   }
 
-  RowFunction log_weight;
-  RowFunction weight;
-  std::vector<uint32_t> order;
-  RowNames names;
-};
+  // In bank_prediction.cc.
+  std::vector<Quantity> quantities() const final {
+    return {v1::PredictOptions::HISTOGRAM, v1::PredictOptions::WEIGHTS};
+  }
+  absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options, const KeptRows* inputs,
+                                          const Execution& execution) const final;
 
-// For each bin.
-struct BinWeights {
-  // log(sum of w)
-  std::vector<double> log_total;
-  // (sum of w^2) / (sum of w)^2. Empty for a term that has no use for it.
-  std::vector<double> spread;
-};
-
-class BankTerm : public Term {
- public:
-  // Some rows: their places in the table (or kPadding), their bins, and their shares of their bins'
-  // weights.
-  struct Shares {
-    std::span<const uint32_t> rows;
-    const uint32_t* bins;
-    const double* shares;
-  };
-  // The part of the log-likelihood that depends on the bank.
-  using Score = std::function<double(const BinWeights&)>;
-
-  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
-                  const Execution& execution) const final;
-  void AddTo(std::span<Evaluation> evaluations, double weight,
-             const Execution& execution) const final;
-  size_t points_together() const final;
-
-  const Grid& grid() const { return grid_; }
-  const std::vector<Bin>& bins() const { return bins_; }
-  const Bank& bank() const { return bank_; }
-
-  // Calls visit(row of the table, bin) for the whole bank.
-  virtual void VisitRows(absl::FunctionRef<void(uint32_t, uint32_t)> visit) const = 0;
-
-  virtual BinWeights Weigh(std::span<const double> point, const Execution& execution) const = 0;
-
-  // Goes through the whole bank, on the calling thread. `weights` are those at `point`.
-  virtual void VisitShares(std::span<const double> point, const BinWeights& weights,
-                           absl::FunctionRef<void(const Shares&)> visit) const = 0;
-
-  // For each bin.
-  virtual std::vector<double> ExpectedCounts(const BinWeights& weights) const = 0;
-
-  // For a part of the bank that has these many rows in each bin.
-  virtual Score ScoreWith(std::span<const size_t> bank_rows) const = 0;
-
-  size_t bytes() const override;
+  absl::StatusOr<Figure> Draw(Draws draws, const Execution& execution) const final;
 
  protected:
-  BankTerm(Bank bank, Grid grid, std::vector<Bin> bins);
+  // One for each axis of the grid, and then for each column. Without a point, nothing is expected.
+  std::vector<Histogram> Project(std::optional<std::span<const double>> point,
+                                 const Execution& execution) const;
 
-  // The part of the log-likelihood that needs no bank, as in Evaluate.
-  virtual double EvaluateData(const Evaluation& at, double weight,
-                              const Execution& execution) const = 0;
-  // The rest.
-  virtual std::unique_ptr<BankSweep> NewSweep(Weights kind, const Evaluation& at,
-                                              double weight) const = 0;
-  virtual size_t blocks() const = 0;
-
-  // Names a bank row whose weight is undefined, or a bin whose data have no weight. Or nothing.
-  std::string ExplainWeights(std::span<const double> point) const;
+  // The two forms of a predicted histogram: a row for each bin of the grid, or of each projection.
+  virtual Predictor HistogramPredictor() const;
+  Predictor ProjectionsPredictor() const;
 
  private:
-  // Sets each value to the term's own.
-  void EvaluateTogether(std::span<Evaluation> evaluations, double weight,
-                        const Execution& execution) const;
+  using Values = std::function<std::vector<double>(std::span<const double>, const Execution&)>;
 
-  Bank bank_;
-  Grid grid_;
-  std::vector<Bin> bins_;
+  Predictor CertainPredictor(size_t rows, std::function<Table()> places, Values values) const;
+  Predictor WeightsPredictor() const;
+
+  TermScope scope_;
+  KeptRows data_;
+  size_t matched_axes_;
+  std::vector<ShownColumn> columns_;
 };
 
 }  // namespace steelyard

@@ -7,7 +7,8 @@
 
 namespace steelyard {
 
-absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::BinnedTerm& spec,
+TermTables TablesOfBinnedTerm(const v1::TermSpec& term);
+absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
                                                      const TermContext& context);
 
 }  // namespace steelyard

@@ -12,7 +12,9 @@
 namespace steelyard {
 namespace {
 
+// Finer than any sample could fill, and small enough to keep the edges cheap.
 constexpr size_t kMostBinsOfAnAxis = 1'000'000;
+// A few data beyond a finite bank are chance. More mean that it does not cover them.
 constexpr double kMostDataWithoutBank = 0.01;
 
 // Of the data, and of the bank.
@@ -67,23 +69,23 @@ absl::Status AddAxis(const v1::Axis& spec, const Key& key, std::array<const Kept
       const uint32_t bin =
           axis.edges.empty() ? levels.of_rows[t][row] : FindBin(axis.edges, values[row]);
       uint32_t& cell = cells[t][row];
-      cell = bin == kNoBin || cell == kNoBin ? kNoBin : cell * axis.size() + bin;
+      cell = bin == kNoGroup || cell == kNoGroup ? kNoGroup : cell * axis.size() + bin;
     }
   }
   return absl::OkStatus();
 }
 
 // Every cell that holds a row, in order, with the strata numbered from 0.
-std::vector<Bin> CountRows(const Cells& cells, size_t cells_of_a_stratum) {
-  absl::flat_hash_map<uint32_t, Bin> counts;
+std::vector<Group> CountRows(const Cells& cells, size_t cells_of_a_stratum) {
+  absl::flat_hash_map<uint32_t, Group> counts;
   for (const uint32_t cell : cells[0]) ++counts[cell].data;
-  for (const uint32_t cell : cells[1]) ++counts[cell].bank;
-  counts.erase(kNoBin);
-  std::vector<Bin> bins;
+  for (const uint32_t cell : cells[1]) ++counts[cell].rows;
+  counts.erase(kNoGroup);
+  std::vector<Group> bins;
   bins.reserve(counts.size());
   for (const auto& [cell, count] : counts)
-    bins.push_back({.cell = cell, .data = count.data, .bank = count.bank});
-  std::ranges::sort(bins, {}, &Bin::cell);
+    bins.push_back({.cell = cell, .data = count.data, .rows = count.rows});
+  std::ranges::sort(bins, {}, &Group::cell);
   for (size_t i = 1; i < bins.size(); ++i) {
     const bool same = bins[i].cell / cells_of_a_stratum == bins[i - 1].cell / cells_of_a_stratum;
     bins[i].stratum = bins[i - 1].stratum + (same ? 0 : 1);
@@ -91,7 +93,7 @@ std::vector<Bin> CountRows(const Cells& cells, size_t cells_of_a_stratum) {
   return bins;
 }
 
-absl::Status CheckCoverage(std::vector<Bin> bins, const Grid& grid, const TermContext& context) {
+absl::Status CheckCoverage(std::vector<Group> bins, const Grid& grid, const TermContext& context) {
   constexpr size_t kMostNamed = 4;
   const v1::TermInfo& info = context.info;
   const double inside = info.data_rows() + info.data_without_bank();
@@ -99,13 +101,13 @@ absl::Status CheckCoverage(std::vector<Bin> bins, const Grid& grid, const TermCo
     return context.key.Error("none of the ", info.data_outside(),
                              " data lie inside the axes and strata");
   if (info.data_without_bank() <= kMostDataWithoutBank * inside) return absl::OkStatus();
-  std::erase_if(bins, [](const Bin& bin) { return bin.bank > 0; });
-  std::ranges::stable_sort(bins, std::greater(), &Bin::data);
+  std::erase_if(bins, [](const Group& bin) { return bin.rows > 0; });
+  std::ranges::stable_sort(bins, std::greater(), &Group::data);
   std::string message = absl::StrFormat(
       "%d data (%.1f%%) lie in %d bins with no bank row, and at most 1%% may. Widen or enlarge the "
       "bank, or use coarser bins. The fullest:",
       info.data_without_bank(), 100 * info.data_without_bank() / inside, bins.size());
-  for (const Bin& bin : std::span(bins).first(std::min(bins.size(), kMostNamed))) {
+  for (const Group& bin : std::span(bins).first(std::min(bins.size(), kMostNamed))) {
     message += Cat("\n  ", bin.data, " at ", grid.Describe(bin.cell));
   }
   return context.key.Error(message);
@@ -116,7 +118,7 @@ absl::Status CheckCoverage(std::vector<Bin> bins, const Grid& grid, const TermCo
 KeptRows RowsInBins(const KeptRows& kept, std::span<const uint32_t> bin_of_row) {
   KeptRows chosen{.name = kept.name, .table = kept.table};
   for (size_t i = 0; i < bin_of_row.size(); ++i) {
-    if (bin_of_row[i] != kNoBin) chosen.indices.push_back(kept.indices[i]);
+    if (bin_of_row[i] != kNoGroup) chosen.indices.push_back(kept.indices[i]);
   }
   return chosen;
 }
@@ -129,7 +131,7 @@ std::vector<double> EvenEdges(double min, double max, size_t bins) {
 }
 
 uint32_t FindBin(std::span<const double> edges, double value) {
-  if (!(value >= edges.front() && value <= edges.back())) return kNoBin;
+  if (!(value >= edges.front() && value <= edges.back())) return kNoGroup;
   // A binary search without branches, which the rows of a bank would defeat.
   size_t first = 0;
   for (size_t count = edges.size() - 1; count > 1; count -= count / 2) {
@@ -174,32 +176,32 @@ absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
     cells_of_a_stratum *= binning.grid.axes.back().size();
   }
 
-  const std::vector<Bin> occupied = CountRows(cells, cells_of_a_stratum);
-  binning.stratum_data.resize(occupied.empty() ? 0 : occupied.back().stratum + 1);
-  std::vector<bool> has_covered_data(binning.stratum_data.size());
-  for (const Bin& bin : occupied) {
-    binning.stratum_data[bin.stratum] += bin.data;
-    if (bin.data > 0 && bin.bank > 0) has_covered_data[bin.stratum] = true;
+  const std::vector<Group> occupied = CountRows(cells, cells_of_a_stratum);
+  binning.uncovered_data.resize(occupied.empty() ? 0 : occupied.back().stratum + 1);
+  std::vector<bool> has_covered_data(binning.uncovered_data.size());
+  for (const Group& bin : occupied) {
+    if (bin.rows == 0) binning.uncovered_data[bin.stratum] += bin.data;
+    if (bin.data > 0 && bin.rows > 0) has_covered_data[bin.stratum] = true;
   }
   v1::TermInfo& info = context.info;
   absl::flat_hash_map<uint32_t, uint32_t> places;
-  for (const Bin& bin : occupied) {
-    if (bin.bank == 0) info.set_data_without_bank(info.data_without_bank() + bin.data);
-    if (bin.bank == 0 || !(has_covered_data[bin.stratum] || keep_empty_strata)) continue;
+  for (const Group& bin : occupied) {
+    if (bin.rows == 0) info.set_data_without_bank(info.data_without_bank() + bin.data);
+    if (bin.rows == 0 || !(has_covered_data[bin.stratum] || keep_empty_strata)) continue;
     places[bin.cell] = binning.bins.size();
     binning.bins.push_back(bin);
     info.set_data_rows(info.data_rows() + bin.data);
-    info.set_bank_rows(info.bank_rows() + bin.bank);
+    info.set_bank_rows(info.bank_rows() + bin.rows);
   }
   info.set_bins(binning.bins.size());
-  info.set_data_outside(std::ranges::count(cells[0], kNoBin));
+  info.set_data_outside(std::ranges::count(cells[0], kNoGroup));
   info.set_bank_outside(bank.indices.size() - info.bank_rows());
   RETURN_IF_ERROR(CheckCoverage(occupied, binning.grid, context));
 
   for (std::vector<uint32_t>& of_rows : cells) {
     for (uint32_t& cell : of_rows) {
       const auto place = places.find(cell);
-      cell = place == places.end() ? kNoBin : place->second;
+      cell = place == places.end() ? kNoGroup : place->second;
     }
   }
   binning.of_data = std::move(cells[0]);

@@ -2,35 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/model/term.h"
+#include "core/terms/bank/group_formula.h"
+#include "core/terms/bank/strands.h"
 
 namespace steelyard {
-
-struct Axis {
-  // Its formula.
-  std::string on;
-  // One of these.
-  std::vector<double> edges = {};
-  std::vector<std::string> levels = {};
-
-  size_t size() const { return edges.empty() ? levels.size() : edges.size() - 1; }
-};
-
-// A cell of the grid of strata and axes that holds rows.
-struct Bin {
-  // The last axis varies fastest.
-  uint32_t cell = 0;
-  uint32_t stratum = 0;
-  size_t data = 0;
-  size_t bank = 0;
-};
-
-inline constexpr uint32_t kNoBin = std::numeric_limits<uint32_t>::max();
 
 struct Grid {
   // The strata's axes come first.
@@ -45,10 +25,10 @@ struct Grid {
 struct Binning {
   Grid grid;
   // The bins in the likelihood, in order of their cells. Each has bank rows.
-  std::vector<Bin> bins;
-  // For each stratum, the data inside the axes, whether or not their bins have bank rows.
-  std::vector<size_t> stratum_data;
-  // For each kept row, its place in `bins`, or kNoBin.
+  std::vector<Group> bins;
+  // For each stratum, the data in bins that have no bank row.
+  std::vector<size_t> uncovered_data;
+  // For each kept row, its place in `bins`, or kNoGroup.
   std::vector<uint32_t> of_data;
   std::vector<uint32_t> of_bank;
 };
@@ -68,7 +48,7 @@ KeptRows RowsInBins(const KeptRows& kept, std::span<const uint32_t> bin_of_row);
 // `bins` + 1 even edges, with the rounding of NumPy's linspace.
 std::vector<double> EvenEdges(double min, double max, size_t bins);
 
-// The bin that holds `value`: closed on the left, and the last on both sides. Or kNoBin.
+// The bin that holds `value`: closed on the left, and the last on both sides. Or kNoGroup.
 uint32_t FindBin(std::span<const double> edges, double value);
 
 }  // namespace steelyard

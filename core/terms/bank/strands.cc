@@ -1,77 +1,79 @@
 #include "core/terms/bank/strands.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "core/model/blocks.h"
-#include "core/terms/bank/bank_term.h"
 
 namespace steelyard {
 namespace {
 
-struct Strand {
-  uint32_t bin = 0;
-  // Its place among its bin's.
-  uint32_t part = 0;
+// The padding is under kLanes of the longest strands, which this keeps to 3% of the rows.
+constexpr size_t kFewestStrands = 256;
+
+// Rows of one group, which fill one strand or one whole bundle.
+struct Run {
+  uint32_t group = 0;
   size_t length = 0;
 };
 
-// Longest first.
-std::vector<Strand> CutIntoStrands(std::span<const Bin> bins, size_t longest) {
-  std::vector<Strand> strands;
-  for (uint32_t bin = 0; bin < bins.size(); ++bin) {
-    for (uint32_t part = 0; part * longest < bins[bin].bank; ++part) {
-      strands.push_back({bin, part, std::min(longest, bins[bin].bank - part * longest)});
-    }
-  }
-  std::ranges::stable_sort(strands, std::greater(), &Strand::length);
-  return strands;
-}
-
 }  // namespace
 
-size_t Strands::bytes() const {
-  return starts.size() * sizeof(size_t) + size() * (sizeof(double) + 2 * sizeof(uint32_t));
+void Strands::Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row) {
+  std::vector<size_t> counts(leaders.size());
+  for (const uint32_t group : group_of_row) {
+    if (group != kNoGroup) ++counts[group];
+  }
+  const size_t total = std::accumulate(counts.begin(), counts.end(), size_t{0});
+  if (total == 0) return;
+  const size_t block_rows = RowsOfABlock(total);
+  const size_t lanes_of_a_run = one_group_a_block ? kLanes : 1;
+  const size_t longest = one_group_a_block
+                             ? block_rows
+                             : std::clamp<size_t>(total / kFewestStrands, 1, block_rows / kLanes);
+  std::vector<Run> runs;
+  for (uint32_t group = 0; group < counts.size(); ++group) {
+    for (size_t done = 0; done < counts[group]; done += longest)
+      runs.push_back({group, std::min(longest, counts[group] - done)});
+  }
+  std::ranges::stable_sort(runs, std::greater(), &Run::length);
+  runs.resize(RoundUp(runs.size(), kLanes / lanes_of_a_run));
+
+  // The position at which each of a group's runs begins.
+  std::vector<std::vector<size_t>> firsts(counts.size());
+  for (const Run& run : runs) {
+    const size_t lane = size() % kLanes;
+    if (lane == 0) {
+      const size_t in_block = starts.back() - starts[blocks.back()];
+      if (in_block >= (one_group_a_block ? 1 : block_rows)) blocks.push_back(size() / kLanes);
+      starts.push_back(starts.back() + DivideUp(run.length, lanes_of_a_run) * kLanes);
+    }
+    if (run.length > 0) firsts[run.group].push_back(starts[size() / kLanes] + lane);
+    for (size_t i = 0; i < lanes_of_a_run; ++i) {
+      const size_t length = (run.length + lanes_of_a_run - 1 - i) / lanes_of_a_run;
+      if (length > 0)
+        (leaders[run.group] == kPadding ? leaders[run.group] : followers.emplace_back()) = size();
+      groups.push_back(run.group);
+      lengths.push_back(length);
+    }
+  }
+  blocks.push_back(size() / kLanes);
+
+  rows.resize(starts.back(), kPadding);
+  std::vector<size_t> placed(counts.size());
+  for (size_t i = 0; i < table_rows.size(); ++i) {
+    const uint32_t group = group_of_row[i];
+    if (group == kNoGroup) continue;
+    const size_t number = placed[group]++;
+    rows[firsts[group][number / longest] + number % longest * (kLanes / lanes_of_a_run)] =
+        table_rows[i];
+  }
 }
 
-Strands MakeStrands(std::span<const Bin> bins, std::span<const uint32_t> bin_of_row,
-                    std::span<const uint32_t> rows, std::vector<uint32_t>& order) {
-  size_t total = 0;
-  for (const Bin& bin : bins) total += bin.bank;
-  // The padding is under kLanes of the longest strands: 3% of the rows.
-  const size_t block_rows = RowsOfABlock(total);
-  const size_t longest = std::clamp<size_t>(total / 256, 1, block_rows / kLanes);
-  std::vector<Strand> cut = CutIntoStrands(bins, longest);
-
-  Strands strands;
-  strands.leaders.resize(bins.size());
-  std::vector<std::vector<uint32_t>> of_bin(bins.size());
-  for (uint32_t i = 0; i < cut.size(); ++i) {
-    (cut[i].part == 0 ? strands.leaders[cut[i].bin] : strands.followers.emplace_back()) = i;
-    of_bin[cut[i].bin].push_back(i);
-  }
-  cut.resize(RoundUp(cut.size(), kLanes));
-  strands.starts = {0};
-  strands.blocks = {0};
-  for (size_t i = 0; i < cut.size(); ++i) {
-    strands.lengths.push_back(cut[i].length);
-    strands.bins.push_back(cut[i].bin);
-    if (i % kLanes != 0) continue;
-    if (strands.starts.back() - strands.starts[strands.blocks.back()] >= block_rows)
-      strands.blocks.push_back(i / kLanes);
-    strands.starts.push_back(strands.starts.back() + cut[i].length * kLanes);
-  }
-  strands.blocks.push_back(cut.size() / kLanes);
-
-  order.assign(strands.starts.back(), kPadding);
-  std::vector<size_t> placed(bins.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const uint32_t bin = bin_of_row[i];
-    if (bin == kNoBin) continue;
-    const size_t number = placed[bin]++;
-    const size_t strand = of_bin[bin][number / longest];
-    order[strands.starts[strand / kLanes] + number % longest * kLanes + strand % kLanes] = rows[i];
-  }
-  return strands;
+size_t Strands::bytes() const {
+  return starts.size() * sizeof(size_t) + size() * (sizeof(double) + 2 * sizeof(uint32_t)) +
+         rows.size() * sizeof(uint32_t);
 }
 
 }  // namespace steelyard

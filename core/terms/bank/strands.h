@@ -1,42 +1,49 @@
-// How a binned bank lies in memory, so that a histogram takes no scatter and no sum across lanes.
+// How weighted rows lie in memory, so that summing them by group takes no scatter and no sum
+// across lanes.
 //
-// A strand is a run of rows of one bin. kLanes strands of about equal length lie side by side as
+// A strand is a run of rows of one group. kLanes strands of about equal length lie side by side as
 // a bundle, each down its own lane, so one vector holds a row of each and vertical sums give
-// their totals. A large bin has several strands, which keeps the padding and the blocks small.
+// their totals. A large group has several strands, which keeps the padding and the blocks small.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
-#include "core/terms/bank/binning.h"
-
 namespace steelyard {
+
+// Stands for the row at a position that holds none, and for the group of a row that has none.
+inline constexpr uint32_t kPadding = std::numeric_limits<uint32_t>::max();
+inline constexpr uint32_t kNoGroup = std::numeric_limits<uint32_t>::max();
 
 struct Strands {
   // Strand number bundle * kLanes + lane has its row number i at position
   // starts[bundle] + i * kLanes + lane. The last start is the end.
-  std::vector<size_t> starts;
-  // Of each strand. They never increase. Strands that only fill the last bundle are empty, in bin
-  // 0.
-  std::vector<double> lengths;
-  std::vector<uint32_t> bins;
-
-  // Each bin's first strand, and the strands that are not the first of their bin.
+  std::vector<size_t> starts = {0};
+  // Of each strand. Lengths never increase within a bundle.
+  std::vector<double> lengths = {};
+  std::vector<uint32_t> groups = {};
+  // Each group's first strand, and the other strands that have rows.
   std::vector<uint32_t> leaders;
-  std::vector<uint32_t> followers;
-
+  std::vector<uint32_t> followers = {};
   // The first bundle of each block of work, and then the number of bundles.
-  std::vector<size_t> blocks;
+  std::vector<size_t> blocks = {0};
+  // The row of its table at each position, or kPadding.
+  std::vector<uint32_t> rows = {};
+  // If set, each block is one bundle of one group, and has its padding at its end.
+  bool one_group_a_block;
+
+  Strands(size_t group_count, bool one_group_a_block)
+      : leaders(group_count, kPadding), one_group_a_block(one_group_a_block) {}
+
+  // Lays out more rows, in blocks of their own. Those whose group is kNoGroup are left out.
+  void Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row);
 
   size_t size() const { return lengths.size(); }
+  size_t block_count() const { return blocks.size() - 1; }
   size_t bytes() const;
 };
-
-// Lays out `rows`, whose bins are `bin_of_row`. Sets `order` to the row at each position, or
-// kPadding.
-Strands MakeStrands(std::span<const Bin> bins, std::span<const uint32_t> bin_of_row,
-                    std::span<const uint32_t> rows, std::vector<uint32_t>& order);
 
 }  // namespace steelyard

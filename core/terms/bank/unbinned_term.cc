@@ -3,222 +3,118 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/model/blocks.h"
+#include "absl/strings/match.h"
 #include "core/terms/bank/bank_term.h"
-#include "core/terms/bank/weights.h"
 #include "core/terms/rows/rows_term.h"
 
 namespace steelyard {
 namespace {
 
-// A block of work: consecutive positions of one stratum.
-struct Piece {
-  uint32_t stratum;
-  size_t begin;
-  size_t end;
-};
+// What a page of small histograms can show.
+constexpr size_t kBinsOfAColumn = 30;
+constexpr size_t kMostShownColumns = 12;
 
-// Sorts the bank by stratum. Each begins at a multiple of kLanes.
-std::vector<Piece> SortByStratum(const Binning& binning, std::span<const uint32_t> rows,
-                                 std::vector<uint32_t>& order) {
-  const size_t length = RowsOfABlock(rows.size());
-  std::vector<Piece> pieces;
-  std::vector<size_t> next;
-  size_t begin = 0;
-  for (uint32_t stratum = 0; stratum < binning.bins.size(); ++stratum) {
-    const size_t end = begin + binning.bins[stratum].bank;
-    next.push_back(begin);
-    for (; begin < end; begin += length)
-      pieces.push_back({stratum, begin, std::min(end, begin + length)});
-    begin = RoundUp(end, kLanes);
-  }
-  order.assign(begin, kPadding);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (binning.of_bank[i] != kNoBin) order[next[binning.of_bank[i]]++] = rows[i];
-  }
-  return pieces;
-}
-
-// What each piece sums. The weights, and the gradient's totals with them, are relative to the
-// shift.
-enum Field : uint8_t { kShift, kSum, kTotals };
-
-void RaiseShift(double largest, std::span<double> sums) {
-  if (!(largest > sums[kShift])) return;
-  const double scale = std::exp(std::exchange(sums[kShift], largest) - largest);
-  for (double& sum : sums.subspan(kSum)) sum *= scale;
-}
-
-// The gradient of a sum of weights needs no more than the weights, so one pass gives both.
-bool SumPiece(const Piece& piece, Weights kind, const RowFunction::Point& at, bool with_gradient,
-              std::span<double> sums) {
-  RowFunction::Tiles tiles(at);
-  double* const seeds = with_gradient ? tiles.seed(0) : nullptr;
-  if (kind == Weights::kLog) {
-    sums[kShift] = kLogOfNothing;
-  } else if (with_gradient) {
-    std::fill_n(seeds, std::min(piece.end - piece.begin, kTileRows), 1);
-  }
-  return ForEachTile(piece.begin, piece.end, [&](size_t first, size_t count) {
-    tiles.Forward(first, count);
-    const std::span<const double> values(tiles.output(0), count);
-    if (kind == Weights::kLog) RaiseShift(LargestOf(values), sums);
-    sums[kSum] += kind == Weights::kLog ? SumWeights(values, sums[kShift], seeds) : SumOf(values);
-    if (with_gradient) tiles.Backward(sums.data() + kTotals);
-    return std::isfinite(sums[kSum]);
-  });
-}
-
+// The bank's groups are the strata, and the data add a term of their own.
 class UnbinnedTerm final : public BankTerm {
  public:
-  UnbinnedTerm(Bank bank, Binning binning, std::vector<Piece> pieces, std::unique_ptr<Term> data)
-      : BankTerm(std::move(bank), std::move(binning.grid), std::move(binning.bins)),
-        pieces_(std::move(pieces)),
-        data_(std::move(data)) {}
+  UnbinnedTerm(BankTerm bank, std::unique_ptr<Term> events, std::vector<uint32_t> strata)
+      : BankTerm(std::move(bank)), events_(std::move(events)), strata_(std::move(strata)) {}
+
+  void AddTo(std::span<Evaluation> evaluations, double weight,
+             const Execution& execution) const override {
+    events_->AddTo(evaluations, weight, execution);
+    BankTerm::AddTo(evaluations, weight, execution);
+  }
+
+  // Each event takes an even part of its stratum's normalisation.
+  std::vector<double> Pointwise(std::span<const double> point,
+                                const Execution& execution) const override {
+    const std::vector<double> of_strata = BankTerm::Pointwise(point, execution);
+    std::vector<double> values = events_->Pointwise(point, execution);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] += of_strata[strata_[i]] / groups()[strata_[i]].data;
+    return values;
+  }
 
   std::string Explain(std::span<const double> point) const override {
-    return std::isfinite(data_->Evaluate(point, 1, {}, {})) ? ExplainWeights(point)
-                                                            : data_->Explain(point);
+    return std::isfinite(events_->LogLikelihood(point)) ? BankTerm::Explain(point)
+                                                        : events_->Explain(point);
   }
 
-  size_t bytes() const override { return BankTerm::bytes() + data_->bytes(); }
-
-  void VisitRows(absl::FunctionRef<void(uint32_t, uint32_t)> visit) const override {
-    for (const Piece& piece : pieces_) {
-      for (size_t i = piece.begin; i < piece.end; ++i) visit(bank().order[i], piece.stratum);
-    }
+  size_t cost() const override { return BankTerm::cost() + events_->cost(); }
+  size_t bytes() const override {
+    return BankTerm::bytes() + events_->bytes() + strata_.size() * sizeof(uint32_t);
   }
 
-  BinWeights Weigh(std::span<const double> point, const Execution& execution) const override {
-    const RowFunction::Point at(bank().log_weight, point, false);
-    const BlockSums sums(blocks(), kTotals, execution, [&](size_t piece, std::span<double> own) {
-      return SumPiece(pieces_[piece], Weights::kLog, at, false, own);
-    });
-    return {.log_total = LogTotals(sums), .spread = {}};
-  }
-
-  void VisitShares(std::span<const double> point, const BinWeights& weights,
-                   absl::FunctionRef<void(const Shares&)> visit) const override {
-    const RowFunction::Point at(bank().log_weight, point, false);
-    RowFunction::Tiles tiles(at);
-    std::vector<uint32_t> strata;
-    for (const Piece& piece : pieces_) {
-      strata.assign(std::min(kTileRows, piece.end - piece.begin), piece.stratum);
-      ForEachTile(piece.begin, piece.end, [&](size_t first, size_t count) {
-        tiles.Forward(first, count);
-        SumWeights({tiles.output(0), count},
-                   std::max(weights.log_total[piece.stratum], kLogOfNothing), tiles.seed(0));
-        visit({std::span(bank().order).subspan(first, count), strata.data(), tiles.seed(0)});
-        return true;
-      });
-    }
-  }
-
-  std::vector<double> ExpectedCounts(const BinWeights&) const override {
-    std::vector<double> counts(bins().size());
-    std::ranges::transform(bins(), counts.begin(), &Bin::data);
+  std::vector<double> ExpectedCounts(const GroupWeights&) const override {
+    std::vector<double> counts(groups().size());
+    std::ranges::transform(groups(), counts.begin(), &Group::data);
     return counts;
   }
 
-  Score ScoreWith(std::span<const size_t> bank_rows) const override {
-    return
-        [this, rows = std::vector(bank_rows.begin(), bank_rows.end())](const BinWeights& weights) {
-          double score = 0;
-          for (size_t i = 0; i < rows.size(); ++i) {
-            if (rows[i] > 0) score -= bins()[i].data * weights.log_total[i];
-          }
-          return score;
-        };
-  }
-
  private:
-  class Sweep;
+  Predictor HistogramPredictor() const override { return ProjectionsPredictor(); }
 
-  double EvaluateData(const Evaluation& at, double weight,
-                      const Execution& execution) const override {
-    return data_->Evaluate(at.point, weight, at.gradient, execution);
-  }
-  std::unique_ptr<BankSweep> NewSweep(Weights kind, const Evaluation& at,
-                                      double weight) const override;
-  size_t blocks() const override { return pieces_.size(); }
-
-  std::vector<double> LogTotals(const BlockSums& sums) const {
-    std::vector<double> shifts(bins().size(), kLogOfNothing);
-    std::vector<double> totals(bins().size());
-    for (size_t i = 0; i < pieces_.size(); ++i) {
-      shifts[pieces_[i].stratum] = std::max(shifts[pieces_[i].stratum], sums[i][kShift]);
-    }
-    for (size_t i = 0; i < pieces_.size(); ++i) {
-      totals[pieces_[i].stratum] +=
-          sums[i][kSum] * std::exp(sums[i][kShift] - shifts[pieces_[i].stratum]);
-    }
-    for (size_t i = 0; i < totals.size(); ++i) totals[i] = shifts[i] + std::log(totals[i]);
-    return totals;
-  }
-
-  std::vector<Piece> pieces_;
-  std::unique_ptr<Term> data_;
+  std::unique_ptr<Term> events_;
+  // Of each event.
+  std::vector<uint32_t> strata_;
 };
 
-class UnbinnedTerm::Sweep final : public BankSweep {
- public:
-  Sweep(const UnbinnedTerm& term, Weights kind, const Evaluation& at, double weight)
-      : BankSweep(term.bank().function(kind), kind, at, -weight),
-        term_(term),
-        sums_(term.blocks(), kTotals + totals_wanted()) {}
-
- private:
-  bool Visit(size_t piece) override {
-    return SumPiece(term_.pieces_[piece], kind(), at(), with_gradient(), sums_[piece]);
-  }
-
-  void EndPass() override {
-    const std::vector<Bin>& strata = term_.bins();
-    const std::vector<double> log_totals = term_.LogTotals(sums_);
-    double value = 0;
-    for (size_t i = 0; i < strata.size(); ++i) {
-      if (kind() == Weights::kPlain && !IsWellScaled(std::exp(log_totals[i]))) return Finish(kNaN);
-      value -= strata[i].data * (log_totals[i] - std::log(strata[i].bank));
+// The numeric columns that the density reads, in even bins over the data's range.
+absl::StatusOr<std::vector<BankTerm::ShownColumn>> ShownColumns(const std::string& log_density,
+                                                                const KeptRows& data,
+                                                                const Table& bank, const Grid& grid,
+                                                                const TermScope& scope) {
+  Graph graph;
+  ASSIGN_OR_RETURN(const NodeId root, scope.Bind(graph, "log_density", log_density, &data));
+  std::vector<BankTerm::ShownColumn> columns;
+  for (const NodeId leaf : ColumnsOf(graph, {{root}})) {
+    const Column& column = data.table->columns[graph[leaf].index];
+    const Column* of_bank = bank.Find(column.name);
+    for (const Column& other : bank.columns) {
+      if (of_bank == nullptr && absl::EqualsIgnoreCase(other.name, column.name)) of_bank = &other;
     }
-    if (!with_gradient() || !std::isfinite(value)) return Finish(value);
-
-    for (size_t i = 0; i < term_.blocks(); ++i) {
-      const uint32_t stratum = term_.pieces_[i].stratum;
-      const double scale = strata[stratum].data * std::exp(sums_[i][kShift] - log_totals[stratum]);
-      for (double& total : sums_[i].subspan(kTotals)) total *= scale;
+    if (graph[leaf].op != Op::kColumn || of_bank == nullptr ||
+        columns.size() == kMostShownColumns ||
+        std::ranges::count(grid.axes, column.name, &Axis::on) > 0) {
+      continue;
     }
-    FinishWithGradient(value, sums_.Fold().subspan(kTotals));
+    const auto [low, high] = FiniteRange(EvaluateColumn(graph, leaf, data.rows()));
+    columns.push_back({{column.name, low < high ? EvenEdges(low, high, kBinsOfAColumn)
+                                                : std::vector{low - 0.5, high + 0.5}},
+                       &column,
+                       of_bank});
   }
-
-  const UnbinnedTerm& term_;
-  const BlockSums sums_;
-};
-
-std::unique_ptr<BankSweep> UnbinnedTerm::NewSweep(Weights kind, const Evaluation& at,
-                                                  double weight) const {
-  return std::make_unique<Sweep>(*this, kind, at, weight);
+  return columns;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::UnbinnedTerm& spec,
+TermTables TablesOfUnbinnedTerm(const v1::TermSpec& term) {
+  return {term.unbinned().reweighting().data(), {term.unbinned().reweighting().bank()}};
+}
+
+absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::TermSpec& term,
                                                        const TermContext& context) {
-  context.info.set_kind("unbinned");
-  const v1::Reweighting& reweighting = spec.reweighting();
-  ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", reweighting.data()));
-  ASSIGN_OR_RETURN(const KeptRows* table, context.Load("bank", reweighting.bank()));
-  ASSIGN_OR_RETURN(Binning binning,
-                   BinRows(reweighting.strata(), {}, *data, *table, false, context));
+  const v1::Reweighting& spec = term.unbinned().reweighting();
+  ASSIGN_OR_RETURN(const KeptRows* all_data, context.Load("data", spec.data()));
+  ASSIGN_OR_RETURN(const KeptRows* table, context.Load("bank", spec.bank()));
+  ASSIGN_OR_RETURN(Binning binning, BinRows(spec.strata(), {}, *all_data, *table,
+                                            /*keep_empty_strata=*/false, context));
+  KeptRows data = RowsInBins(*all_data, binning.of_data);
+  std::erase(binning.of_data, kNoGroup);
+  ASSIGN_OR_RETURN(auto events, MakeSumOfRows(spec.log_density(), data, context));
+  ASSIGN_OR_RETURN(auto columns,
+                   ShownColumns(spec.log_density(), data, *table->table, binning.grid, context));
 
-  const KeptRows covered = RowsInBins(*data, binning.of_data);
-  ASSIGN_OR_RETURN(std::unique_ptr<Term> events,
-                   MakeRowsTerm(reweighting.log_density(), covered, context));
-
-  std::vector<uint32_t> order;
-  std::vector<Piece> pieces = SortByStratum(binning, table->indices, order);
-  ASSIGN_OR_RETURN(Bank bank, Bank::Build(reweighting, *table, std::move(order), context));
-  return std::make_unique<UnbinnedTerm>(std::move(bank), std::move(binning), std::move(pieces),
-                                        std::move(events));
+  std::vector<GroupedSum::Source> banks(1);
+  ASSIGN_OR_RETURN(banks[0], ReadBank(spec, *table, std::move(binning.of_bank), context));
+  ASSIGN_OR_RETURN(GroupedSum sum,
+                   GroupedSum::Make(std::move(banks), std::move(binning.grid),
+                                    std::move(binning.bins), {"-k * (log_mu - log(n))"}, context));
+  return std::make_unique<UnbinnedTerm>(
+      BankTerm(std::move(sum), context, std::move(data), spec.strata_size(), std::move(columns)),
+      std::move(events), std::move(binning.of_data));
 }
 
 }  // namespace steelyard

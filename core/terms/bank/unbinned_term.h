@@ -9,7 +9,8 @@
 
 namespace steelyard {
 
-absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::UnbinnedTerm& spec,
+TermTables TablesOfUnbinnedTerm(const v1::TermSpec& term);
+absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::TermSpec& term,
                                                        const TermContext& context);
 
 }  // namespace steelyard

@@ -1,7 +1,7 @@
 // Vector loops over a bank's weights. Each span must be readable up to kLanes values past its end.
 //
-// A term first tries plain weights, which are quick. Where those overflow, or underflow in a bin
-// that matters, it takes log-weights relative to the largest beside them, which lose no bin.
+// A term first tries plain weights, which are quick. Where those overflow, or underflow in a group
+// that matters, it takes log-weights relative to the largest beside them, which lose no group.
 // A NaN or +inf log-weight makes the sums NaN.
 #pragma once
 
@@ -15,7 +15,8 @@ struct Strands;
 
 enum class Weights : uint8_t { kPlain, kLog };
 
-// Whether a sum of plain weights is good to the last digit, whatever underflowed within it.
+// Whether a sum of plain weights is good to the last digit, whatever underflowed within it. The
+// margin to kUnseenWeight is 1e30, and its square stays far from overflow.
 inline bool IsWellScaled(double sum) { return sum > 1e-90 && sum < 1e90; }
 
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
@@ -34,7 +35,7 @@ double LargestOf(std::span<const double> values);
 // each term to `weights`, unless that is null.
 double SumWeights(std::span<const double> log_weights, double shift, double* weights);
 
-// For each strand or bin: the sums of w and of w^2, where w is the weight over exp(shift).
+// For each strand or group: the sums of w and of w^2, where w is the weight over exp(shift).
 struct WeightSums {
   double* shift;
   double* sum;
@@ -55,8 +56,8 @@ struct StrandTile {
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands);
 
 // Turns `squares` into (sum of w^2) / (sum of w)^2, and the first `logs` of `shift` into
-// log(sum of the weights). A bin without weight gets 1 and -inf. Works up to multiples of kLanes.
-void FinishSums(const WeightSums& of_bins, size_t count, size_t logs);
+// log(sum of the weights). A group without weight gets 1 and -inf. Works up to multiples of kLanes.
+void FinishSums(const WeightSums& of_groups, size_t count, size_t logs);
 
 // For each strand. A row with the share p = exp(log_weight - log_total) gets p (linear + square p),
 // and one with the plain weight w gets linear + square w.

@@ -196,12 +196,12 @@ void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
   });
 }
 
-void FinishSums(const WeightSums& of_bins, size_t count, size_t logs) {
+void FinishSums(const WeightSums& of_groups, size_t count, size_t logs) {
   for (size_t i = 0; i < count; i += kWidth) {
-    const Vec sum = Get(of_bins.sum + i);
-    if (i < logs) Put(Get(of_bins.shift + i) + Log(sum), of_bins.shift + i);
-    Put(hn::IfThenElse(sum == Splat(0), Splat(1), Get(of_bins.squares + i) / (sum * sum)),
-        of_bins.squares + i);
+    const Vec sum = Get(of_groups.sum + i);
+    if (i < logs) Put(Get(of_groups.shift + i) + Log(sum), of_groups.shift + i);
+    Put(hn::IfThenElse(sum == Splat(0), Splat(1), Get(of_groups.squares + i) / (sum * sum)),
+        of_groups.squares + i);
   }
 }
 
@@ -248,8 +248,8 @@ double SumWeights(std::span<const double> log_weights, double shift, double* wei
 void SumStrands(const StrandTile& tile, const WeightSums& of_strands) {
   HWY_DYNAMIC_DISPATCH(SumStrands)(tile, of_strands);
 }
-void FinishSums(const WeightSums& of_bins, size_t count, size_t logs) {
-  HWY_DYNAMIC_DISPATCH(FinishSums)(of_bins, count, logs);
+void FinishSums(const WeightSums& of_groups, size_t count, size_t logs) {
+  HWY_DYNAMIC_DISPATCH(FinishSums)(of_groups, count, logs);
 }
 void ScaleShares(const StrandTile& tile, const ShareFactors& of_strands, double* result) {
   HWY_DYNAMIC_DISPATCH(ScaleShares)(tile, of_strands, result);

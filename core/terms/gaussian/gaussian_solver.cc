@@ -85,7 +85,7 @@ class SolverChoice {
   // Beyond this, the memory counts for more than the time.
   static constexpr size_t kMostRowsDenseByChoice = 2000;
 
-  std::string Name(size_t row) const { return RowNames(data_)(data_.indices[row]); }
+  std::string Name(size_t row) const { return data_.Name(data_.indices[row]); }
 
   absl::Status CheckRow(size_t singular_row) const {
     if (singular_row == gp::Likelihood::kNoRow) return absl::OkStatus();
@@ -151,8 +151,7 @@ absl::StatusOr<GaussianSolver> ChooseGaussianSolver(const v1::GaussianTerm& spec
                                                     const KeptRows& data, const Graph& graph,
                                                     const BoundKernel& kernel, NodeId variance,
                                                     const TermContext& context) {
-  ASSIGN_OR_RETURN(gp::Inputs inputs,
-                   GaussianInputs(spec, data, context.key, context.scope, context.execution));
+  ASSIGN_OR_RETURN(gp::Inputs inputs, GaussianInputs(spec, data, context, context.execution));
   SolverChoice choice(spec, data, kernel.kernel, context);
   RETURN_IF_ERROR(choice.ReadConstants(graph, kernel.arguments, variance));
   return choice.Choose(std::move(inputs));

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cmath>
 
+#include <numbers>
 #include "core/base/text.h"
 #include "core/gp/workspace.h"
 #include "core/model/blocks.h"
@@ -21,18 +22,7 @@ absl::StatusOr<std::vector<double>> FiniteValues(const KeptRows& rows, const Key
   ASSIGN_OR_RETURN(std::vector<double> values, rows.Evaluate(key, formula, scope, role, execution));
   const auto bad = std::ranges::find_if(values, [](double value) { return std::isinf(value); });
   if (bad == values.end()) return values;
-  return key.Error("is ", *bad, " for ", RowNames(rows)(rows.indices[bad - values.begin()]));
-}
-
-// Calls body(first, count) for each tile of a block of rows.
-template <typename Body>
-void ForTilesOfBlock(size_t block, size_t rows, Body body) {
-  const size_t length = RowsOfABlock(rows);
-  ForEachTile(block * length, std::min(rows, (block + 1) * length),
-              [&](size_t first, size_t count) {
-                body(first, count);
-                return true;
-              });
+  return key.Error("is ", *bad, " for ", rows.Name(rows.indices[bad - values.begin()]));
 }
 
 }  // namespace
@@ -42,7 +32,7 @@ class GaussianTerm::Mapped {
   Mapped(const GaussianTerm& term, std::span<const double> point, bool with_gradient,
          const Execution& execution)
       : term_(term),
-        rows_(term.rows_.size()),
+        rows_(term.rows()),
         blocks_(DivideUp(rows_, RowsOfABlock(rows_))),
         workspace_(term.WorkSize()),
         arguments_(workspace_.Take(term.kernel_.arguments.size())),
@@ -52,7 +42,7 @@ class GaussianTerm::Mapped {
         kernel_state_(term.arguments_.Evaluate(point, arguments_)) {
     execution.For(blocks_, [&](size_t block) {
       RowFunction::Tiles tiles(at_);
-      ForTilesOfBlock(block, rows_, [&](size_t first, size_t count) {
+      ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
         tiles.Forward(first, count);
         std::copy_n(tiles.output(0), count, &residuals_[first]);
         std::copy_n(tiles.output(1), count, &variances_[first]);
@@ -60,6 +50,7 @@ class GaussianTerm::Mapped {
           return variance < 0 || variance == kInfinity;
         };
         if (std::ranges::any_of(variances_.subspan(first, count), is_unsound)) unsound_ = true;
+        return true;
       });
     });
   }
@@ -74,11 +65,12 @@ class GaussianTerm::Mapped {
     if (!std::isfinite(value)) return value;
     const auto pull_back = [&](size_t block, std::span<double> totals) {
       RowFunction::Tiles tiles(at_);
-      ForTilesOfBlock(block, rows_, [&](size_t first, size_t count) {
+      ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
         tiles.Forward(first, count);
         std::copy_n(&adjoints.residuals[first], count, tiles.seed(0));
         std::copy_n(&adjoints.variances[first], count, tiles.seed(1));
         tiles.Backward(totals.data());
+        return true;
       });
       return true;
     };
@@ -103,23 +95,26 @@ class GaussianTerm::Mapped {
 };
 
 absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,
-                                          const Key& key, const Scope& scope,
-                                          const Execution& execution) {
+                                          const TermScope& term, const Execution& execution) {
+  // Far more than data could constrain a kernel in.
   constexpr int kMostDimensions = 100;
+  const Key& key = term.key;
   if (spec.x_size() > kMostDimensions) {
     return OverLimit((key / "x").place(), ": a kernel may have at most ", kMostDimensions,
                      " inputs");
   }
   gp::Inputs inputs{rows.indices.size()};
   for (int i = 0; i < spec.x_size(); ++i) {
-    ASSIGN_OR_RETURN(inputs.coordinates.emplace_back(),
-                     FiniteValues(rows, (key / "x")[i], spec.x(i), scope, "an input", execution));
+    ASSIGN_OR_RETURN(
+        inputs.coordinates.emplace_back(),
+        FiniteValues(rows, (key / "x")[i], spec.x(i), term.scope, "an input", execution));
   }
   return inputs;
 }
 
-absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::GaussianTerm& spec,
+absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::TermSpec& term_spec,
                                                          const TermContext& context) {
+  const v1::GaussianTerm& spec = term_spec.gaussian();
   const Key& key = context.key;
   if (spec.variance().empty() && spec.kernel().empty() && spec.covariance().empty()) {
     return key.Error("needs at least one of `variance`, `kernel` and `covariance`");
@@ -128,7 +123,7 @@ absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::GaussianTerm&
     return (key / "kernel").Error("needs `x`, the list of its inputs, as in x = [\"time\"]");
   }
   ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", spec.data()));
-  std::unique_ptr<GaussianTerm> term(new GaussianTerm(*data));
+  std::unique_ptr<GaussianTerm> term(new GaussianTerm(spec, context, *data));
 
   // A parameter in y would need the Jacobian of y. In the mean it needs none.
   RETURN_IF_ERROR(FiniteValues(*data, key / "y", spec.y(), context.scope, "unlike `mean`, `y`",
@@ -159,7 +154,7 @@ absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::GaussianTerm&
     return OverLimit(key.place(), ": needs ", FormatBytes(bytes), ", but only ",
                      FormatBytes(context.limits.bytes), " may be used");
   }
-  context.info.set_kind("gaussian");
+
   context.info.set_data_rows(data->indices.size());
   context.info.set_solver(term->solver_->name());
   return term;
@@ -173,6 +168,34 @@ double GaussianTerm::Evaluate(std::span<const double> point, double weight,
   return solver_->LogLikelihood(mapped.operands(), nullptr, execution).log_value;
 }
 
+// Given the others, a row is normal with precision P_ii and residual (P r)_i / P_ii, where P =
+// K^-1.
+std::vector<double> GaussianTerm::Pointwise(std::span<const double> point,
+                                            const Execution& execution) const {
+  const Mapped mapped(*this, point, false, execution);
+  std::vector<double> values(rows(), -kInfinity);
+  if (execution.stopped() || !mapped.Solvable()) return values;
+  gp::Operands operands = mapped.operands();
+  std::vector<double> by_argument(operands.arguments.size());
+  std::vector<double> by_residual(rows());
+  std::vector<double> by_variance(rows());
+  const gp::Adjoints at_data{by_argument, by_residual, by_variance};
+  if (!std::isfinite(solver_->LogLikelihood(operands, &at_data, execution).log_value))
+    return values;
+
+  // With no residuals, the adjoint of a variance is -P_ii / 2.
+  std::vector<double> zeros(rows());
+  operands.residuals = zeros;
+  const gp::Adjoints at_zero{by_argument, zeros, by_variance, /*all=*/true};
+  solver_->LogLikelihood(operands, &at_zero, execution);
+  for (size_t i = 0; i < rows(); ++i) {
+    const double precision = -2 * by_variance[i];
+    values[i] = 0.5 * (std::log(precision / (2 * std::numbers::pi)) -
+                       by_residual[i] * by_residual[i] / precision);
+  }
+  return values;
+}
+
 std::string GaussianTerm::Explain(std::span<const double> point) const {
   const Mapped mapped(*this, point, false, {});
   const gp::Operands operands = mapped.operands();
@@ -180,21 +203,27 @@ std::string GaussianTerm::Explain(std::span<const double> point) const {
     return "an argument of the kernel is out of range: scales, periods and the like must be "
            "positive";
   }
-  for (size_t i = 0; i < rows_.size(); ++i) {
+  for (size_t i = 0; i < rows(); ++i) {
     if (const double residual = operands.residuals[i]; !std::isfinite(residual)) {
-      return Cat("mean is ", -residual, " for ", names_(rows_[i]));
+      return Cat("mean is ", -residual, " for ", Name(i));
     }
     if (const double variance = operands.variances[i]; !std::isfinite(variance) || variance < 0) {
-      return Cat("variance is ", variance, " for ", names_(rows_[i]));
+      return Cat("variance is ", variance, " for ", Name(i));
     }
   }
   const size_t row = solver_->LogLikelihood(operands, nullptr, {}).singular_row;
   if (row == gp::Likelihood::kNoRow) return "the log-likelihood overflows";
-  return NotPositiveDefinite(names_(rows_[row]));
+  return NotPositiveDefinite(Name(row));
+}
+
+size_t GaussianTerm::cost() const {
+  // A row of a Gaussian process costs at least as much as this many of a formula.
+  constexpr size_t kRowsOfAFormula = 30;
+  return kRowsOfAFormula * rows();
 }
 
 size_t GaussianTerm::bytes() const {
-  return of_rows_.bytes() + solver_->bytes() + rows_.size() * sizeof(uint32_t) +
+  return of_rows_.bytes() + solver_->bytes() + rows() * sizeof(uint32_t) +
          fixed_variances_.size() * sizeof(double);
 }
 
@@ -210,7 +239,7 @@ absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> 
   if (!mapped.Solvable()) return BadInput(Explain(point));
   for (const gp::Product& product : kernel_.kernel.products) {
     if (mapped.operands().arguments[product.amplitude] >= 0) continue;
-    return BadInput("the kernel's summand ", Quoted(component_names()[product.component]),
+    return BadInput("the kernel's summand ", Quoted(kernel_.component_names[product.component]),
                     " is negative, so no process has it as its covariance");
   }
   gp::Conditional process = solver_->Condition(mapped.operands(), query, execution);
@@ -218,13 +247,6 @@ absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> 
   if (std::ranges::all_of(process.means, [](double mean) { return std::isfinite(mean); }))
     return process;
   return BadInput(Explain(point));
-}
-
-std::vector<double> GaussianTerm::NoiseVariances(std::span<const double> point) const {
-  std::vector<double> variances(rows_.size());
-  of_rows_.Evaluate(point, std::array<double*, 2>{nullptr, variances.data()});
-  for (size_t i = 0; i < fixed_variances_.size(); ++i) variances[i] += fixed_variances_[i];
-  return variances;
 }
 
 }  // namespace steelyard

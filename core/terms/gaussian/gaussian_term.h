@@ -18,38 +18,52 @@
 
 namespace steelyard {
 
-class GaussianTerm final : public Term {
+class GaussianTerm final : public SinglePointTerm {
  public:
-  static absl::StatusOr<std::unique_ptr<Term>> Make(const v1::GaussianTerm& spec,
+  static TermTables Tables(const v1::TermSpec& term) { return {term.gaussian().data()}; }
+  static absl::StatusOr<std::unique_ptr<Term>> Make(const v1::TermSpec& term_spec,
                                                     const TermContext& context);
 
-  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
-                  const Execution& execution) const override;
+  std::vector<double> Pointwise(std::span<const double> point,
+                                const Execution& execution) const override;
   std::string Explain(std::span<const double> point) const override;
+  size_t cost() const override;
   size_t bytes() const override;
   size_t evaluation_bytes() const override;
 
-  const gp::Solver& solver() const { return *solver_; }
-  // None if there is no kernel.
-  const std::vector<std::string>& component_names() const { return kernel_.component_names; }
-
-  // The kernel's process given the data, without the mean function.
-  absl::StatusOr<gp::Conditional> Condition(std::span<const double> point, const gp::Query& query,
-                                            const Execution& execution) const;
-
-  // For each row, the diagonal of K less the kernel's part.
-  std::vector<double> NoiseVariances(std::span<const double> point) const;
+  // In gaussian_prediction.cc.
+  std::vector<Quantity> quantities() const override;
+  absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options, const KeptRows* inputs,
+                                          const Execution& execution) const override;
+  // In gaussian_figure.cc.
+  absl::StatusOr<Figure> Draw(Draws draws, const Execution& execution) const override;
 
  private:
   // The solver's operands at one point.
   class Mapped;
+  class Forecast;
 
-  explicit GaussianTerm(const KeptRows& data) : rows_(data.indices), names_(data) {}
+  GaussianTerm(const v1::GaussianTerm& spec, const TermScope& scope, KeptRows data)
+      : spec_(spec), scope_(scope), data_(std::move(data)) {}
 
-  size_t WorkSize() const { return 2 * (kernel_.arguments.size() + rows_.size()); }
+  double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
+                  const Execution& execution) const override;
 
-  std::vector<uint32_t> rows_;
-  RowNames names_;
+  size_t rows() const { return data_.indices.size(); }
+  std::string Name(size_t row) const { return data_.Name(data_.indices[row]); }
+  size_t WorkSize() const { return 2 * (kernel_.arguments.size() + rows()); }
+
+  // The kernel's process given the data, without the mean function.
+  absl::StatusOr<gp::Conditional> Condition(std::span<const double> point, const gp::Query& query,
+                                            const Execution& execution) const;
+  // The columns of `rows` that the inputs and, if asked, the mean function read.
+  absl::StatusOr<std::vector<size_t>> ColumnsRead(const KeptRows& rows, bool with_mean) const;
+  // For each row, the square root of the diagonal of K less the kernel's part.
+  std::vector<double> ErrorBars(Draws draws) const;
+
+  const v1::GaussianTerm& spec_;
+  TermScope scope_;
+  KeptRows data_;
   // Its outputs are the residual and the variance.
   RowFunction of_rows_;
   BoundKernel kernel_;
@@ -63,9 +77,8 @@ inline std::string VarianceOf(const v1::GaussianTerm& spec) {
   return spec.variance().empty() ? "0" : spec.variance();
 }
 
-// The kernel's inputs for some rows. `key` is the term's.
+// The kernel's inputs for some rows.
 absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,
-                                          const Key& key, const Scope& scope,
-                                          const Execution& execution);
+                                          const TermScope& term, const Execution& execution);
 
 }  // namespace steelyard

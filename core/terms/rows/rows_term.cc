@@ -9,57 +9,61 @@
 namespace steelyard {
 namespace {
 
-class RowsTerm final : public Term {
+class RowsTerm final : public SinglePointTerm {
  public:
-  RowsTerm(RowFunction log_density, const KeptRows& data)
-      : log_density_(std::move(log_density)), rows_(data.indices), names_(data) {}
+  RowsTerm(RowFunction log_density, KeptRows data)
+      : log_density_(std::move(log_density)), data_(std::move(data)) {}
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
     const bool with_gradient = !gradient.empty();
     const RowFunction::Point at(log_density_, point, with_gradient);
-    const size_t rows = rows_.size();
-    const size_t length = RowsOfABlock(rows);
+    const size_t rows = log_density_.rows();
     // The value, then the gradient's totals.
-    const BlockSums blocks(DivideUp(rows, length), 1 + (with_gradient ? log_density_.totals() : 0),
-                           execution, [&](size_t block, std::span<double> sums) {
-                             RowFunction::Tiles tiles(at);
-                             if (with_gradient)
-                               std::fill_n(tiles.seed(0), std::min(rows, kTileRows), 1);
-                             return ForEachTile(block * length,
-                                                std::min(rows, (block + 1) * length),
-                                                [&](size_t first, size_t count) {
-                                                  tiles.Forward(first, count);
-                                                  sums[0] += SumOf({tiles.output(0), count});
-                                                  if (with_gradient)
-                                                    tiles.Backward(sums.data() + 1);
-                                                  return std::isfinite(sums[0]);
-                                                });
-                           });
+    const auto sum_block = [&](size_t block, std::span<double> sums) {
+      RowFunction::Tiles tiles(at);
+      if (with_gradient) std::fill_n(tiles.seed(0), std::min(rows, kTileRows), 1);
+      return ForEachTileOfBlock(block, rows, [&](size_t first, size_t count) {
+        tiles.Forward(first, count);
+        sums[0] += SumOf({tiles.output(0), count});
+        if (with_gradient) tiles.Backward(sums.data() + 1);
+        return std::isfinite(sums[0]);
+      });
+    };
+    const BlockSums blocks(DivideUp(rows, RowsOfABlock(rows)),
+                           1 + (with_gradient ? log_density_.totals() : 0), execution, sum_block);
     const std::span<const double> sums = blocks.Fold();
     if (with_gradient && std::isfinite(sums[0])) at.AddGradient(sums.subspan(1), weight, gradient);
     return sums[0];
   }
 
+  std::vector<double> Pointwise(std::span<const double> point,
+                                const Execution& execution) const override {
+    std::vector<double> values(log_density_.rows());
+    log_density_.Evaluate(point, {{values.data()}}, execution);
+    return values;
+  }
+
   std::string Explain(std::span<const double> point) const override {
-    std::vector<double> values(rows_.size());
-    log_density_.Evaluate(point, {{values.data()}});
+    const std::vector<double> values = Pointwise(point, {});
     const auto bad =
         std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
     if (bad == values.end()) return "the sum of log_density overflows";
-    return Cat("log_density is ", *bad, " for ", names_(rows_[bad - values.begin()]));
+    return Cat("log_density is ", *bad, " for ", data_.Name(data_.indices[bad - values.begin()]));
   }
 
-  size_t bytes() const override { return log_density_.bytes() + rows_.size() * sizeof(uint32_t); }
+  size_t cost() const override { return log_density_.rows(); }
+  size_t bytes() const override {
+    return log_density_.bytes() + data_.indices.size() * sizeof(uint32_t);
+  }
 
  private:
   RowFunction log_density_;
-  std::vector<uint32_t> rows_;
-  RowNames names_;
+  KeptRows data_;
 };
 
 // A term without data: an outside constraint.
-class ConstraintTerm final : public Term {
+class ConstraintTerm final : public SinglePointTerm {
  public:
   explicit ConstraintTerm(ScalarFunction log_density) : log_density_(std::move(log_density)) {}
 
@@ -70,6 +74,11 @@ class ConstraintTerm final : public Term {
   std::string Explain(std::span<const double> point) const override {
     return Cat("log_density is ", log_density_.Evaluate(point, 1, {}));
   }
+  std::vector<double> Pointwise(std::span<const double> point, const Execution&) const override {
+    return {LogLikelihood(point)};
+  }
+
+  size_t cost() const override { return 0; }
   size_t bytes() const override { return 0; }
 
  private:
@@ -78,9 +87,9 @@ class ConstraintTerm final : public Term {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const std::string& log_density,
-                                                   const KeptRows& data,
-                                                   const TermContext& context) {
+absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_density,
+                                                    const KeptRows& data,
+                                                    const TermContext& context) {
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId root, context.Bind(graph, "log_density", log_density, &data));
   ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, data.rows()));
@@ -88,12 +97,14 @@ absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const std::string& log_densit
   return std::make_unique<RowsTerm>(std::move(function), data);
 }
 
-absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const v1::RowsTerm& spec,
+TermTables TablesOfRowsTerm(const v1::TermSpec& term) { return {term.rows().data()}; }
+
+absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const v1::TermSpec& term,
                                                    const TermContext& context) {
-  context.info.set_kind("rows");
+  const v1::RowsTerm& spec = term.rows();
   if (!spec.data().empty()) {
     ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", spec.data()));
-    return MakeRowsTerm(spec.log_density(), *data, context);
+    return MakeSumOfRows(spec.log_density(), *data, context);
   }
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId root,

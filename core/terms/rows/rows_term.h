@@ -7,12 +7,13 @@
 
 namespace steelyard {
 
-absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const v1::RowsTerm& spec,
+TermTables TablesOfRowsTerm(const v1::TermSpec& term);
+absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const v1::TermSpec& term,
                                                    const TermContext& context);
 
 // The same over chosen rows of a table.
-absl::StatusOr<std::unique_ptr<Term>> MakeRowsTerm(const std::string& log_density,
-                                                   const KeptRows& data,
-                                                   const TermContext& context);
+absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_density,
+                                                    const KeptRows& data,
+                                                    const TermContext& context);
 
 }  // namespace steelyard

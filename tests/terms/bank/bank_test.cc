@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/analysis/predict/bank_view.h"
-#include "core/terms/bank/bank_folds.h"
+#include "core/analysis/predict/predict.h"
+#include "core/terms/bank/binning.h"
 #include "tests/formula/workbench.h"
 #include "tests/model/models.h"
 
@@ -175,6 +175,24 @@ TEST(Bank, NoBinIsLostToUnderflow) {
   EXPECT_NEAR(gradient[0], std::log(1e-300), 1e-9);
 }
 
+// With one bank row, v = 1. As mu grows, B mu tends to k and the penalty to 1 / 2.
+TEST(Bank, StatisticsHoldAtHugeCounts) {
+  const Files files = {{"data.csv", "x\n0\n0\n0\n"}, {"bank.csv", "x,w\n0,10\n1,10\n"}};
+  const auto model = Must(TryModel(Replaced(kOneAxis, "poisson", "barlow_beeston"), files));
+  const auto chi2 = Must(
+      TryModel(Replaced(kOneAxis, "poisson", "chi2"),
+               {{"data.csv", "x\n0\n0\n0\n0\n"}, {"bank.csv", "x,w\n0,10\n0,10\n0,10\n0,10\n"}}));
+  for (const double digits : {20, 99, 101, 160, 300, 1000}) {
+    Values gradient(1);
+    EXPECT_NEAR(model->LogLikelihood(Values{digits}, gradient),
+                3 * std::log(3) - 3 - std::log(6) - 0.5 - 0.5, 1e-11)
+        << digits;
+    EXPECT_NEAR(gradient[0], 0, 1e-11) << digits;
+    EXPECT_NEAR(chi2->LogLikelihood(Values{digits}, gradient), -2, 1e-11) << digits;
+    EXPECT_NEAR(gradient[0], 0, 1e-11) << digits;
+  }
+}
+
 TEST(Bank, WeightsMayClimbAnyAmountDownALongBin) {
   const std::string text =
       Replaced(Replaced(kOneAxis, "\"bank.csv\"",
@@ -225,7 +243,7 @@ TEST(Bank, EdgesAreNumPys) {
   EXPECT_EQ(FindBin(edges, 0.5), 5);
   EXPECT_EQ(FindBin(edges, 0), 0);
   EXPECT_EQ(FindBin(edges, 1), 9);
-  EXPECT_EQ(FindBin(edges, std::nextafter(1, 2)), kNoBin);
+  EXPECT_EQ(FindBin(edges, std::nextafter(1, 2)), kNoGroup);
 }
 
 TEST(Bank, BadInputIsRefusedByName) {
@@ -257,7 +275,11 @@ TEST(Bank, GivesTheSameBitsOnAnyThreads) {
       EXPECT_EQ(together, alone);
     }
     // It reads survey, x and perhaps y.
-    EXPECT_LT(model->info().bytes(), 1.5 * 2 * sizeof(double) * model->info().terms(0).bank_rows());
+    EXPECT_EQ(model->info().bytes(), model->term(0).bytes() +
+                                         model->KeptRowsOf("bank").table->bytes() +
+                                         model->KeptRowsOf("data").table->bytes());
+    EXPECT_LT(model->term(0).bytes(),
+              1.5 * 2 * sizeof(double) * model->info().terms(0).bank_rows());
   }
 }
 
@@ -287,11 +309,14 @@ TEST(Bank, HealthAndWeightsAreThoseOfItsRows) {
     const auto model =
         Must(TryModel(Replaced(TwoSurveys(rest), "strata = [{ on = \"survey\" }]", "")));
     const Values point = {0.3, 0.5};
-    const BankView view = Must(BankView::Make(*model, 0));
-    const Values weights = view.Weights(point);
+    v1::PredictOptions options;
+    options.set_quantity(v1::PredictOptions::WEIGHTS);
+    const Table predicted = Must(Predict(*model, options, nullptr, {{point}}));
+    const Values& rows = predicted.Find("row")->numbers;
+    const Values& weights = predicted.Find("mean")->numbers;
     const Values x = Must(KeptTable(model->spec(), "bank", {})).columns[1].numbers;
     Values expected;
-    for (const uint32_t row : view.bank_rows())
+    for (const size_t row : rows)
       expected.push_back(std::exp(LogNormal(x[row], 0.3, 0.5) - LogNormal(x[row], 0, 1.3)));
     const double total = std::accumulate(expected.begin(), expected.end(), 0.0);
     for (double& weight : expected) weight /= total;
@@ -304,13 +329,12 @@ TEST(Bank, HealthAndWeightsAreThoseOfItsRows) {
                     std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0),
                 1, 1e-10);
     EXPECT_NEAR(health.heaviest_share(), *heaviest, 1e-15);
-    EXPECT_EQ(health.heaviest_row(),
-              Cat("row ", view.bank_rows()[heaviest - expected.begin()] + 1));
+    EXPECT_EQ(health.heaviest_row(), Cat("row ", rows[heaviest - expected.begin()] + 1));
 
-    const BankFolds folds(dynamic_cast<const BankTerm&>(model->term(0)),
-                          {{FoldSet().set(), FoldSet(0xFF)}}, 1);
-    EXPECT_NEAR(folds.Evaluate(point).differences[0], 0, 1e-9);
-    EXPECT_GT(std::abs(folds.Evaluate(point).differences[1]), 1e-3);
+    const Subsampled parts =
+        model->term(0).Subsample({{FoldSet().set(), FoldSet(0xFF)}}, 1).at(0)(point);
+    EXPECT_NEAR(parts.differences[0], 0, 1e-9);
+    EXPECT_GT(std::abs(parts.differences[1]), 1e-3);
   }
 }
 

@@ -132,7 +132,7 @@ TEST(Calibration, RefusesDataThatItCannotDrawAgain) {
   const std::string real = Replaced(
       Population(100), "simulate = 400\ncolumns = [\"x ~ normal(mean, 1)\"]", "file = 'x.csv'");
   ExpectBadInput(TrialsOf(real, Trials(2), {{"x.csv", "x\n1\n"}}), "table 'data' is not simulated",
-                 "--split-bank-by");
+                 "split the bank by");
 }
 
 TEST(Calibration, RefusesATruthThatNoFitCouldFind) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/model.h"
+#include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"
@@ -18,7 +18,7 @@ using ModelPointer = std::shared_ptr<const Model>;
 inline absl::StatusOr<ModelPointer> BuildFrom(const absl::StatusOr<ModelInputs>& inputs,
                                               const ModelLimits& limits = {}) {
   RETURN_IF_ERROR(inputs.status());
-  return Model::Build(inputs->spec, inputs->tables, {}, limits);
+  return BuildModel(inputs->spec, inputs->tables, {}, limits);
 }
 
 // The term `g`, on the table `data`.

@@ -219,25 +219,26 @@ TEST(Predict, UnbinnedTermsGiveAHistogramOfEachColumn) {
 TEST(GaussianFigures, UseAGridWhereOneColumnIsEnough) {
   const ModelPointer model = FeatureModel();
   const Points point = {FeaturePoint()};
-  const std::vector<GaussianFigure> figures = Must(GaussianFigures(*model, point));
-  ASSERT_EQ(figures.size(), 1);
-  EXPECT_EQ(figures[0].data.rows(), 50);
-  EXPECT_NEAR(Numbers(figures[0].data, "sd")[0], 0.072891, 1e-9);
-  const auto grid = InputTable({*figures[0].process.Find("x")});
+  const Figure figure = Must(model->term(0).Draw(point, {}));
+  ASSERT_EQ(figure.series.size(), 1);
+  EXPECT_EQ(figure.series[0].data.rows(), 50);
+  EXPECT_NEAR(Numbers(figure.series[0].data, "sd")[0], 0.072891, 1e-9);
+  const SeriesPlot::Band& process = figure.series[0].bands.at(1);
+  const auto grid = InputTable({{"x", process.x}});
   EXPECT_GT(grid->rows(), 200);
-  EXPECT_EQ(Numbers(figures[0].process, "q95"),
+  EXPECT_EQ(Numbers(Must(RunPredictor(process.predictor, {}, point, 1)), "q95"),
             Numbers(Must(Predict(*model, {}, grid, point)), "q95"));
 }
 
 TEST(GaussianFigures, OtherwiseUseTheDataInOrder) {
   Sketch sketch{.term = KernelOfT("matern32(1)") + "\nmean = 'u'",
                 .data = "t,u,y\n2,5,1\n0,6,-1\n1,7,0.5\n"};
-  const std::vector<GaussianFigure> figures =
-      Must(GaussianFigures(*Must(sketch.Build()), Points(1)));
-  ASSERT_EQ(figures.size(), 1);
-  EXPECT_THAT(Numbers(figures[0].mean_function, "median"), ElementsAre(6, 7, 5));
+  const ModelPointer model = Must(sketch.Build());
+  const Figure figure = Must(model->term(0).Draw(Points(1), {}));
+  ASSERT_EQ(figure.series.size(), 1);
+  EXPECT_THAT(Must(figure.series[0].bands[0].predictor.at({}, {}, {})).means, ElementsAre(6, 7, 5));
   sketch.term = "x = ['t', 'u']\nkernel = 'matern32(1)'";
-  EXPECT_TRUE(Must(GaussianFigures(*Must(sketch.Build()), Points(1))).empty());
+  EXPECT_TRUE(Must(Must(sketch.Build())->term(0).Draw(Points(1), {})).series.empty());
 }
 
 }  // namespace

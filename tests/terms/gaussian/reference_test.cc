@@ -147,8 +147,7 @@ TEST(Pantheon, FortyBinsWithTheirCovariance) {
   // Residuals of 0 have a chi2 of 0.
   v1::ModelSpec exact = model->spec();
   exact.mutable_terms(0)->mutable_gaussian()->set_mean("mb");
-  const double at_zero =
-      Must(Model::Build(exact, model->tables()))->LogLikelihood({{0.3, -19}}, {});
+  const double at_zero = Must(BuildModel(exact, model->tables()))->LogLikelihood({{0.3, -19}}, {});
   EXPECT_NEAR(2 * (at_zero - Must(Optimize(*model, {})).log_likelihood()), 39.30, 0.005);
 }
 

@@ -1,4 +1,4 @@
-#include "core/analysis/predict/predict_mixture.h"
+#include "core/analysis/predict/mixture.h"
 
 #include <algorithm>
 #include <array>
@@ -16,21 +16,27 @@ struct BandLevel {
 constexpr std::array<BandLevel, 3> kBandLevels = {
     {{0.05, -1.6448536269514722}, {0.5, 0}, {0.95, 1.6448536269514722}}};
 
+// In units of the mixture's sd. Bisection alone gets there in under half the steps.
+constexpr double kQuantileTolerance = 1e-9;
+constexpr int kMostQuantileSteps = 100;
+// A Newton step squares the error, so after a miss this small one more is enough.
+constexpr double kLastNewtonMiss = 1e-5;
+
 class NormalMixture {
  public:
-  void Load(std::span<const gp::Conditional> points, size_t row) {
+  void Load(std::span<const Prediction> points, size_t row) {
     means_.clear();
     sds_.clear();
     // Summing offsets from the first mean is exact where all are equal.
     double offset = 0;
-    for (const gp::Conditional& point : points) {
+    for (const Prediction& point : points) {
       means_.push_back(point.means[row]);
       sds_.push_back(std::sqrt(point.variances[row]));
       offset += means_.back() - means_.front();
     }
     mean_ = means_.front() + offset / count();
     variance_ = 0;
-    for (const gp::Conditional& point : points) {
+    for (const Prediction& point : points) {
       variance_ += point.variances[row] + (point.means[row] - mean_) * (point.means[row] - mean_);
     }
     variance_ /= count();
@@ -64,14 +70,14 @@ class NormalMixture {
     }
     const double sd = std::sqrt(variance_);
     double x = std::clamp(mean_ + level.z * sd, low, high);
-    for (int step = 0; step < 100 && high - low > 1e-9 * sd; ++step) {
+    for (int step = 0; step < kMostQuantileSteps && high - low > kQuantileTolerance * sd; ++step) {
       const auto [below, density] = Distribution(x);
       const double miss = below - level.probability;
       (miss < 0 ? low : high) = x;
       const double next = x - miss / density;
       const bool inside = next >= low && next <= high;
-      // One more step squares the error.
-      if (inside && std::abs(miss) < 1e-5) return next;
+
+      if (inside && std::abs(miss) < kLastNewtonMiss) return next;
       x = inside ? next : (low + high) / 2;
     }
     return x;
@@ -103,8 +109,7 @@ class NormalMixture {
 
 }  // namespace
 
-std::vector<Column> MixtureColumns(std::span<const gp::Conditional> points,
-                                   const Execution& execution) {
+std::vector<Column> MixtureColumns(std::span<const Prediction> points, const Execution& execution) {
   constexpr size_t kRowsAtOnce = 256;
   const size_t rows = points.front().means.size();
   std::vector<Column> columns;

@@ -1,0 +1,51 @@
+// What a term expects to see at one point. core/analysis/predict mixes these over a posterior.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/base/numbers.h"
+#include "core/base/parallel.h"
+#include "core/base/random.h"
+#include "core/base/status.h"
+#include "core/base/table.h"
+
+namespace steelyard {
+
+// A normal distribution for each row, and joint draws of all the rows.
+struct Prediction {
+  std::vector<double> means = {};
+  std::vector<double> variances = {};
+  std::vector<std::vector<double>> draws = {};
+
+  // For values that the parameters alone decide.
+  static Prediction Certain(const std::vector<double>& values, size_t draws) {
+    return {values, std::vector<double>(values.size()), std::vector(draws, values)};
+  }
+};
+
+// One quantity of one term, at fixed rows. The term must outlive it.
+struct Predictor {
+  size_t rows = 0;
+  // Makes the columns that say where each row lies.
+  std::function<Table()> places = {};
+  // The memory that one point borrows.
+  double work_bytes = 0;
+  // The prediction at a point, with a joint draw for each stream.
+  std::function<absl::StatusOr<Prediction>(std::span<const double> point, std::span<Random> streams,
+                                           const Execution&)>
+      at = {};
+};
+
+// A column of text with these labels, which are distinct.
+inline Column LabelColumn(std::string name, std::vector<std::string> labels,
+                          std::vector<uint32_t> codes) {
+  std::vector<double> numbers(codes.size(), kNaN);
+  return {.name = std::move(name),
+          .numbers = std::move(numbers),
+          .codes = std::move(codes),
+          .labels = std::move(labels)};
+}
+
+}  // namespace steelyard

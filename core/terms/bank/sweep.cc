@@ -1,0 +1,121 @@
+#include "core/terms/bank/sweep.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace steelyard {
+
+Sweep::Sweep(const GroupedSum& sum, Weights kind, const Evaluation& at, double weight)
+    : sum_(sum),
+      kind_(kind),
+      at_(at),
+      weight_(weight),
+      one_pass_(!at.gradient.empty() && kind == Weights::kPlain && sum.strands_.one_group_a_block),
+      sums_(sum.strands_, sum.leaders_, kind) {
+  size_t totals = 0;
+  points_.reserve(sum.banks_.size());
+  for (const GroupedSum::Bank& bank : sum.banks_) {
+    const RowFunction& function = kind == Weights::kPlain ? bank.weight : bank.log_weight;
+    points_.emplace_back(function, at.point, !at.gradient.empty());
+    totals = std::max(totals, function.totals());
+  }
+  if (!at.gradient.empty()) totals_.emplace(sum.strands_.block_count(), totals);
+}
+
+void Sweep::Run(std::span<const std::unique_ptr<Sweep>> sweeps, const Execution& execution) {
+  while (std::ranges::any_of(sweeps, [](const auto& sweep) { return sweep->active_.load(); })) {
+    execution.For(sweeps.front()->sum_.strands_.block_count(), [&](size_t block) {
+      for (const auto& sweep : sweeps) {
+        if (sweep->active_ && !sweep->Visit(block)) sweep->active_ = false;
+      }
+    });
+    if (execution.stopped()) return;
+    for (const auto& sweep : sweeps) {
+      if (sweep->active_) sweep->factors_ ? sweep->AddGradient() : sweep->EndFirstPass();
+    }
+  }
+}
+
+std::optional<GroupFormula::Arrays> Sweep::SumWeights(const Execution& execution) {
+  const auto visit = [&](size_t block) { return Visit(block); };
+  if (!ForEachBlock(sum_.strands_.block_count(), execution, visit) ||
+      !sums_.Finish(sum_.formula_.groups_with_data(), sum_.leaders_.size())) {
+    return std::nullopt;
+  }
+  return sums_.arrays();
+}
+
+size_t Sweep::BankOf(size_t block) const {
+  return std::ranges::upper_bound(sum_.banks_, block, {}, &GroupedSum::Bank::first_block) -
+         sum_.banks_.begin() - 1;
+}
+
+bool Sweep::Visit(size_t block) {
+  const Strands& strands = sum_.strands_;
+  if (factors_) {
+    return ForEachTileOf(block, true, [&](size_t, const StrandTile& tile, auto& tiles) {
+      ScaleShares(tile, *factors_, tiles.seed(0));
+      tiles.Backward((*totals_)[block].data());
+      return true;
+    });
+  }
+  return ForEachTileOf(block, one_pass_, [&](size_t, const StrandTile& tile, auto& tiles) {
+    const size_t count = tile.values.size();
+    const bool is_first = tile.first == strands.starts[tile.bundle];
+    if (!sums_.Add(tile)) return false;
+    if (!one_pass_) return true;
+    if (is_first) std::fill_n(tiles.seed(0), count, 1);
+    if (tile.first + count == strands.starts[block + 1]) {
+      for (size_t i = count - 1; strands.rows[tile.first + i] == kPadding; --i)
+        tiles.seed(0)[i] = 0;
+    }
+    tiles.Backward((*totals_)[block].data());
+    return true;
+  });
+}
+
+void Sweep::EndFirstPass() {
+  const GroupFormula& formula = sum_.formula_;
+  if (!sums_.Finish(formula.groups_with_data(), formula.groups_with_data())) return Finish(kNaN);
+  GroupFormula::Arrays arrays = sums_.arrays();
+  if (!totals_) return Finish(formula.Evaluate(at_.point, arrays));
+
+  const Triple slopes(sum_.leaders_.size());
+  arrays.by_log_total = slopes[0];
+  arrays.by_spread = slopes[1];
+  if (formula.reads_parameters()) formula_gradient_.resize(at_.gradient.size());
+  log_likelihood_ = formula.Evaluate(at_.point, arrays, formula_gradient_);
+  if (!std::isfinite(log_likelihood_)) return Finish(log_likelihood_);
+  factors_ = sums_.Factors(slopes[0], slopes[1]);
+  if (!one_pass_) return;
+  for (size_t block = 0; block < sum_.strands_.block_count(); ++block) {
+    for (double& total : (*totals_)[block]) total *= factors_->linear[block * kLanes];
+  }
+  AddGradient();
+}
+
+void Sweep::AddGradient() {
+  absl::InlinedVector<std::span<const double>, 1> totals;
+  for (size_t i = 0; i < points_.size(); ++i) {
+    const GroupedSum::Bank& bank = sum_.banks_[i];
+    const size_t end =
+        i + 1 < points_.size() ? sum_.banks_[i + 1].first_block : sum_.strands_.block_count();
+    totals.push_back(
+        totals_->Fold(bank.first_block, end)
+            .first((kind_ == Weights::kPlain ? bank.weight : bank.log_weight).totals()));
+    // Plain weights can make a total overflow where log-weights do not.
+    if (kind_ == Weights::kPlain && !AllFinite(totals.back())) return Finish(kNaN);
+  }
+  for (size_t i = 0; i < points_.size(); ++i)
+    points_[i].AddGradient(totals[i], weight_, at_.gradient);
+  for (size_t i = 0; i < formula_gradient_.size(); ++i)
+    at_.gradient[i] += weight_ * formula_gradient_[i];
+  Finish(log_likelihood_);
+}
+
+void Sweep::Finish(double value) {
+  value_ = value;
+  active_ = false;
+}
+
+}  // namespace steelyard
