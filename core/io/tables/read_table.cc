@@ -7,13 +7,13 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
+#include "core/io/tables/arrays/fits.h"
+#include "core/io/tables/arrays/matrix.h"
+#include "core/io/tables/arrays/npy.h"
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/column_names.h"
 #include "core/io/tables/decode.h"
-#include "core/io/tables/fits.h"
-#include "core/io/tables/matrix.h"
-#include "core/io/tables/npy.h"
-#include "core/io/tables/text_table.h"
+#include "core/io/tables/text/text_table.h"
 
 namespace steelyard {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/base/text.h"
-#include "core/io/tables/matrix.h"
+#include "core/io/tables/arrays/matrix.h"
 
 namespace steelyard {
 

@@ -1,5 +1,5 @@
 // Long tables of numbers alone, which take the quick way through.
-#include "core/io/tables/plain_lines.h"
+#include "core/io/tables/text/plain_lines.h"
 
 #include <bit>
 #include <cstdlib>

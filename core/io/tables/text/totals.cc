@@ -1,4 +1,4 @@
-#include "core/io/tables/totals.h"
+#include "core/io/tables/text/totals.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "core/io/tables/text_layout.h"
+#include "core/io/tables/text/text_layout.h"
 
 #include <algorithm>
 #include <array>

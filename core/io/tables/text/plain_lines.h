@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/io/tables/records.h"
+#include "core/io/tables/text/records.h"
 
 namespace steelyard {
 

@@ -1,4 +1,4 @@
-#include "core/io/tables/text_table.h"
+#include "core/io/tables/text/text_table.h"
 
 #include <algorithm>
 #include <atomic>
@@ -11,10 +11,10 @@
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/column_names.h"
 #include "core/io/tables/large_buffers.h"
-#include "core/io/tables/plain_lines.h"
-#include "core/io/tables/records.h"
-#include "core/io/tables/text_layout.h"
-#include "core/io/tables/totals.h"
+#include "core/io/tables/text/plain_lines.h"
+#include "core/io/tables/text/records.h"
+#include "core/io/tables/text/text_layout.h"
+#include "core/io/tables/text/totals.h"
 
 namespace steelyard {
 namespace {

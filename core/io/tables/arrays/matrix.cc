@@ -1,11 +1,11 @@
-#include "core/io/tables/matrix.h"
+#include "core/io/tables/arrays/matrix.h"
 
 #include <cmath>
 
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
 #include "core/io/tables/column_builder.h"
-#include "core/io/tables/records.h"
+#include "core/io/tables/text/records.h"
 
 namespace steelyard {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/io/tables/npy.h"
+#include "core/io/tables/arrays/npy.h"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,7 @@
 #include "core/base/status.h"
 #include "core/base/table.h"
 #include "core/io/tables/read_table.h"
-#include "core/io/tables/text_table.h"
+#include "core/io/tables/text/text_table.h"
 
 namespace steelyard {
 

@@ -1,4 +1,4 @@
-#include "core/io/tables/fits.h"
+#include "core/io/tables/arrays/fits.h"
 
 #include <fitsio.h>
 

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <limits>
 
-#include "core/io/tables/plain_lines.h"
+#include "core/io/tables/text/plain_lines.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/io/tables/plain_lines_simd.cc"
+#define HWY_TARGET_INCLUDE "core/io/tables/text/plain_lines_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
 #include "hwy/highway.h"

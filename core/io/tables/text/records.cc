@@ -1,4 +1,4 @@
-#include "core/io/tables/records.h"
+#include "core/io/tables/text/records.h"
 
 #include <fast_float/fast_float.h>
 

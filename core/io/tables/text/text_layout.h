@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/status.h"
-#include "core/io/tables/records.h"
+#include "core/io/tables/text/records.h"
 
 namespace steelyard {
 
