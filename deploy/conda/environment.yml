@@ -17,6 +17,7 @@ dependencies:
   - libgrpc
   - libhwy
   - libsqlite
+  - libzip
   - nlohmann_json
   - openssl
   - prometheus-cpp
@@ -24,4 +25,5 @@ dependencies:
   - spdlog
   - tomlplusplus
   - xbyak
+  - yaml-cpp
   - zlib

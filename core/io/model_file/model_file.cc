@@ -27,18 +27,41 @@ void ReadPaths(const TomlValue& value, v1::TableFiles& files) {
   }
 }
 
+void ReadFileKeys(const TomlSection& keys, v1::TableSpec& table) {
+  v1::TableFormat& format = *table.mutable_files()->mutable_format();
+  if (const auto names = keys.Find("names")) {
+    for (const TomlValue& name : names->Items()) format.add_names(name.String());
+  }
+  if (const auto hdu = keys.Find("hdu")) {
+    format.set_hdu(hdu->is_number() ? Cat(hdu->Whole(0, kLargestWhole)) : hdu->String());
+  }
+  if (const auto key = keys.Find("key")) format.set_key(key->String());
+  if (const auto seed = keys.Find("seed")) table.set_seed(seed->Whole(0, kLargestWhole));
+  if (const auto columns = keys.Find("columns")) {
+    for (const TomlValue& column : columns->Items()) table.add_columns(column.String());
+  }
+}
+
+void ReadMatrixKeys(const TomlSection& keys, v1::TableFormat& format) {
+  format.set_matrix(true);
+  if (const auto key = keys.Find("key")) format.set_key(key->String());
+  if (const auto inverse = keys.Find("inverse")) format.set_inverse(inverse->Boolean());
+  if (const auto packed = keys.Find("packed")) {
+    const bool upper = packed->Choice({"upper", "lower"}) == 0;
+    format.set_packed(upper ? v1::TableFormat::UPPER : v1::TableFormat::LOWER);
+  }
+}
+
 void ReadTableKeys(const TomlValue& value, v1::TableSpec& table) {
   const TomlSection any(value, "a table",
-                        {"file", "names", "simulate", "seed", "columns", "matrix", "where"});
+                        {"file", "names", "hdu", "simulate", "seed", "columns", "matrix", "key",
+                         "packed", "inverse", "where"});
   if (const auto where = any.Find("where")) table.set_where(where->Formula());
   if (const auto file = any.Find("file")) {
-    const TomlSection keys(value, "a table with 'file'", {"file", "names", "where"});
+    const TomlSection keys(value, "a table with 'file'",
+                           {"file", "names", "hdu", "key", "columns", "seed", "where"});
     ReadPaths(*file, *table.mutable_files());
-    if (const auto names = keys.Find("names")) {
-      for (const TomlValue& name : names->Items()) {
-        table.mutable_files()->mutable_format()->add_names(name.String());
-      }
-    }
+    ReadFileKeys(keys, table);
   } else if (const auto rows = any.Find("simulate")) {
     const TomlSection keys(value, "a simulated table", {"simulate", "seed", "columns", "where"});
     v1::Simulation& simulation = *table.mutable_simulation();
@@ -48,9 +71,9 @@ void ReadTableKeys(const TomlValue& value, v1::TableSpec& table) {
       for (const TomlValue& column : columns->Items()) simulation.add_columns(column.String());
     }
   } else if (const auto matrix = any.Find("matrix")) {
-    const TomlSection keys(value, "a matrix", {"matrix"});
+    const TomlSection keys(value, "a matrix", {"matrix", "key", "packed", "inverse"});
     table.mutable_files()->add_paths(matrix->String());
-    table.mutable_files()->mutable_format()->set_matrix(true);
+    ReadMatrixKeys(keys, *table.mutable_files()->mutable_format());
   } else {
     value.Fail("a table needs one of the keys 'file', 'simulate' and 'matrix'");
   }
