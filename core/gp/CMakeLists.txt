@@ -1,7 +1,7 @@
 steelyard_library(gp PUBLIC steelyard_simd PRIVATE Eigen3::Eigen)
 
 # The recursion is scalar code whose short loops must unroll and fuse.
-set_source_files_properties(recursion_simd.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(linear/recursion_simd.cc PROPERTIES COMPILE_OPTIONS
   "-O3;-ffp-contract=fast;-fno-tree-vectorize")
 
-steelyard_interleave(pairs_simd.cc)
+steelyard_interleave(kernels/pairs_simd.cc)

@@ -16,7 +16,7 @@
 #include "core/base/numbers.h"
 #include "core/base/parallel.h"
 #include "core/base/random.h"
-#include "core/gp/kernel.h"
+#include "core/gp/kernels/kernel.h"
 
 namespace steelyard::gp {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <memory>
 
-#include "core/gp/dense_solver.h"
-#include "core/gp/linear_solver.h"
+#include "core/gp/dense/dense_solver.h"
+#include "core/gp/linear/linear_solver.h"
 #include "tests/gp/reference.h"
 
 namespace steelyard::gp {

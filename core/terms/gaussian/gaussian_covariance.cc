@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/text.h"
-#include "core/gp/dense_solver.h"
+#include "core/gp/dense/dense_solver.h"
 
 namespace steelyard {
 

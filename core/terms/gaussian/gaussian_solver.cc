@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "core/base/text.h"
-#include "core/gp/dense_solver.h"
+#include "core/gp/dense/dense_solver.h"
 #include "core/gp/diagonal_solver.h"
-#include "core/gp/linear_solver.h"
+#include "core/gp/linear/linear_solver.h"
 #include "core/terms/gaussian/gaussian_covariance.h"
 #include "core/terms/gaussian/gaussian_term.h"
 

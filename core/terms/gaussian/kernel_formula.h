@@ -9,7 +9,7 @@
 
 #include "core/base/status.h"
 #include "core/formula/language/binder.h"
-#include "core/gp/kernel.h"
+#include "core/gp/kernels/kernel.h"
 
 namespace steelyard {
 

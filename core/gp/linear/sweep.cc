@@ -1,4 +1,4 @@
-#include "core/gp/sweep.h"
+#include "core/gp/linear/sweep.h"
 
 #include <algorithm>
 #include <numeric>

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "absl/functional/function_ref.h"
-#include "core/gp/cholesky.h"
-#include "core/gp/pairs.h"
+#include "core/gp/dense/cholesky.h"
+#include "core/gp/kernels/pairs.h"
 #include "core/gp/solver.h"
 #include "core/gp/workspace.h"
 

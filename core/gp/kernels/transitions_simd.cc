@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <array>
 
-#include "core/gp/transitions.h"
+#include "core/gp/kernels/transitions.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/gp/transitions_simd.cc"
+#define HWY_TARGET_INCLUDE "core/gp/kernels/transitions_simd.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "core/gp/shapes-inl.h"
+#include "core/gp/kernels/shapes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::gp::HWY_NAMESPACE {

@@ -1,14 +1,14 @@
 #include <algorithm>
 
 #include "core/gp/denormals.h"
-#include "core/gp/pairs.h"
+#include "core/gp/kernels/pairs.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/gp/pairs_simd.cc"
+#define HWY_TARGET_INCLUDE "core/gp/kernels/pairs_simd.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "core/gp/shapes-inl.h"
+#include "core/gp/kernels/shapes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::gp::HWY_NAMESPACE {

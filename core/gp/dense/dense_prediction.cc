@@ -3,8 +3,8 @@
 #include <Eigen/Core>
 #include <algorithm>
 
-#include "core/gp/dense_solver.h"
-#include "core/gp/pairs.h"
+#include "core/gp/dense/dense_solver.h"
+#include "core/gp/kernels/pairs.h"
 #include "core/gp/semidefinite.h"
 
 namespace steelyard::gp {

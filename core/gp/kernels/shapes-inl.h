@@ -19,7 +19,7 @@
 #include <numbers>
 #include <span>
 
-#include "core/gp/kernel.h"
+#include "core/gp/kernels/kernel.h"
 #include "core/gp/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();

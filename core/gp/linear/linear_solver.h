@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "core/gp/linear/sweep.h"
 #include "core/gp/solver.h"
-#include "core/gp/sweep.h"
 
 namespace steelyard::gp {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/gp/recursion.h"
+#include "core/gp/linear/recursion.h"
 #include "core/gp/solver.h"
 #include "core/gp/workspace.h"
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "core/base/numbers.h"
-#include "core/gp/cholesky.h"
 #include "core/gp/denormals.h"
+#include "core/gp/dense/cholesky.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/gp/cholesky_simd.cc"
+#define HWY_TARGET_INCLUDE "core/gp/dense/cholesky_simd.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

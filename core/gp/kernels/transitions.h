@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <span>
 
-#include "core/gp/kernel.h"
+#include "core/gp/kernels/kernel.h"
 
 namespace steelyard::gp {
 

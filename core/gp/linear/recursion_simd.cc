@@ -1,9 +1,9 @@
 // Scalar code. It is compiled for each instruction set to gain fused multiply-adds and the
 // larger register file.
-#include "core/gp/recursion.h"
+#include "core/gp/linear/recursion.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/gp/recursion_simd.cc"
+#define HWY_TARGET_INCLUDE "core/gp/linear/recursion_simd.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

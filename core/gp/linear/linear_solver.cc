@@ -1,4 +1,4 @@
-#include "core/gp/linear_solver.h"
+#include "core/gp/linear/linear_solver.h"
 
 #include <algorithm>
 #include <utility>

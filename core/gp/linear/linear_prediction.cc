@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/gp/linear_solver.h"
+#include "core/gp/linear/linear_solver.h"
 #include "core/gp/semidefinite.h"
 
 namespace steelyard::gp {

@@ -1,4 +1,4 @@
-#include "core/gp/dense_solver.h"
+#include "core/gp/dense/dense_solver.h"
 
 #include <algorithm>
 #include <numeric>

@@ -15,7 +15,7 @@
 
 #include <cstddef>
 
-#include "core/gp/transitions.h"
+#include "core/gp/kernels/transitions.h"
 
 namespace steelyard::gp {
 

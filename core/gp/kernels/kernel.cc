@@ -1,4 +1,4 @@
-#include "core/gp/kernel.h"
+#include "core/gp/kernels/kernel.h"
 
 #include <algorithm>
 #include <cmath>
