@@ -20,6 +20,15 @@ Likelihood DiagonalSolver::LogLikelihood(const Operands& operands, const Adjoint
   return {log_value};
 }
 
+bool DiagonalSolver::Whiten(const Operands& operands, std::span<double> white,
+                            const Execution& /*execution*/) const {
+  for (size_t row = 0; row < white.size(); ++row) {
+    if (!(operands.variances[row] > 0)) return false;
+    white[row] = operands.residuals[row] / std::sqrt(operands.variances[row]);
+  }
+  return true;
+}
+
 Conditional DiagonalSolver::Condition(const Operands& /*operands*/, const Query& query,
                                       const Execution& /*execution*/) const {
   return {query.by_component ? 0 : query.at.rows, query.draws.size()};

@@ -88,6 +88,11 @@ class Solver {
   virtual Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                                    const Execution& execution) const = 0;
 
+  // Sets each row's element of L^-1 r, where K = L L' with the rows in the solver's own order.
+  // Returns false if K is not positive definite.
+  virtual bool Whiten(const Operands& operands, std::span<double> white,
+                      const Execution& execution) const = 0;
+
   // No amplitude may be negative. Where K is not positive definite, the means are NaN.
   virtual Conditional Condition(const Operands& operands, const Query& query,
                                 const Execution& execution) const = 0;

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 
@@ -137,6 +138,21 @@ TEST(Solvers, GiveTheSameValueWithAndWithoutTheGradient) {
     EXPECT_EQ(DenseSolver(p.kernel, p.inputs).LogLikelihood(p.operands(), nullptr, {}).log_value,
               Dense(p).value);
   }
+}
+
+// With the rows in order of time, both solvers have the same factor.
+TEST(Solvers, WhitenTheResiduals) {
+  Problem p = RandomProblem({{kOscillator}, {kExponential}}, 150, 1, 4);
+  std::ranges::sort(p.inputs.coordinates[0]);
+  std::vector<double> dense(150);
+  std::vector<double> linear(150);
+  ASSERT_TRUE(DenseSolver(p.kernel, p.inputs).Whiten(p.operands(), dense, {}));
+  ASSERT_TRUE(LinearSolver(p.kernel, p.inputs).Whiten(p.operands(), linear, {}));
+  ExpectClose(linear, dense, 1e-10);
+  double log_value = ReferenceLogLikelihood(p);
+  for (const double white : dense) log_value += white * white / 2;
+  std::ranges::fill(p.residuals, 0);
+  EXPECT_NEAR(log_value, ReferenceLogLikelihood(p), 1e-10);
 }
 
 TEST(Solvers, NameTheRowThatMakesKSingular) {

@@ -116,7 +116,7 @@ Conditional DenseSolver::Condition(const Operands& operands, const Query& query,
     return undefined;
   }
   return DensePrediction(kernel_, operands.arguments, query)
-      .Run(inputs_, u, Whiten(operands, u, workspace), execution);
+      .Run(inputs_, u, Whitened(operands, u, workspace), execution);
 }
 
 }  // namespace steelyard::gp

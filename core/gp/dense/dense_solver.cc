@@ -110,8 +110,8 @@ DenseSolver::Factorization DenseSolver::FactorUnlessFrozen(const Operands& opera
   return Factor(operands, Square(workspace.Take(size_ * height_).data()), execution);
 }
 
-std::span<double> DenseSolver::Whiten(const Operands& operands, Strips u,
-                                      Workspace& workspace) const {
+std::span<double> DenseSolver::Whitened(const Operands& operands, Strips u,
+                                        Workspace& workspace) const {
   const std::span<double> z = workspace.TakeZeros(size_);
   std::ranges::copy(operands.residuals, z.begin() + padding_);
   SolveForward(u, z);
@@ -124,7 +124,7 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
   Workspace workspace(WorkSize());
   const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, threads);
   if (at_zero.log_value == -kInfinity) return at_zero;
-  const std::span<double> a = Whiten(operands, u, workspace);
+  const std::span<double> a = Whitened(operands, u, workspace);
   const double log_value =
       at_zero.log_value - 0.5 * std::inner_product(a.begin(), a.end(), a.begin(), 0.0);
   if (adjoints == nullptr) return {log_value};
@@ -139,6 +139,15 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
   LikelihoodAdjoint(adjoint, a, threads);
   PullBack(operands, adjoint, *adjoints, threads);
   return {log_value};
+}
+
+bool DenseSolver::Whiten(const Operands& operands, std::span<double> white,
+                         const Execution& execution) const {
+  Workspace workspace(WorkSize());
+  const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, Worthwhile(execution));
+  if (at_zero.log_value == -kInfinity) return false;
+  std::ranges::copy(Whitened(operands, u, workspace).subspan(padding_), white.begin());
+  return true;
 }
 
 void DenseSolver::PullBack(const Operands& operands, Strips adjoint, const Adjoints& adjoints,

@@ -34,6 +34,8 @@ class DenseSolver final : public Solver {
 
   Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                            const Execution& execution) const override;
+  bool Whiten(const Operands& operands, std::span<double> white,
+              const Execution& execution) const override;
   Conditional Condition(const Operands& operands, const Query& query,
                         const Execution& execution) const override;
 
@@ -55,7 +57,7 @@ class DenseSolver final : public Solver {
   Factorization FactorUnlessFrozen(const Operands& operands, Workspace& workspace,
                                    const Execution& execution) const;
   // U'^-1 r, padded with zeros.
-  std::span<double> Whiten(const Operands& operands, Strips u, Workspace& workspace) const;
+  std::span<double> Whitened(const Operands& operands, Strips u, Workspace& workspace) const;
   void PullBack(const Operands& operands, Strips adjoint, const Adjoints& adjoints,
                 const Execution& execution) const;
 

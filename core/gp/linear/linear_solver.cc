@@ -61,4 +61,10 @@ Likelihood LinearSolver::LogLikelihood(const Operands& operands, const Adjoints*
   return likelihood;
 }
 
+bool LinearSolver::Whiten(const Operands& operands, std::span<double> white,
+                          const Execution& execution) const {
+  return Sweep(kernel_, timeline_, operands).Forward(false, execution, white).log_value !=
+         -kInfinity;
+}
+
 }  // namespace steelyard::gp

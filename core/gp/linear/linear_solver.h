@@ -24,6 +24,8 @@ class LinearSolver final : public Solver {
 
   Likelihood LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                            const Execution& execution) const override;
+  bool Whiten(const Operands& operands, std::span<double> white,
+              const Execution& execution) const override;
   Conditional Condition(const Operands& operands, const Query& query,
                         const Execution& execution) const override;
 

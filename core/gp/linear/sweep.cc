@@ -88,7 +88,7 @@ RowTile Sweep::RunTile(size_t tile, double* state, double* records) {
   return row_tile;
 }
 
-Likelihood Sweep::Forward(bool will_go_back, const Execution& execution) {
+Likelihood Sweep::Forward(bool will_go_back, const Execution& execution, std::span<double> white) {
   const FlushDenormals flush;
   const std::span<double> state = workspace_.TakeZeros(state_size_);
   const double prior = kernel_.AtZero(operands_.arguments);
@@ -102,6 +102,9 @@ Likelihood Sweep::Forward(bool will_go_back, const Execution& execution) {
       const double whole = prior + operands_.variances[rows[i]];
       if (!IsSoundPivot(variances_[i], whole) && whole != kInfinity)
         return {.singular_row = rows[i]};
+    }
+    for (size_t i = 0; !white.empty() && i < rows.size(); ++i) {
+      white[rows[i]] = residuals_[i] / std::sqrt(variances_[i]);
     }
     log_value +=
         IndependentLogDensity(residuals_.first(rows.size()), variances_.first(rows.size()));

@@ -44,7 +44,8 @@ class Sweep {
   // Its arguments must outlive it.
   Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands);
 
-  Likelihood Forward(bool will_go_back, const Execution& execution);
+  // Sets the whitened residuals too, unless they are empty.
+  Likelihood Forward(bool will_go_back, const Execution& execution, std::span<double> white = {});
 
   // Only after a finite likelihood. `with_states` fills each pass's `states`. Returns the
   // adjoint of each block's amplitude.

@@ -196,6 +196,17 @@ std::vector<double> GaussianTerm::Pointwise(std::span<const double> point,
   return values;
 }
 
+absl::StatusOr<std::vector<double>> GaussianTerm::WhitenedResiduals(
+    std::span<const double> point, const Execution& execution) const {
+  const Mapped mapped(*this, point, false, execution);
+  RETURN_IF_ERROR(execution.status());
+  std::vector<double> white(rows());
+  const bool solved = mapped.Solvable() && solver_->Whiten(mapped.operands(), white, execution);
+  RETURN_IF_ERROR(execution.status());
+  if (solved && AllFinite(white)) return white;
+  return BadInput(Explain(point));
+}
+
 std::string GaussianTerm::Explain(std::span<const double> point) const {
   const Mapped mapped(*this, point, false, {});
   const gp::Operands operands = mapped.operands();

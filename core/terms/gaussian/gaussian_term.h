@@ -53,6 +53,11 @@ class GaussianTerm final : public SinglePointTerm {
   std::string Name(size_t row) const { return data_.Name(data_.indices[row]); }
   size_t WorkSize() const { return 2 * (kernel_.arguments.size() + rows()); }
 
+  // L^-1 r, where K = L L': one value for each row. Under the model they are independent standard
+  // normals. Each is a row's error given the rows that the solver takes before it.
+  absl::StatusOr<std::vector<double>> WhitenedResiduals(std::span<const double> point,
+                                                        const Execution& execution) const;
+
   // The kernel's process given the data, without the mean function.
   absl::StatusOr<gp::Conditional> Condition(std::span<const double> point, const gp::Query& query,
                                             const Execution& execution) const;
