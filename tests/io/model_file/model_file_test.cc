@@ -100,7 +100,7 @@ TEST(ModelFile, NamesTheLineKeyAndCauseOfAnError) {
   ExpectBadInput(parse("[parameters]\na = { min = 0 }"), "parameters.a", "needs the key 'prior'");
   ExpectBadInput(parse("[parameters]\na = true"), "parameters.a", "true or false");
   ExpectBadInput(parse("[parameters]\na = { prior = 'x', min = '0' }"), "a.min", "a number");
-  ExpectBadInput(parse("[tables.a]\nfile = 'x'\nseed = 1"), "m.toml:3", "a table with 'file'");
+  ExpectBadInput(parse("[tables.a]\nfile = 'x'\npacked = 1"), "m.toml:3", "a table with 'file'");
   ExpectBadInput(parse("[tables.a]\nsimulate = 1.5"), "tables.a.simulate", "whole number");
   ExpectBadInput(parse("[terms.a]\nkind = 'gausian'"), "m.toml:2", "did you mean 'gaussian'");
   ExpectBadInput(parse("[terms.a]\nkind = 'rows'\nbank = 'b'"), "m.toml:3", "kind 'rows'");
