@@ -1,5 +1,6 @@
 #include "core/simd/special.h"
 
+#include <bit>
 #include <boost/math/distributions/skew_normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/special_functions/beta.hpp>
@@ -8,29 +9,29 @@
 #include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
-#include "core/base/numbers.h"
+#include "core/simd/boost_policy.h"
+#include "core/simd/tails.h"
 
 namespace steelyard::special {
 namespace {
 
-namespace math = boost::math;
-namespace policies = boost::math::policies;
-
-using Policy = policies::policy<policies::overflow_error<policies::ignore_error>,
-                                policies::promote_double<false>>;
 using Student = math::students_t_distribution<double, Policy>;
 using SkewNormal = math::skew_normal_distribution<double, Policy>;
 
-// Boost throws outside a domain, and does not expect NaN.
-template <typename Function, typename... Doubles>
-double OrNaN(Function function, Doubles... arguments) {
-  if ((std::isnan(arguments) || ...)) return kNaN;
-  try {
-    return function();
-  } catch (const std::exception&) {
-    return kNaN;
-  }
+// Boost's series for the gamma and beta distributions give up beyond this.
+constexpr double kLargestShapeForSeries = 1e9;
+
+// Maps doubles to integers in the same order, with neighbours next to each other, and back.
+int64_t FlipNegative(int64_t bits) { return bits < 0 ? INT64_MIN - bits : bits; }
+
+// For a distribution from 0 to `high`.
+template <typename LogCdf>
+double QuantileByBisection(double p, double high, LogCdf log_cdf) {
+  if (!(p > 0 && p < 1)) return p == 0 ? 0 : p == 1 ? high : kNaN;
+  if (std::isnan(log_cdf(0))) return kNaN;
+  return Bisect(0, high, [&](double x) { return log_cdf(x) >= std::log(p); });
 }
 
 }  // namespace
@@ -44,20 +45,22 @@ double Digamma(double x) {
   return OrNaN([&] { return math::digamma(x, Policy()); }, x);
 }
 
+double Bisect(double low, double high, absl::FunctionRef<bool(double)> reached) {
+  int64_t below = FlipNegative(std::bit_cast<int64_t>(low));
+  int64_t above = FlipNegative(std::bit_cast<int64_t>(high));
+  while (below + 1 < above) {
+    const int64_t middle = std::midpoint(below, above);
+    (reached(std::bit_cast<double>(FlipNegative(middle))) ? above : below) = middle;
+  }
+  return std::bit_cast<double>(FlipNegative(above));
+}
+
 double NormalQuantile(double p) {
   return OrNaN([&] { return -std::numbers::sqrt2 * math::erfc_inv(2 * p, Policy()); }, p);
 }
 
-double StudentCdf(double x, double nu) {
-  return OrNaN([&] { return math::cdf(Student(nu), x); }, x, nu);
-}
-
 double StudentQuantile(double p, double nu) {
   return OrNaN([&] { return math::quantile(Student(nu), p); }, p, nu);
-}
-
-double SkewNormalCdf(double x, double shape) {
-  return OrNaN([&] { return std::max(0.0, math::cdf(SkewNormal(0, 1, shape), x)); }, x, shape);
 }
 
 // Boost's own quantile fails to converge for large shapes. The root lies between the
@@ -79,25 +82,20 @@ double SkewNormalQuantile(double p, double shape) {
   return OrNaN(solve, p, shape);
 }
 
-double GammaLowerTail(double x, double shape) {
-  if (x <= 0 || x == kInfinity) return x <= 0 ? 0 : 1;
-  return OrNaN([&] { return math::gamma_p(shape, x, Policy()); }, x, shape);
-}
-
-double GammaUpperTail(double x, double shape) {
-  if (x <= 0 || x == kInfinity) return x <= 0 ? 1 : 0;
-  return OrNaN([&] { return math::gamma_q(shape, x, Policy()); }, x, shape);
-}
-
 double GammaQuantile(double p, double shape) {
+  if (shape > kLargestShapeForSeries) {
+    return QuantileByBisection(p, kInfinity, [&](double x) {
+      return GammaTail({x, std::log(x), x - shape}, shape, Side::kLower, false).value;
+    });
+  }
   return OrNaN([&] { return math::gamma_p_inv(shape, p, Policy()); }, p, shape);
 }
 
-double BetaCdf(double x, double a, double b) {
-  return OrNaN([&] { return math::ibeta(a, b, std::clamp(x, 0.0, 1.0), Policy()); }, x, a, b);
-}
-
 double BetaQuantile(double p, double a, double b) {
+  if (a + b > kLargestShapeForSeries) {
+    return QuantileByBisection(
+        p, 1, [&](double x) { return BetaTail(x, a, b, Side::kLower, false).value; });
+  }
   return OrNaN([&] { return math::ibeta_inv(a, b, p, Policy()); }, p, a, b);
 }
 
@@ -107,10 +105,13 @@ double PoissonQuantile(double p, double mean) {
   if (mean == 0 || p == 0) return 0;
   const double z = NormalQuantile(p);
   double k = std::max(0.0, std::round(mean + z * std::sqrt(mean) + (z * z - 1) / 6));
-  // There the guess is right to a small part of a count, and Boost's series gives up.
-  if (mean > 1e9) return k;
-  while (k > 0 && GammaUpperTail(mean, k) >= p) --k;
-  while (GammaUpperTail(mean, k + 1) < p) ++k;
+  // There the guess is right to a small part of a count.
+  if (mean > kLargestShapeForSeries) return k;
+  const auto cdf = [&](double count) {
+    return OrNaN([&] { return math::gamma_q(count + 1, mean, Policy()); });
+  };
+  while (k > 0 && cdf(k - 1) >= p) --k;
+  while (cdf(k) < p) ++k;
   return k;
 }
 

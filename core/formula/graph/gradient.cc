@@ -111,6 +111,10 @@ class Differentiator {
 
   absl::StatusOr<NodeId> Partial(NodeId id, size_t argument) {
     Node node = graph_[id];
+    if (node.op == Op::kRoutine) {
+      return graph_.Insert(
+          {.op = Op::kElement, .arguments = {id}, .index = static_cast<uint32_t>(argument + 1)});
+    }
     if (node.op == Op::kCurve) {
       node.index = argument + 1;
       return graph_.Insert(std::move(node));

@@ -6,6 +6,7 @@
 
 #include "core/base/numbers.h"
 #include "core/formula/graph/curve.h"
+#include "core/formula/graph/routine.h"
 
 namespace steelyard {
 namespace {
@@ -31,7 +32,9 @@ Stage StageOf(const Node& node, const Graph& graph) {
   }
 }
 
-bool IsTruthValue(Op op) { return (op >= Op::kLess && op <= Op::kOr) || op == Op::kIsFinite; }
+bool IsTruthValue(Op op) {
+  return (op >= Op::kLess && op <= Op::kOr) || op == Op::kIsFinite || op == Op::kRarely;
+}
 
 }  // namespace
 
@@ -45,6 +48,11 @@ double ValueOf(const Node& node, std::span<const double> arguments) {
       return std::ranges::upper_bound(rest, first) - rest.begin();
     case Op::kCurve:
       return node.curve->At(first, rest, node.index);
+    case Op::kRoutine: {
+      double value = 0;
+      node.routine->RunOnce(arguments, {&value});
+      return value;
+    }
     default:
       return OperationOf(node.op).value(first, rest.empty() ? 0 : rest.front(), arguments.back());
   }
@@ -73,7 +81,8 @@ NodeId Graph::Insert(Node node) {
   node.stage = StageOf(node, *this);
   if (const std::optional<NodeId> simpler = Simplify(node)) return *simpler;
   std::vector<uint64_t> key = {static_cast<uint64_t>(node.op), std::bit_cast<uint64_t>(node.value),
-                               node.index, reinterpret_cast<uintptr_t>(node.curve)};
+                               node.index, reinterpret_cast<uintptr_t>(node.curve),
+                               reinterpret_cast<uintptr_t>(node.routine)};
   key.insert(key.end(), node.arguments.begin(), node.arguments.end());
   const auto [entry, is_new] = ids_.try_emplace(std::move(key), nodes_.size());
   if (is_new) nodes_.push_back(std::move(node));

@@ -13,6 +13,7 @@
 namespace steelyard {
 
 class Curve;
+class Routine;
 
 using NodeId = uint32_t;
 
@@ -30,6 +31,7 @@ struct Node {
   double value = 0;
   uint32_t index = 0;
   const Curve* curve = nullptr;
+  const Routine* routine = nullptr;
   Stage stage = Stage::kConstant;
 
   bool varies_by_row() const { return stage == Stage::kColumn || stage == Stage::kMixed; }
@@ -73,7 +75,8 @@ class Graph {
   absl::flat_hash_map<std::vector<uint64_t>, NodeId> ids_;
 };
 
-// The value of an elementwise, kLookup, kSearch or kCurve node, from those of its arguments.
+// The value of an elementwise, kLookup, kSearch, kCurve or kRoutine node, from those of its
+// arguments.
 double ValueOf(const Node& node, std::span<const double> arguments);
 
 }  // namespace steelyard

@@ -18,6 +18,21 @@ double LogAddExp(double a, double b) {
   return Greatest(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
 }
 
+double Mod(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : std::copysign(rest, b);
+}
+
+double BitAnd(double a, double b) {
+  const auto is_whole = [](double x) { return x == std::floor(x) && std::abs(x) <= kLargestWhole; };
+  if (!is_whole(a) || !is_whole(b)) return kNaN;
+  return static_cast<double>(static_cast<int64_t>(a) & static_cast<int64_t>(b));
+}
+
+double Log1pSquare(double x) {
+  return x * x < kInfinity ? std::log1p(x * x) : 2 * std::log(std::abs(x));
+}
+
 #define VALUE(expression)                                                               \
   []([[maybe_unused]] double a, [[maybe_unused]] double b, [[maybe_unused]] double c) { \
     return static_cast<double>(expression);                                             \
@@ -31,8 +46,9 @@ constexpr auto kOperations = std::to_array<Operation>({
   {Op::kDivide, "_divide(a, b)", VALUE(a / b), {"1 / b", "-y * (1 / b)"}},
   {Op::kNegate, "_negate(a)", VALUE(-a), {"-1"}},
   // log a is an argument so that it is staged: a column's logarithm is taken once.
+  // Only log 0 is below -1000, and there the derivative by b is 0.
   {Op::kPower, "_power(a, b, log_a)", VALUE(std::pow(a, b)),
-   {"b * _power(a, b - 1, log_a)", "y * log_a", "0"}},
+   {"b * _power(a, b - 1, log_a)", "y * max(log_a, -1000)", "0"}},
 
   {Op::kLess, "_less(a, b)", VALUE(a < b), {"0", "0"}},
   {Op::kLessOrEqual, "_less_or_equal(a, b)", VALUE(a <= b), {"0", "0"}},
@@ -51,26 +67,33 @@ constexpr auto kOperations = std::to_array<Operation>({
   {Op::kSqrt, "sqrt(x)", VALUE(std::sqrt(a)), {"0.5 * (1 / y)"}, "square root"},
   {Op::kAbs, "abs(x)", VALUE(std::abs(a)), {"(x > 0) - (x < 0)"}, "absolute value"},
   {Op::kFloor, "floor(x)", VALUE(std::floor(a)), {"0"}, "the greatest integer not above x"},
+  {Op::kCeil, "ceil(x)", VALUE(std::ceil(a)), {"0"}, "the least integer not below x"},
+  {Op::kRound, "round(x)", VALUE(std::nearbyint(a)), {"0"}, "the nearest integer; of two, the even one"},
+  {Op::kSign, "sign(x)", VALUE(a > 0 ? 1 : a < 0 ? -1 : a), {"0"}, "-1, 0 or 1"},
+  {Op::kMod, "mod(a, b)", VALUE(Mod(a, b)), {"1", "round((y - a) / b)"},
+   "the remainder of a / b, with the sign of b"},
+  {Op::kBitAnd, "bit_and(a, b)", VALUE(BitAnd(a, b)), {"0", "0"},
+   "the bits that two integers share; NaN for a fraction, or beyond 2^53"},
   {Op::kMin, "min(a, b)", VALUE(Least(a, b)), {"a <= b", "b < a"}, "the lesser"},
   {Op::kMax, "max(a, b)", VALUE(Greatest(a, b)), {"a >= b", "b > a"}, "the greater"},
 
   {Op::kSin, "sin(x)", VALUE(std::sin(a)), {"cos(x)"}, "sine, of radians"},
   {Op::kCos, "cos(x)", VALUE(std::cos(a)), {"-sin(x)"}, "cosine, of radians"},
   {Op::kTan, "tan(x)", VALUE(std::tan(a)), {"1 + y^2"}, "tangent, of radians"},
-  {Op::kAsin, "asin(x)", VALUE(std::asin(a)), {"1 / sqrt(1 - x^2)"}, "inverse sine"},
-  {Op::kAcos, "acos(x)", VALUE(std::acos(a)), {"-1 / sqrt(1 - x^2)"}, "inverse cosine"},
+  {Op::kAsin, "asin(x)", VALUE(std::asin(a)), {"1 / sqrt((1 - x) * (1 + x))"}, "inverse sine"},
+  {Op::kAcos, "acos(x)", VALUE(std::acos(a)), {"-1 / sqrt((1 - x) * (1 + x))"}, "inverse cosine"},
   {Op::kAtan, "atan(x)", VALUE(std::atan(a)), {"1 / (1 + x^2)"}, "inverse tangent"},
-  {Op::kAtan2, "atan2(a, b)", VALUE(std::atan2(a, b)), {"b / (a^2 + b^2)", "-a / (a^2 + b^2)"},
+  {Op::kAtan2, "atan2(a, b)", VALUE(std::atan2(a, b)), {"1 / (b + a * (a / b))", "-1 / (a + b * (b / a))"},
    "the angle of the point (b, a), from -pi to pi"},
   {Op::kSinh, "sinh(x)", VALUE(std::sinh(a)), {"cosh(x)"}, "hyperbolic sine"},
   {Op::kCosh, "cosh(x)", VALUE(std::cosh(a)), {"sinh(x)"}, "hyperbolic cosine"},
-  {Op::kTanh, "tanh(x)", VALUE(std::tanh(a)), {"1 - y^2"}, "hyperbolic tangent"},
+  {Op::kTanh, "tanh(x)", VALUE(std::tanh(a)), {"4 * exp(-2 * abs(x)) / (1 + exp(-2 * abs(x)))^2"}, "hyperbolic tangent"},
 
   {Op::kErf, "erf(x)", VALUE(std::erf(a)), {"2 / sqrt(pi) * exp(-x^2)"}, "error function"},
   {Op::kErfc, "erfc(x)", VALUE(std::erfc(a)), {"-2 / sqrt(pi) * exp(-x^2)"},
    "1 - erf(x), precise for large x"},
   {Op::kLgamma, "lgamma(x)", VALUE(special::LogGamma(a)), {"_digamma(x)"}, "log |Gamma(x)|"},
-  {Op::kLogistic, "logistic(x)", VALUE(1 / (1 + std::exp(-a))), {"y * (1 - y)"}, "1 / (1 + exp(-x))"},
+  {Op::kLogistic, "logistic(x)", VALUE(1 / (1 + std::exp(-a))), {"y * logistic(-x)"}, "1 / (1 + exp(-x))"},
   {Op::kLogAddExp, "logaddexp(a, b)", VALUE(LogAddExp(a, b)), {"exp(a - y)", "exp(b - y)"},
    "log(exp(a) + exp(b)), without overflow"},
   {Op::kIsFinite, "isfinite(x)", VALUE(std::isfinite(a)), {"0"}, "0 for NaN or an infinity, else 1"},
@@ -79,20 +102,18 @@ constexpr auto kOperations = std::to_array<Operation>({
   {Op::kChain, "_chain(adjoint, partial, sum)", VALUE(AddLink(a, b, c)), {}},
   {Op::kWeight, "_weight(x)", VALUE(a < kLeastPowerOfWeight ? 0 : std::exp2(a)), {"y * log(2)"}},
   {Op::kWithin, "_within(x, most)", VALUE(a >= 0 && a <= b ? a : kNaN), {"1", "0"}},
+  // Marks a test that seldom holds, so that what it guards can be kept off the usual path.
+  {Op::kRarely, "_rarely(test)", VALUE(a), {"0"}},
+  // Rounded once, so that a b and c may cancel.
+  {Op::kMulAdd, "_fma(a, b, c)", VALUE(std::fma(a, b, c)), {"b", "a", "1"}},
+  // log(1 + x^2), to within the rounding of 1 + x^2. Neither it nor its derivative overflows.
+  {Op::kLog1pSquare, "_log1p_square(x)", VALUE(Log1pSquare(a)), {"2 * _over_1p_square(x)"}},
+  {Op::kOverOnePlusSquare, "_over_1p_square(x)", VALUE(a * a < kInfinity ? a / (1 + a * a) : 1 / a), {}},
 
   {Op::kNormalQuantile, "_normal_quantile(p)", VALUE(special::NormalQuantile(a)), {}},
-  {Op::kStudentCdf, "_student_t_cdf(x, nu)", VALUE(special::StudentCdf(a, b)),
-   {"exp(student_t_lpdf(x, nu, 0, 1))"}},
   {Op::kStudentQuantile, "_student_t_quantile(p, nu)", VALUE(special::StudentQuantile(a, b)), {}},
-  {Op::kSkewCdf, "_skew_normal_cdf(x, shape)", VALUE(special::SkewNormalCdf(a, b)),
-   {"exp(skew_normal_lpdf(x, 0, 1, shape))", "-exp(-x^2 * (1 + shape^2) / 2) / (pi * (1 + shape^2))"}},
   {Op::kSkewQuantile, "_skew_normal_quantile(p, shape)", VALUE(special::SkewNormalQuantile(a, b)), {}},
-  {Op::kGammaLower, "_gamma_lower_tail(x, shape)", VALUE(special::GammaLowerTail(a, b)),
-   {"exp(gamma_lpdf(x, shape, 1))"}},
-  {Op::kGammaUpper, "_gamma_upper_tail(x, shape)", VALUE(special::GammaUpperTail(a, b)),
-   {"-exp(gamma_lpdf(x, shape, 1))"}},
   {Op::kGammaQuantile, "_gamma_quantile(p, shape)", VALUE(special::GammaQuantile(a, b)), {}},
-  {Op::kBetaCdf, "_beta_cdf(x, a, b)", VALUE(special::BetaCdf(a, b, c)), {"exp(beta_lpdf(x, a, b))"}},
   {Op::kBetaQuantile, "_beta_quantile(p, a, b)", VALUE(special::BetaQuantile(a, b, c)), {}},
   {Op::kPoissonQuantile, "_poisson_quantile(p, mean)", VALUE(special::PoissonQuantile(a, b)), {}},
 });

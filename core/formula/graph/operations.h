@@ -33,6 +33,11 @@ enum class Op : uint8_t {
   kSqrt,
   kAbs,
   kFloor,
+  kCeil,
+  kRound,
+  kSign,
+  kMod,
+  kBitAnd,
   kMin,
   kMax,
   kSin,
@@ -55,15 +60,14 @@ enum class Op : uint8_t {
   kChain,
   kWeight,
   kWithin,
+  kRarely,
+  kMulAdd,
+  kLog1pSquare,
+  kOverOnePlusSquare,
   kNormalQuantile,
-  kStudentCdf,
   kStudentQuantile,
-  kSkewCdf,
   kSkewQuantile,
-  kGammaLower,
-  kGammaUpper,
   kGammaQuantile,
-  kBetaCdf,
   kBetaQuantile,
   kPoissonQuantile,
 
@@ -76,12 +80,13 @@ enum class Op : uint8_t {
   kLookup,     // (i, values...): values[i], or NaN if there is none.
   kSearch,     // (x, values...): how many of the increasing values are at most x.
   kCurve,  // (x, arguments...): a Curve if `index` is 0, else its derivative by argument index - 1.
-  kSum,    // (offset, s, a, b, ...): offset + sum of s a b, with offset and each s the same in all
-           // rows.
+  kRoutine,  // (arguments...): a Routine's value.
+  kSum,  // (offset, s, a, b, ...): offset + sum of s a b, with offset and each s the same in all
+         // rows.
   kAdjointSum,   // The same, but a NaN product counts as 0, as in kChain.
   kTotal,        // (a, b): the sum over rows of a b, where a NaN product counts as 0.
   kGroupTotals,  // (a, i): the sums of a over the rows where i is 0, 1, ... `index` - 1.
-  kElement,      // (group totals): number `index` of them.
+  kElement,      // (group totals or routine): number `index` of its outputs.
   kLoop,         // No node: machine code in the place of some instructions.
 };
 
@@ -95,6 +100,9 @@ struct Operation {
   std::string_view help = {};
 };
 
+// Up to here a double holds every whole number.
+inline constexpr double kLargestWhole = 0x1p53;
+
 constexpr bool IsElementwise(Op op) { return op < Op::kConstant; }
 constexpr bool IsReduction(Op op) { return op == Op::kTotal || op == Op::kGroupTotals; }
 
@@ -104,8 +112,7 @@ inline const Operation& OperationOf(Op op) { return Operations()[static_cast<siz
 // One link of the chain rule: sum + adjoint * partial. The branch that `if` did not take has
 // a zero adjoint but may have a NaN or infinite partial, and must add nothing.
 inline double AddLink(double adjoint, double partial, double sum) {
-  const double product = adjoint * partial;
-  return product == product ? sum + product : sum;
+  return adjoint == 0 || partial == 0 ? sum : sum + adjoint * partial;
 }
 
 }  // namespace steelyard

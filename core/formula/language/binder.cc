@@ -57,8 +57,14 @@ NodeId BoundDistribution::LogDensity(Graph& graph, NodeId x) const {
 NodeId BoundDistribution::LogCdf(Graph& graph, NodeId x) const {
   return CallPart(graph, Cat(distribution->name, "_lcdf"), x, arguments);
 }
+NodeId BoundDistribution::LogCcdf(Graph& graph, NodeId x) const {
+  return CallPart(graph, Cat(distribution->name, "_lccdf"), x, arguments);
+}
 NodeId BoundDistribution::Quantile(Graph& graph, NodeId probability) const {
   return CallPart(graph, Cat("_", distribution->name, "_draw"), probability, arguments);
+}
+NodeId BoundDistribution::Valid(Graph& graph) const {
+  return CallPart(graph, Cat("_", distribution->name, "_valid"), Graph::kZero, arguments);
 }
 NodeId BoundDistribution::Low(Graph& graph) const {
   return CallPart(graph, Cat("_", distribution->name, "_low"), Graph::kZero, arguments);
@@ -78,9 +84,10 @@ NodeId Expand(Graph& graph, std::string_view text, const Bindings& bindings,
 NodeId Call(Graph& graph, const Library& library, const Function& function,
             std::span<const NodeId> arguments) {
   if (!function.body) {
-    return graph.Insert({.op = function.op.value_or(Op::kCurve),
+    return graph.Insert({.op = function.op.value_or(function.curve ? Op::kCurve : Op::kRoutine),
                          .arguments = {arguments.begin(), arguments.end()},
-                         .curve = function.curve});
+                         .curve = function.curve,
+                         .routine = function.routine});
   }
   Bindings bindings;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -232,6 +239,10 @@ absl::StatusOr<NodeId> Binder::BindCall(const Formula& formula, const Syntax& ca
                          ? Bind(formula, *parts[i])
                          : defaults.Bind(function->signature, declared.children.front()));
     earlier.emplace_back(declared.text, arguments.back());
+  }
+  for (const auto& [test, words] : function->requirements) {
+    if (bindings_ == nullptr && graph_.AsConstant(Expand(graph_, test, earlier, library)) == 0)
+      return formula.Error(call, Cat(call.text, " needs ", words));
   }
   return Call(graph_, library, *function, arguments);
 }

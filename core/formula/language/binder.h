@@ -30,7 +30,9 @@ struct BoundDistribution {
 
   NodeId LogDensity(Graph& graph, NodeId x) const;
   NodeId LogCdf(Graph& graph, NodeId x) const;
+  NodeId LogCcdf(Graph& graph, NodeId x) const;
   NodeId Quantile(Graph& graph, NodeId probability) const;
+  NodeId Valid(Graph& graph) const;
   NodeId Low(Graph& graph) const;
   NodeId High(Graph& graph) const;
 };

@@ -1,5 +1,5 @@
-// Each distribution is written once, as formulas, and serves as a prior, a draw,
-// NAME_lpdf and NAME_lcdf.
+// Each distribution is written once, as formulas, and serves as a prior, a draw, NAME_lpdf,
+// NAME_lcdf and NAME_lccdf.
 #pragma once
 
 #include <span>
@@ -13,20 +13,25 @@ struct Distribution {
   std::string_view name;
   // As in "mean, sd".
   std::string_view arguments;
+  // Whether the arguments make sense.
+  std::string_view valid;
   // The ends of the support.
   std::string_view low;
   std::string_view high;
-  // Of x. Both are NaN for arguments that make no sense.
+  // Of x. It is NaN for arguments that make no sense.
   std::string_view log_density;
+  // The logs of the probabilities of x or less, and of more. Each keeps its digits in both tails.
   std::string_view log_cdf;
-  // Of u. Empty, like `log_cdf`, if the distribution cannot be normalised.
+  std::string_view log_ccdf;
+  // Of u. Empty, like the last two, if the distribution cannot be normalised.
   std::string_view quantile;
   bool discrete = false;
 };
 
 std::span<const Distribution> Distributions();
 
-// Adds NAME_lpdf, NAME_lcdf, _NAME_draw(u, ...), _NAME_low(x, ...) and _NAME_high(x, ...).
+// Adds NAME_lpdf, NAME_lcdf, NAME_lccdf, _NAME_draw(u, ...), and _NAME_valid, _NAME_low and
+// _NAME_high, which ignore their first argument.
 void DefineDistributions(Library& library);
 
 }  // namespace steelyard

@@ -27,8 +27,15 @@ Function& Library::Declare(std::string_view signature, std::string_view help) {
       Function{.signature = std::move(parsed), .help = std::string(help)});
 }
 
-void Library::Define(std::string_view signature, std::string_view body, std::string_view help) {
-  Declare(signature, help).body = Formula::Parse(std::string(body), std::string(signature)).value();
+void Library::Define(std::string_view signature, std::string_view body, std::string_view help,
+                     std::span<const Requirement> requirements) {
+  Function& function = Declare(signature, help);
+  function.body = Formula::Parse(std::string(body), std::string(signature)).value();
+  function.requirements = requirements;
+}
+
+void Library::Define(std::string_view signature, const Routine* routine) {
+  Declare(signature, "").routine = routine;
 }
 
 void Library::Define(std::string_view signature, const Curve* curve) {

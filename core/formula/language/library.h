@@ -5,15 +5,25 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/formula/graph/curve.h"
 #include "core/formula/graph/operations.h"
+#include "core/formula/graph/routine.h"
 #include "core/formula/language/syntax.h"
 
 namespace steelyard {
+
+// What a call's arguments must satisfy. Arguments that no parameter moves are an error if they
+// do not; for the others, the function itself must give NaN.
+struct Requirement {
+  // A formula of the arguments, and the same in words. Both are part of the program.
+  std::string_view test;
+  std::string_view words;
+};
 
 struct Function {
   // A call of names, and of keywords for the defaults.
@@ -24,6 +34,9 @@ struct Function {
   std::optional<Formula> body = std::nullopt;
   std::optional<Op> op = std::nullopt;
   const Curve* curve = nullptr;
+  const Routine* routine = nullptr;
+
+  std::span<const Requirement> requirements = {};
 
   const std::string& name() const { return signature.root.text; }
   const std::vector<Syntax>& arguments() const { return signature.root.children; }
@@ -36,8 +49,10 @@ class Library {
   static const Library& Standard();
 
   // Formulas of users cannot call a name that begins with an underscore.
-  void Define(std::string_view signature, std::string_view body, std::string_view help = {});
+  void Define(std::string_view signature, std::string_view body, std::string_view help = {},
+              std::span<const Requirement> requirements = {});
   void Define(std::string_view signature, const Curve* curve);
+  void Define(std::string_view signature, const Routine* routine);
 
   // Null if there is none.
   const Function* Find(std::string_view name) const;

@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "core/formula/graph/curve.h"
 #include "core/formula/graph/operations.h"
+#include "core/formula/graph/routine.h"
 
 namespace steelyard {
 
@@ -43,6 +46,9 @@ struct Instruction {
   // As in the node.
   uint32_t index = 0;
   const Curve* curve = nullptr;
+  const Routine* routine = nullptr;
+  // (output of the routine, slot) for each of its derivatives that is read.
+  std::vector<std::pair<uint32_t, uint32_t>> derivatives = {};
   // Which of the evaluation's series stands for the curve. If none, each tile fits its own.
   std::optional<uint32_t> series = std::nullopt;
   // Does nothing if the series is in powers, which a Loop then sums.

@@ -66,6 +66,28 @@ HWY_INLINE Vec Power(Vec a, Vec b, Vec log_a) {
                         Exp(exponent));
 }
 
+// Exact, like std::fmod, to which it leaves quotients that are too large to be whole.
+HWY_INLINE Vec Mod(Vec a, Vec b) {
+  const Vec quotient = hn::Floor(a / b);
+  const Vec rest = hn::NegMulAdd(quotient, b, a);
+  if (HWY_NATIVE_FMA && HWY_LIKELY(All(hn::And(hn::Abs(quotient) < Splat(kLargestWhole / 2),
+                                               hn::Abs(b) < Splat(kInfinity))))) {
+    // The division may have rounded up to the next integer.
+    const Mask overshot = hn::Xor(rest, hn::And(b, Splat(-0.0))) < Splat(0);
+    return hn::CopySign(rest + hn::IfThenElseZero(overshot, b), b);
+  }
+  return EachLane([](double x, double y) { return OperationOf(Op::kMod).value(x, y, 0); }, a, b);
+}
+
+HWY_INLINE Vec BitAnd(Vec a, Vec b) {
+  const hn::RebindToSigned<Doubles> integers;
+  const Mask valid = hn::And(hn::And(a == hn::Floor(a), b == hn::Floor(b)),
+                             hn::Max(hn::Abs(a), hn::Abs(b)) <= Splat(kLargestWhole));
+  const auto bits = hn::And(hn::ConvertTo(integers, hn::IfThenElseZero(valid, a)),
+                            hn::ConvertTo(integers, hn::IfThenElseZero(valid, b)));
+  return hn::IfThenElse(valid, hn::ConvertTo(kDoubles, bits), Splat(kNaN));
+}
+
 HWY_NOINLINE void Lookup(const Task& task) {
   const std::span<const Operand> choices = std::span(task.instruction.operands).subspan(1);
   const double* const positions = task.rows(0);
@@ -98,6 +120,21 @@ HWY_NOINLINE void Search(const Task& task) {
   }
 }
 
+HWY_NOINLINE void RunRoutine(const Task& task) {
+  const Instruction& instruction = task.instruction;
+  std::array<Routine::Argument, Routine::kMostArguments> arguments;
+  for (size_t i = 0; i < instruction.operands.size(); ++i)
+    arguments[i] = {task.by_row(i) ? task.rows(i) : &task.scalar(i), task.by_row(i)};
+  Routine::Outputs outputs = {task.result()};
+  for (const auto& [output, slot] : instruction.derivatives)
+    outputs[output] = task.state.rows[slot];
+  instruction.routine->Run(std::span(arguments).first(instruction.operands.size()), task.count,
+                           outputs);
+  for (double* rows : outputs) {
+    if (rows != nullptr) std::fill(rows + task.count, rows + task.padded(), rows[0]);
+  }
+}
+
 #define STEELYARD_MAP(op, expression)                                                           \
   case Op::op:                                                                                  \
     return Map(task, []([[maybe_unused]] Vec a, [[maybe_unused]] Vec b, [[maybe_unused]] Vec c) \
@@ -122,9 +159,13 @@ HWY_INLINE void Run(const Task& task) {
       return Lookup(task);
     case Op::kSearch:
       return Search(task);
+    case Op::kRoutine:
+      return RunRoutine(task);
     case Op::kCurve:
       return EvaluateCurve(task);
       STEELYARD_MAP(kPower, Power(a, b, c));
+      STEELYARD_MAP(kMod, Mod(a, b));
+      STEELYARD_MAP(kBitAnd, BitAnd(a, b));
       STEELYARD_MAP(kExpm1, Expm1(a));
       STEELYARD_MAP(kSin, Sin(a));
       STEELYARD_MAP(kCos, Cos(a));

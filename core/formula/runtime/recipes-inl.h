@@ -27,6 +27,31 @@ HWY_INLINE V UnlessNaN(V x, V result) {
   return IfThenElse(x == x, result, x);  // NOLINT(misc-redundant-expression)
 }
 
+// To the nearest integer, and of two to the even one.
+template <typename V>
+HWY_INLINE V Nearest(V x) {
+  // From here up every double is whole, so adding it rounds.
+  const V whole = Splat<V>(0x1p52);
+  const V size = Magnitude(x);
+  return IfThenElse(size < whole, Or(size + whole - whole, And(x, Splat<V>(-0.0))), x);
+}
+
+template <typename V>
+HWY_INLINE V Log1pSquare(V x) {
+  const V sum = MulAdd(x, x, Splat<V>(1));
+  const auto fits = sum < Splat<V>(kInfinity);
+  const V argument = IfThenElse(fits, sum, Magnitude(x));
+  const V logarithm = WithEndsOfLog(argument, LogInRange<false>(argument, argument));
+  return logarithm + IfThenZeroElse(fits, logarithm);
+}
+
+template <typename V>
+HWY_INLINE V OverOnePlusSquare(V x) {
+  const V sum = MulAdd(x, x, Splat<V>(1));
+  const auto fits = sum < Splat<V>(kInfinity);
+  return IfThenElse(fits, x, Splat<V>(1)) / IfThenElse(fits, sum, x);
+}
+
 // Calls use(function of three V), or returns false if the operation has no recipe.
 template <typename V, typename Use>
 HWY_INLINE bool WithRecipe(Op op, Use use) {
@@ -59,6 +84,9 @@ HWY_INLINE bool WithRecipe(Op op, Use use) {
     RECIPE(kSqrt, Sqrt(a));
     RECIPE(kAbs, Magnitude(a));
     RECIPE(kFloor, Floor(a));
+    RECIPE(kCeil, Negative(Floor(Negative(a))));
+    RECIPE(kRound, Nearest(a));
+    RECIPE(kSign, IfThenElse(zero < a, one, IfThenElse(a < zero, Splat<V>(-1), a)));
     RECIPE(kMin, UnlessNaN(a, Lesser(a, b)));
     RECIPE(kMax, UnlessNaN(a, Greater(a, b)));
     RECIPE(kLogistic, one / (one + Exp(Negative(a))));
@@ -66,6 +94,12 @@ HWY_INLINE bool WithRecipe(Op op, Use use) {
     RECIPE(kIsFinite, IfThenElseZero(Magnitude(a) < Splat<V>(kInfinity), one));
     RECIPE(kWeight, WeightOf(a));
     RECIPE(kWithin, IfThenElse(a <= b, IfThenElse(zero <= a, a, Splat<V>(kNaN)), Splat<V>(kNaN)));
+    RECIPE(kRarely, a);
+#if HWY_NATIVE_FMA
+    RECIPE(kMulAdd, MulAdd(a, b, c));
+#endif
+    RECIPE(kLog1pSquare, Log1pSquare(a));
+    RECIPE(kOverOnePlusSquare, OverOnePlusSquare(a));
     default:
       return false;
   }

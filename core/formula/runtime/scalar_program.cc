@@ -1,5 +1,7 @@
 #include "core/formula/runtime/scalar_program.h"
 
+#include "core/formula/graph/routine.h"
+
 namespace steelyard {
 
 ScalarProgram::Part ScalarProgram::Schedule(const Graph& graph, std::span<const NodeId> roots) {
@@ -12,7 +14,10 @@ ScalarProgram::Part ScalarProgram::Schedule(const Graph& graph, std::span<const 
       slots_[id] = element;
       continue;
     }
-    const uint32_t result = Reserve(id, 1);
+    const uint32_t result = Reserve(id, node.routine != nullptr ? 1 + node.arguments.size() : 1);
+    // A routine's `index` gets a bit for each argument whose derivative may be read.
+    for (size_t i = 0; node.routine != nullptr && i < node.arguments.size(); ++i)
+      node.index |= graph[node.arguments[i]].varies_by_point() ? 1U << i : 0;
     initial_[result] = node.value;
     if (node.op == Op::kParameter) parameters_.emplace_back(result, node.index);
     if (node.arguments.empty()) continue;
@@ -53,7 +58,14 @@ void ScalarProgram::Run(Part part, Values& values) const {
       const Node& node = wide_nodes_[step.a];
       absl::InlinedVector<double, 16> arguments;
       for (const uint32_t slot : node.arguments) arguments.push_back(v[slot]);
-      v[step.result] = ValueOf(node, arguments);
+      if (node.routine == nullptr) {
+        v[step.result] = ValueOf(node, arguments);
+        continue;
+      }
+      Routine::Outputs outputs = {v + step.result};
+      for (size_t i = 0; i < arguments.size(); ++i)
+        outputs[i + 1] = (node.index >> i) % 2 == 1 ? v + step.result + 1 + i : nullptr;
+      node.routine->RunOnce(arguments, outputs);
     }
   }
 }

@@ -50,11 +50,24 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
     }
   }
 
+  // A routine's instruction writes its derivatives too, in whichever pass they are read.
+  absl::flat_hash_map<NodeId, std::vector<std::pair<uint32_t, uint32_t>>> derivatives;
+  for (std::vector<NodeId>& order : orders) {
+    std::erase_if(order, [&](NodeId id) {
+      if (graph[id].op != Op::kElement) return false;
+      slot_of[id] = slots_++;
+      derivatives[graph[id].arguments.front()].emplace_back(graph[id].index, slot_of[id]);
+      return true;
+    });
+  }
+
   std::vector<uint32_t> free_slots;
   for (size_t pass = 0; pass < orders.size(); ++pass) {
     for (const NodeId id : orders[pass]) {
       const Node& node = graph[id];
-      Instruction instruction{.op = node.op, .index = node.index, .curve = node.curve};
+      Instruction instruction{
+          .op = node.op, .index = node.index, .curve = node.curve, .routine = node.routine};
+      if (node.routine != nullptr) instruction.derivatives = derivatives[id];
       for (const NodeId argument : node.arguments) {
         if (graph[argument].varies_by_row()) {
           instruction.operands.push_back({slot_of.at(argument)});
@@ -68,7 +81,8 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
       if (IsReduction(node.op)) {
         instruction.result = scalars.slot(id) - plan.first_total;
       } else {
-        if (free_slots.empty()) free_slots.push_back(slots_++);
+        // A routine may read a row after it has written another.
+        if (free_slots.empty() || node.routine != nullptr) free_slots.push_back(slots_++);
         instruction.result = free_slots.back();
         free_slots.pop_back();
       }

@@ -1,6 +1,9 @@
 #include <cmath>
 
+#include "absl/strings/str_split.h"
+#include "core/formula/runtime/scalar_function.h"
 #include "tests/formula/workbench.h"
+#include "tests/support/paths.h"
 
 namespace steelyard::testing {
 namespace {
@@ -86,6 +89,67 @@ TEST(Distributions, MatchSciPy) {
   }
 }
 
+// Each line of the file is a function, its arguments, and its value and derivatives.
+TEST(Distributions, MatchMpmathInBothTails) {
+  const auto numbers = [](const std::string& text) {
+    Values values;
+    for (const absl::string_view word : absl::StrSplit(text, ' '))
+      values.push_back(std::strtod(std::string(word).c_str(), nullptr));
+    return values;
+  };
+  std::map<std::string, std::vector<std::pair<Values, Values>>> cases;
+  for (const absl::string_view line :
+       absl::StrSplit(ReadFile(SourcePath("tests/formula/language/mpmath_grid.csv")), '\n',
+                      absl::SkipEmpty())) {
+    const std::vector<std::string> cells = absl::StrSplit(line, ',');
+    cases[cells[0]].emplace_back(numbers(cells[1]), numbers(cells[2]));
+  }
+  ASSERT_EQ(cases.size(), 3 * (Distributions().size() - 1));
+
+  for (const auto& [name, points] : cases) {
+    const bool discrete = name.starts_with("poisson") || name.starts_with("bernoulli");
+    const std::string rest = std::string(", a, b, c").substr(0, 3 * points[0].first.size() - 3);
+    for (const auto& [arguments, expected] : points) {
+      // The parameters a, b and c are the distribution's arguments, and d is x.
+      Values point(4, arguments[0]);
+      std::copy(arguments.begin() + 1, arguments.end(), point.begin());
+      const auto expect_right = [&](double value, const Values& gradient, size_t first) {
+        const auto near = [&](double result, size_t i) {
+          EXPECT_TRUE(result == expected[i] ||
+                      std::abs(result - expected[i]) <= 1e-9 * std::abs(expected[i]) + 1e-150)
+              << name << ::testing::PrintToString(arguments) << ", output " << i << ": " << result
+              << " is off by " << result / expected[i] - 1 << (first == 0 ? "" : ", over rows");
+        };
+        near(value, 0);
+        for (size_t i = first; std::isfinite(expected[0]) && i < arguments.size(); ++i)
+          near(gradient[i == 0 ? 3 : i - 1], i + 1);
+      };
+      Workbench bench({Column{.name = "x", .numbers = {arguments[0]}}});
+      bench.scope.parameters["d"] = discrete ? Variable{.value = point[3]} : Variable{.index = 3};
+      const NodeId root = Must(bench.Bind(Cat(name, "(d", rest, ")")));
+      Values gradient(4);
+      const double value =
+          Must(ScalarFunction::WithGradient(bench.graph, {{root}})).Evaluate(point, 1, gradient);
+      expect_right(value, gradient, discrete ? 1 : 0);
+      OnEveryTarget([&] {
+        const RowFunction function = bench.Stage(Cat(name, "(x", rest, ")"));
+        expect_right(bench.Evaluate(function, point)[0], bench.Gradient(function, point), 1);
+      });
+    }
+  }
+}
+
+TEST(Distributions, KeepTheirDigitsWhereLibrariesUnderflow) {
+  const std::vector<std::pair<std::string, double>> cases = {
+      {"skew_normal_lcdf(-3, 0, 1, 5 + a)", -125.222289},
+      {"skew_normal_lcdf(-1, 0, 1, 10 + a)", -58.591263},
+      {"gamma_lcdf(10, 500, 1 + a)", -1470.017751},
+      {"poisson_lcdf(3, 900 + a)", -881.381240},
+      {"student_t_lpdf(1, 1e17 + a, 0, 1)", -1.418939}};
+  for (const auto& [text, expected] : cases)
+    EXPECT_NEAR(Workbench().Evaluate(text)[0], expected, 1e-6) << text;
+}
+
 TEST(Distributions, QuantilesInvertTheirCdfs) {
   for (const Known& known : kKnown) {
     Graph graph;
@@ -116,25 +180,22 @@ TEST(Distributions, HaveRightGradients) {
                            "skew_normal_#(x, a, b, c)",
                            "skew_normal_#(x, a, b, c - 2)",
                            "log_normal_#(x, a, b)",
-                           "student_t_#(x, 4, a, b)",
-                           "student_t_lpdf(x, c, a, b)",
+                           "student_t_#(x, c, a, b)",
                            "cauchy_#(x, a, b)",
                            "half_cauchy_#(x, b)",
                            "uniform_#(x, a - 1, b)",
                            "log_uniform_#(x, a / 3, b)",
                            "exponential_#(x, b)",
-                           "gamma_#(x * a, 3, b)",
-                           "gamma_lpdf(x, c, b)",
-                           "inverse_gamma_#(x, 3, b)",
-                           "inverse_gamma_lpdf(x, c, b)",
-                           "beta_#(x * a, 2, 3)",
-                           "beta_lpdf(x, b, c)",
+                           "gamma_#(x * a, c, b)",
+                           "inverse_gamma_#(x, c, b)",
+                           "beta_#(x * a, b, c)",
                            "power_law_#(x, -c, a / 3, b)",
                            "power_law_#(x, c - 3, a / 3, b)",
                            "power_law_#(x, c - 2, 0, b)",
                            "poisson_#(floor(5 * x) - 1, b)",
-                           "bernoulli_#(x > 0.5, a)"}) {
-    for (const char* kind : {"lpdf", "lcdf"}) {
+                           "bernoulli_#(0 * x, a)",
+                           "bernoulli_lpdf(x > 0.5, a)"}) {
+    for (const char* kind : {"lpdf", "lcdf", "lccdf"}) {
       std::string formula = text;
       if (const size_t mark = formula.find('#'); mark != std::string::npos)
         formula.replace(mark, 1, kind);

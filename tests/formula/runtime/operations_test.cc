@@ -21,6 +21,8 @@ Exact OrNaN(Exact a, Exact b, Exact result) {
   return std::isnan(a) || std::isnan(b) ? NAN : result;
 }
 
+bool IsWhole(Exact x) { return std::trunc(x) == x && std::abs(x) <= 0x1p53L; }
+
 // In extended precision, and apart from the table under test.
 const std::map<Op, Reference> kReferences = {
     {Op::kAdd, EXACT(a + b)},
@@ -44,6 +46,11 @@ const std::map<Op, Reference> kReferences = {
     {Op::kSqrt, EXACT(std::sqrt(a))},
     {Op::kAbs, EXACT(std::abs(a))},
     {Op::kFloor, EXACT(std::floor(a))},
+    {Op::kCeil, EXACT(std::ceil(a))},
+    {Op::kRound, EXACT(std::isinf(a) ? a : a - std::remainder(a, 1.0L))},
+    {Op::kSign, EXACT(OrNaN(a, a, (a > 0) - (a < 0)))},
+    {Op::kMod, EXACT(std::fmod(a, b) + (std::fmod(a, b) * b < 0 ? b : 0))},
+    {Op::kBitAnd, EXACT(IsWhole(a) && IsWhole(b) ? Exact(std::llround(a) & std::llround(b)) : NAN)},
     {Op::kMin, EXACT(OrNaN(a, b, std::fmin(a, b)))},
     {Op::kMax, EXACT(OrNaN(a, b, std::fmax(a, b)))},
     {Op::kSin, EXACT(std::sin(a))},
@@ -161,6 +168,22 @@ TEST(Operations, DigammaHasItsKnownValues) {
   });
 }
 
+TEST(Operations, RemaindersAndRoundingFollowNumPy) {
+  // 1 / 0.1 rounds up to 10, though ten such doubles exceed 1.
+  Workbench bench({Column{.name = "x", .numbers = {1, -1, 2.5, -3.5, 2457000.25}}});
+  OnEveryTarget([&] {
+    EXPECT_THAT(
+        bench.Evaluate("mod(x, a)", {0.1, 0, 0}),
+        ::testing::ElementsAre(0.09999999999999995, 5.551115123125783e-17, 0.09999999999999987,
+                               1.942890293094024e-16, 0.04999999986360909));
+    EXPECT_THAT(bench.Evaluate("mod(x, a)", {-2, 0, 0}),
+                ::testing::ElementsAre(-1, -1, -1.5, -1.5, -1.75));
+    EXPECT_THAT(bench.Evaluate("round(x + a)"), ::testing::ElementsAre(1, -1, 2, -4, 2457000));
+    EXPECT_THAT(bench.Evaluate("bit_and(4 * x, a)", {6, 0, 0}),
+                ::testing::ElementsAre(4, 4, 2, 2, 0));
+  });
+}
+
 // Each public function with its arguments filled in from `fillers`, and each operator.
 std::vector<std::string> EveryCall(const std::array<std::string, 3>& fillers) {
   std::vector<std::string> calls = {"-" + fillers[0], "not " + fillers[0]};
@@ -169,7 +192,7 @@ std::vector<std::string> EveryCall(const std::array<std::string, 3>& fillers) {
     calls.push_back(Cat(fillers[0], " ", token, " ", fillers[1]));
   }
   for (const Function& function : Library::Standard().functions()) {
-    if (!function.op || function.name().starts_with('_')) continue;
+    if (!function.op || function.name().starts_with('_') || function.op == Op::kBitAnd) continue;
     std::string call = function.name() + "(";
     for (size_t i = 0; i < function.arguments().size(); ++i) call += fillers[i] + ",";
     calls.push_back(call + ")");
