@@ -7,6 +7,7 @@
 #include "core/formula/graph/substitute.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
+#include "core/model/truncation.h"
 
 namespace steelyard {
 namespace {
@@ -25,14 +26,10 @@ class Prior {
       return formula.Error(formula.root, "a prior must be continuous");
     Prior prior(graph, std::move(distribution));
     const bool flat = prior.distribution_.distribution->quantile.empty();
-    if (!flat) {
-      const NodeId median = prior.distribution_.Quantile(graph, graph.Constant(0.5));
-      if (!std::isfinite(
-              graph.AsConstant(prior.distribution_.LogDensity(graph, median)).value_or(0))) {
-        return formula.Error(
-            formula.root,
-            "these arguments make no sense: a scale must be positive, and low below high");
-      }
+    if (!flat && !prior.MakesSense()) {
+      return formula.Error(formula.root,
+                           Cat("these arguments make no sense: they must be finite, with ",
+                               prior.distribution_.distribution->valid));
     }
     RETURN_IF_ERROR(prior.Truncate(spec, key, earlier, flat));
     return prior;
@@ -47,24 +44,27 @@ class Prior {
   // As a function of the unit cube alone, given the quantiles of the earlier parameters.
   NodeId Quantile(NodeId u, std::span<const NodeId> earlier) const {
     if (!range_.proper) return graph_.Constant(kNaN);
-    const auto of_cube = [&](NodeId root) {
-      return Substitute(graph_, root, [&](NodeId id) {
+    BoundDistribution in_cube = distribution_;
+    for (NodeId& argument : in_cube.arguments) {
+      argument = Substitute(graph_, argument, [&](NodeId id) {
         return graph_[id].op == Op::kParameter ? std::optional(earlier[graph_[id].index])
                                                : std::nullopt;
       });
-    };
-    BoundDistribution in_cube = distribution_;
-    for (NodeId& argument : in_cube.arguments) argument = of_cube(argument);
-    return in_cube.Quantile(
-        graph_, Expand(graph_, "exp(below) + u * exp(mass)",
-                       {{"u", u}, {"below", of_cube(log_below_)}, {"mass", of_cube(log_mass_)}}));
+    }
+    return Truncation(graph_, in_cube, cut_below_, cut_above_).Quantile(u);
   }
 
  private:
   Prior(Graph& graph, BoundDistribution distribution)
-      : graph_(graph),
-        distribution_(std::move(distribution)),
-        log_below_(graph.Constant(-kInfinity)) {}
+      : graph_(graph), distribution_(std::move(distribution)) {}
+
+  // As far as the fixed arguments can tell.
+  bool MakesSense() const {
+    const NodeId median = distribution_.Quantile(graph_, graph_.Constant(0.5));
+    return graph_.AsConstant(distribution_.Valid(graph_)) != 0 &&
+           std::isfinite(graph_.AsConstant(median).value_or(0)) &&
+           !std::isnan(graph_.AsConstant(distribution_.LogDensity(graph_, median)).value_or(0));
+  }
 
   absl::Status Truncate(const v1::ParameterSpec& spec, const Key& key,
                         std::span<const Parameters::Range> earlier, bool flat) {
@@ -88,13 +88,9 @@ class Prior {
       }
       return absl::OkStatus();
     }
-    if (range_.min > low) log_below_ = distribution_.LogCdf(graph_, graph_.Constant(range_.min));
-    const NodeId log_up_to = range_.max < high
-                                 ? distribution_.LogCdf(graph_, graph_.Constant(range_.max))
-                                 : Graph::kZero;
-    log_mass_ = range_.min > low ? Expand(graph_, "top + log(-expm1(below - top))",
-                                          {{"top", log_up_to}, {"below", log_below_}})
-                                 : log_up_to;
+    if (range_.min > low) cut_below_ = range_.min;
+    if (range_.max < high) cut_above_ = range_.max;
+    log_mass_ = Truncation(graph_, distribution_, cut_below_, cut_above_).LogMass();
     if (std::isfinite(graph_.AsConstant(log_mass_).value_or(0))) return absl::OkStatus();
     return key.Error("the prior has no weight between ", range_.min, " and ", range_.max);
   }
@@ -102,7 +98,9 @@ class Prior {
   Graph& graph_;
   BoundDistribution distribution_;
   Parameters::Range range_;
-  NodeId log_below_;
+  // Infinite unless the range is narrower than the distribution.
+  double cut_below_ = -kInfinity;
+  double cut_above_ = kInfinity;
   NodeId log_mass_ = Graph::kZero;
 };
 
