@@ -4,7 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/formula/graph/fuser.h"
+#include "core/base/numbers.h"
+#include "core/formula/graph/sums.h"
 
 namespace steelyard {
 namespace {
@@ -16,19 +17,30 @@ constexpr double kLargestOfFactors = 1e30;
 // And so does one whose factors underflow.
 constexpr double kLargestExponential = 1e150;
 
-struct Logarithm {
-  NodeId offset = Graph::kZero;
-  std::vector<Product> products = {};
-};
-
-Logarithm LogarithmOf(const Graph& graph, NodeId id) {
+Sum LogarithmOf(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  if (node.op == Op::kSum) return {node.arguments.front(), ProductsOf(node)};
-  return node.varies_by_row() ? Logarithm{.products = {{.a = id}}} : Logarithm{.offset = id};
+  if (node.op == Op::kSum && !TermsOf(node).ordered) return TermsOf(node);
+  return node.varies_by_row() ? Sum{.products = {{.a = id}}} : Sum{.offset = id};
+}
+
+// if(test, log(x), -inf) as log(if(test, x, 0)), whose logarithm can be undone.
+NodeId WithLogOutside(Graph& graph, NodeId id) {
+  Node node = graph[id];
+  if (node.op != Op::kIf || node.stage != Stage::kMixed) return id;
+  for (NodeId& branch : std::span(node.arguments).subspan(1)) {
+    if (graph.AsConstant(branch) == -kInfinity) {
+      branch = Graph::kZero;
+    } else if (graph[branch].op == Op::kLog && graph[branch].stage == Stage::kMixed) {
+      branch = graph[branch].arguments.front();
+    } else {
+      return id;
+    }
+  }
+  return graph.Apply(Op::kLog, {graph.Insert(std::move(node))});
 }
 
 // Removes a term that is `sign` times a mixed node of this operation, and returns that node.
-std::optional<Node> TakeTerm(const Graph& graph, Logarithm& exponent, double sign, Op op) {
+std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double sign, Op op) {
   const auto found = std::ranges::find_if(exponent.products, [&](const Product& term) {
     return graph.AsConstant(term.scale) == sign && term.b == Graph::kOne &&
            graph[term.a].op == op && graph[term.a].stage == Stage::kMixed;
@@ -40,23 +52,21 @@ std::optional<Node> TakeTerm(const Graph& graph, Logarithm& exponent, double sig
 }
 
 // Appends exponentials that add up to that of `exponent`. Each split uses one of `splits_left`.
-void AppendExponentials(Graph& graph, Logarithm exponent, int& splits_left,
-                        std::vector<Product>& terms) {
+void AppendExponentials(Graph& graph, Sum exponent, int& splits_left, std::vector<Product>& terms) {
   const std::optional<Node> mixture =
       splits_left > 0 ? TakeTerm(graph, exponent, 1, Op::kLogAddExp) : std::nullopt;
   if (!mixture) {
     const NodeId to_base_two = graph.Constant(std::numbers::log2e);
     for (Product& term : exponent.products) term.scale = graph.Multiply(term.scale, to_base_two);
-    const NodeId power =
-        MakeSum(graph, Op::kSum, graph.Multiply(exponent.offset, to_base_two), exponent.products);
-    terms.push_back({.a = graph.Apply(Op::kWeight, {power})});
+    exponent.offset = graph.Multiply(exponent.offset, to_base_two);
+    terms.push_back({.a = graph.Apply(Op::kWeight, {MakeSum(graph, Op::kSum, exponent)})});
     return;
   }
   --splits_left;
   if (exponent.products.size() > 1)
-    exponent.products = {{.a = MakeSum(graph, Op::kSum, Graph::kZero, exponent.products)}};
+    exponent.products = {{.a = MakeSum(graph, Op::kSum, {.products = exponent.products})}};
   for (const NodeId component : mixture->arguments) {
-    Logarithm part = LogarithmOf(graph, component);
+    Sum part = LogarithmOf(graph, component);
     part.offset = graph.Add(part.offset, exponent.offset);
     part.products.insert(part.products.end(), exponent.products.begin(), exponent.products.end());
     AppendExponentials(graph, std::move(part), splits_left, terms);
@@ -66,7 +76,8 @@ void AppendExponentials(Graph& graph, Logarithm exponent, int& splits_left,
 }  // namespace
 
 NodeId Exponential(Graph& graph, NodeId logarithm) {
-  Logarithm exponent = LogarithmOf(graph, logarithm);
+  Sum exponent = LogarithmOf(graph, logarithm);
+  for (Product& term : exponent.products) term.a = WithLogOutside(graph, term.a);
   const auto within = [&](NodeId x, double most) {
     return graph.Apply(Op::kWithin, {x, graph.Constant(most)});
   };
@@ -83,11 +94,11 @@ NodeId Exponential(Graph& graph, NodeId logarithm) {
   std::vector<Product> terms;
   int splits_left = kMostExponentials - 1;
   AppendExponentials(graph, std::move(exponent), splits_left, terms);
-  NodeId weight = terms.size() == 1 ? terms[0].a : MakeSum(graph, Op::kSum, Graph::kZero, terms);
+  NodeId weight = terms.size() == 1 ? terms[0].a : MakeSum(graph, Op::kSum, {.products = terms});
   if (factors.size() > 1) weight = within(weight, kLargestExponential);
   for (const NodeId factor : factors) {
     const NodeId checked = within(factor, std::pow(kLargestOfFactors, 1.0 / factors.size()));
-    weight = MakeSum(graph, Op::kSum, Graph::kZero, {{{.a = weight, .b = checked}}});
+    weight = MakeSum(graph, Op::kSum, {.products = {{.a = weight, .b = checked}}});
   }
   return weight;
 }

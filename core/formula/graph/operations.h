@@ -71,6 +71,8 @@ enum class Op : uint8_t {
   kBetaQuantile,
   kPoissonQuantile,
 
+  // For kPower and kLog10, an `index` of 1 asks that exact results come out exactly.
+
   // The rest shape a graph, and have no entry in the table. `index` is a field of the node.
   kConstant,
   kParameter,  // Element `index` of the point.
@@ -83,8 +85,8 @@ enum class Op : uint8_t {
   kRoutine,  // (arguments...): a Routine's value.
   kSum,  // (offset, s, a, b, ...): offset + sum of s a b, with offset and each s the same in all
          // rows.
-  kAdjointSum,   // The same, but a NaN product counts as 0, as in kChain.
-  kTotal,        // (a, b): the sum over rows of a b, where a NaN product counts as 0.
+  kAdjointSum,   // The same, but zero times anything is zero, as in kChain.
+  kTotal,        // (a, b): the sum over rows of a b, by the same rule.
   kGroupTotals,  // (a, i): the sums of a over the rows where i is 0, 1, ... `index` - 1.
   kElement,      // (group totals or routine): number `index` of its outputs.
   kLoop,         // No node: machine code in the place of some instructions.

@@ -46,7 +46,7 @@ class LoopWriter : RegisterAllocator::Mover {
       : x_(code), trace_(trace), width_(width), streamed_(streamed), spare_(Vector(4 * width - 1)) {
     frame_ = first_spill_ = 2 * static_cast<int>(trace.tables().size());
     for (const Step& step : trace.steps()) {
-      if (step.kind >= Kind::kTotal && totals_.try_emplace(step.index, frame_).second)
+      if (step.kind == Kind::kTotal && totals_.try_emplace(step.index, frame_).second)
         first_spill_ = ++frame_;
     }
   }
@@ -188,7 +188,7 @@ class LoopWriter : RegisterAllocator::Mover {
     }
     if (step.is_in_memory()) return;
     if (step.kind == Kind::kPolynomial) return WritePolynomial(number, copies, registers);
-    if (step.kind >= Kind::kTotal) return WriteTotal(number, copies, registers);
+    if (step.kind == Kind::kTotal) return WriteTotal(number, copies, registers);
     for (int copy = 0; copy < copies; ++copy) {
       Inputs inputs;
       for (int i = 0; i < std::ssize(inputs) && step.inputs[i] != Step::kNone; ++i)
@@ -293,7 +293,7 @@ class LoopWriter : RegisterAllocator::Mover {
       if (step.inputs[1] != Step::kNone) {
         x_.vfmadd231pd(sum, addend, Vector(registers.Read({number, copy}, 1)));
       } else {
-        step.kind == Kind::kTotal ? x_.vaddpd(sum, sum, addend) : AddNumberTo(sum, addend);
+        x_.vaddpd(sum, sum, addend);
       }
     }
     x_.vmovapd(InFrame(totals_[step.index]), sum);

@@ -56,9 +56,8 @@ struct Step {
     kPolynomial,
 
     // For their effects.
-    kStore,           // Writes a to the slot `index`.
-    kTotal,           // Adds a, or a b, to the total `index`.
-    kTotalOfNumbers,  // Adds a, unless it is NaN.
+    kStore,  // Writes a to the slot `index`.
+    kTotal,  // Adds a, or a b, to the total `index`.
   };
   static constexpr int kNone = -1;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <vector>
@@ -72,22 +73,29 @@ class Tracer {
     }
   }
 
-  // Rounds as the interpreter does, but spends nothing on adding 0 or multiplying by 1.
-  Traced Sum(std::span<const Operand> operands, bool skip_nan) {
+  // Rounds as the interpreter does, but spends nothing on adding 0 or multiplying by 1. In the
+  // chain rule, zero times anything is zero.
+  Traced Sum(std::span<const Operand> operands, bool chain_rule) {
     std::optional<Traced> sum;
-    if (skip_nan || operands[0].constant != 0 || operands.size() == 1) sum = Of(operands[0]);
+    if (operands[0].constant != 0 || operands.size() == 1) sum = Of(operands[0]);
     for (size_t i = 1; i < operands.size(); i += 3) {
+      const Operand& scale = operands[i];
       std::vector<Traced> factors;
       for (const Operand& factor : operands.subspan(i, 3)) {
         if (factor.constant != 1) factors.push_back(Of(factor));
       }
-      if (factors.size() == 3) factors = {factors[0] * factors[1], factors[2]};
-      if (factors.size() == 2 && sum && !skip_nan) {
-        sum = MulAdd(factors[0], factors[1], *sum);
-        continue;
+      if (chain_rule) {
+        // A plain number cannot be the zero, nor hide one.
+        const size_t plain = scale.constant != 1 && std::isnormal(scale.constant.value_or(0));
+        for (; factors.size() > plain + 1; factors.pop_back())
+          factors.end()[-2] = kernels::ChainProduct(factors.end()[-2], factors.back());
       }
-      const Traced product = factors.size() == 2 ? factors[0] * factors[1] : factors[0];
-      sum = !sum ? product : skip_nan ? AddNumber(*sum, product) : *sum + product;
+      if (factors.size() == 3) factors = {factors[0] * factors[1], factors[2]};
+      if (factors.size() == 2) {
+        sum = sum ? MulAdd(factors[0], factors[1], *sum) : factors[0] * factors[1];
+      } else {
+        sum = sum ? *sum + factors[0] : factors[0];
+      }
     }
     return sum.value_or(Traced(0));
   }
@@ -130,7 +138,7 @@ class Tracer {
     } else if (total.hasty) {
       trace_.Record(Kind::kTotal, {a, Of(total.operands[1])}, total.result);
     } else {
-      trace_.Record(Kind::kTotalOfNumbers, {a * Of(total.operands[1])}, total.result);
+      trace_.Record(Kind::kTotal, {kernels::ChainProduct(a, Of(total.operands[1]))}, total.result);
     }
   }
 
@@ -153,7 +161,7 @@ class Tracer {
 size_t TracedWidth() { return STEELYARD_AVX ? kWidth : 0; }
 
 bool IsTraceable(const Instruction& instruction) {
-  if (instruction.exact) return false;
+  if (instruction.exact || instruction.precise) return false;
   switch (instruction.op) {
     case Op::kSum:
     case Op::kAdjointSum:

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/base/numbers.h"
-#include "core/formula/graph/fuser.h"
+#include "core/formula/graph/sums.h"
 #include "core/formula/runtime/tile_program.h"
 
 namespace steelyard {
@@ -33,13 +33,11 @@ void EvaluateColumns(Graph graph, std::span<const NodeId> roots, const Rows& row
   TileProgram::Plan plan{
       .leaves = ColumnsOf(graph, roots),
       .amend = [](const Node&, Instruction& instruction) { instruction.exact = true; }};
-  for (const NodeId root : roots) {
-    plan.results[0].push_back(graph[root].varies_by_row() ? root
-                                                          : MakeSum(graph, Op::kSum, root, {}));
-  }
+  for (const NodeId root : roots) plan.results[0].push_back(ForEveryRow(graph, root));
   ScalarProgram constants;
   constants.Schedule(graph, plan.results[0]);
-  const ScalarProgram::Values values = constants.Start({});
+  ScalarProgram::Values values;
+  constants.Start({}, values);
   const TileProgram program(graph, constants, plan);
 
   execution.For(DivideUp(rows.size(), kRowsOfATask), [&](size_t task) {

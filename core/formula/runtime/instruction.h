@@ -55,7 +55,9 @@ struct Instruction {
   bool unless_in_powers = false;
   // Rounds as the standard library does, however slowly.
   bool exact = false;
-  // For Op::kAdjointSum and Op::kTotal: may let a NaN product through, which is quicker.
+  // For Op::kPower and Op::kLog10: gives exact results exactly, at some cost.
+  bool precise = false;
+  // For Op::kAdjointSum and Op::kTotal: may take zero times NaN for NaN, which is quicker.
   bool hasty = false;
   // For Op::kLoop.
   Loop loop = nullptr;

@@ -135,6 +135,21 @@ HWY_NOINLINE void RunRoutine(const Task& task) {
   }
 }
 
+// SLEEF works in twice the precision, so a result that a double can hold comes out exactly.
+#ifdef STEELYARD_SLEEF
+extern "C" decltype(Vec::raw) STEELYARD_SLEEF(pow, u10)(decltype(Vec::raw), decltype(Vec::raw));
+extern "C" decltype(Vec::raw) STEELYARD_SLEEF(log10, u10)(decltype(Vec::raw));
+
+HWY_NOINLINE void MapPrecisely(const Task& task) {
+  if (task.instruction.op == Op::kPower)
+    return Map(task, [](Vec a, Vec b, Vec)
+                         HWY_ATTR { return Vec{STEELYARD_SLEEF(pow, u10)(a.raw, b.raw)}; });
+  Map(task, [](Vec a, Vec, Vec) HWY_ATTR { return Vec{STEELYARD_SLEEF(log10, u10)(a.raw)}; });
+}
+#else
+HWY_INLINE void MapPrecisely(const Task& task) { MapEachRow(task); }
+#endif
+
 #define STEELYARD_MAP(op, expression)                                                           \
   case Op::op:                                                                                  \
     return Map(task, []([[maybe_unused]] Vec a, [[maybe_unused]] Vec b, [[maybe_unused]] Vec c) \
@@ -144,6 +159,7 @@ HWY_INLINE void Run(const Task& task) {
   const Op op = task.instruction.op;
   if (task.instruction.exact && IsElementwise(op) && (op == Op::kPower || op >= Op::kExp))
     return MapEachRow(task);
+  if (task.instruction.precise) return MapPrecisely(task);
   switch (op) {
     case Op::kLoop:
       return task.instruction.loop(task.state, task.padded());

@@ -52,6 +52,12 @@ HWY_INLINE V OverOnePlusSquare(V x) {
   return IfThenElse(fits, x, Splat<V>(1)) / IfThenElse(fits, sum, x);
 }
 
+// a b in the chain rule, where zero times anything is zero.
+template <typename V>
+HWY_INLINE V ChainProduct(V a, V b) {
+  return IfThenZeroElse(a == Splat<V>(0), IfThenZeroElse(b == Splat<V>(0), a * b));
+}
+
 // Calls use(function of three V), or returns false if the operation has no recipe.
 template <typename V, typename Use>
 HWY_INLINE bool WithRecipe(Op op, Use use) {
@@ -92,6 +98,7 @@ HWY_INLINE bool WithRecipe(Op op, Use use) {
     RECIPE(kLogistic, one / (one + Exp(Negative(a))));
     RECIPE(kLogAddExp, LogAddExp(a, b));
     RECIPE(kIsFinite, IfThenElseZero(Magnitude(a) < Splat<V>(kInfinity), one));
+    RECIPE(kChain, c + ChainProduct(a, b));
     RECIPE(kWeight, WeightOf(a));
     RECIPE(kWithin, IfThenElse(a <= b, IfThenElse(zero <= a, a, Splat<V>(kNaN)), Splat<V>(kNaN)));
     RECIPE(kRarely, a);

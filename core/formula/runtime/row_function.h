@@ -20,7 +20,9 @@
 
 #include "core/base/buffer.h"
 #include "core/base/status.h"
+#include "core/formula/graph/fidelity.h"
 #include "core/formula/runtime/columns.h"
+#include "core/formula/runtime/gradient_rescue.h"
 #include "core/formula/runtime/scalar_program.h"
 #include "core/formula/runtime/tile_program.h"
 
@@ -28,6 +30,77 @@ namespace steelyard {
 
 // Columns smaller than this stay in the cache, where prefetching only costs.
 inline constexpr size_t kLikelyCached = size_t{8} << 20;
+
+// One way to compute a RowFunction's outputs, which holds where its assumptions do.
+struct Version {
+  std::vector<NodeId> outputs;
+  std::vector<Assumption> assumptions = {};
+};
+
+// The fused formulas, and the values of their column-only parts.
+struct Staging {
+  static absl::StatusOr<Staging> Build(Graph graph, std::span<const NodeId> outputs,
+                                       const Rows& rows, const Execution& execution,
+                                       size_t most_bytes);
+
+  const double* column(size_t index) const { return columns.data() + index * stride; }
+  size_t bytes() const { return columns.size() * sizeof(double); }
+
+  Graph graph;
+  // The quickest comes first. The last assumes nothing.
+  std::vector<Version> versions = {};
+  std::vector<NodeId> stored = {};
+  Buffer columns = {};
+  size_t rows = 0;
+  size_t stride = 0;
+  // How many kInput nodes there are.
+  size_t inputs = 0;
+};
+
+// A Version with its gradient, compiled.
+struct RowProgram {
+  // A curve of a stored column, which one series serves in every tile.
+  struct SharedCurve {
+    const Curve* curve;
+    std::vector<NodeId> arguments;
+    std::vector<uint32_t> argument_slots;
+    double low;
+    double high;
+    // For an evaluation without and with the gradient.
+    std::array<Series::Wanted, 2> wanted = {};
+  };
+
+  // Up to this many, a tile's totals are checked before they count.
+  static constexpr size_t kMostCheckedTotals = 128;
+
+  // `graph` is that of `staging`, with any further nodes that `version` needs.
+  static absl::StatusOr<RowProgram> Compile(const Staging& staging, Graph graph,
+                                            const Version& version);
+
+  // Of the values that value_part left.
+  bool AssumptionsHold(const ScalarProgram::Values& values) const;
+  bool checks_totals() const { return totals <= kMostCheckedTotals; }
+
+  ScalarProgram scalars;
+  // Before the rows, for the value and then for the gradient; and after them.
+  ScalarProgram::Part value_part;
+  ScalarProgram::Part gradient_part;
+  ScalarProgram::Part closing_part;
+  std::vector<std::pair<uint32_t, Assumption::Kind>> assumed_slots;
+  std::vector<ScalarProgram::Derivative> derivatives;
+  uint32_t first_total = 0;
+  size_t totals = 0;
+  // Further totals, of the inputs' adjoints, which serve only to show a NaN.
+  size_t check_totals = 0;
+
+  std::vector<SharedCurve> curves;
+  // Without and with the gradient.
+  std::array<TileProgram, 2> tiles;
+
+ private:
+  void ShareCurve(const Staging& staging, const Node& node, bool gradient,
+                  Instruction& instruction);
+};
 
 class RowFunction {
  public:
@@ -45,65 +118,27 @@ class RowFunction {
   // exp(the one output), as Exponential has it. The two functions share their columns.
   absl::StatusOr<RowFunction> Exponentiated() const;
 
-  size_t rows() const { return rows_; }
-  size_t bytes() const { return staged_->columns.size() * sizeof(double) + code_bytes(); }
-  size_t code_bytes() const { return programs_[0].code_bytes() + programs_[1].code_bytes(); }
+  size_t rows() const { return staging_->rows; }
+  size_t bytes() const { return staging_->bytes() + code_bytes(); }
+  size_t code_bytes() const;
   // How many sums over rows the gradient is made from.
-  size_t totals() const { return totals_; }
+  size_t totals() const { return program_totals_ + (rescue_ ? rescue_->parameters().size() : 0); }
 
   // Writes rows() values of each output whose destination is not null.
   void Evaluate(std::span<const double> point, std::span<double* const> destinations,
                 const Execution& execution = {}) const;
 
  private:
-  // A curve of a stored column, which one series serves in every tile.
-  struct SharedCurve {
-    const Curve* curve;
-    std::vector<NodeId> arguments;
-    std::vector<uint32_t> argument_slots;
-    double low;
-    double high;
-    // For an evaluation without and with the gradient.
-    std::array<Series::Wanted, 2> wanted = {};
-  };
+  static absl::StatusOr<RowFunction> Compile(std::shared_ptr<const Staging> staging,
+                                             const Graph& graph, std::span<const Version> versions);
 
-  // The fused formulas, and the values of their column-only parts.
-  struct Staged {
-    Graph graph;
-    std::vector<NodeId> outputs;
-    std::vector<NodeId> stored;
-    Buffer columns = {};
-    size_t stride = 0;
-
-    void StoreColumns(const Rows& rows, const Execution& execution);
-  };
-
-  static absl::StatusOr<RowFunction> Compile(std::shared_ptr<const Staged> staged, size_t rows,
-                                             Graph& graph, const std::vector<NodeId>& values);
-  const double* column(size_t index) const {
-    return staged_->columns.data() + index * staged_->stride;
-  }
-  void ShareCurve(const Node& node, bool gradient, Instruction& instruction);
-
-  std::shared_ptr<const Staged> staged_ = std::make_shared<Staged>();
-  size_t rows_ = 0;
-  size_t stored_ = 0;
-  size_t inputs_ = 0;
+  std::shared_ptr<const Staging> staging_ = std::make_shared<Staging>();
   size_t outputs_ = 0;
-  size_t totals_ = 0;
-
-  ScalarProgram scalars_;
-  // Before the rows, for the value and then for the gradient; and after them.
-  ScalarProgram::Part value_part_;
-  ScalarProgram::Part gradient_part_;
-  ScalarProgram::Part closing_part_;
-  uint32_t first_total_ = 0;
-  // (element of the point, slot)
-  std::vector<std::pair<uint32_t, uint32_t>> derivatives_;
-
-  std::vector<SharedCurve> curves_;
-  // Without and with the gradient.
-  std::array<TileProgram, 2> programs_;
+  // One for each version.
+  std::vector<RowProgram> programs_;
+  // The totals that a program uses come first. Those of the rescue follow, one for each parameter.
+  size_t program_totals_ = 0;
+  std::shared_ptr<const GradientRescue> rescue_;
 };
 
 class RowFunction::Point {
@@ -117,7 +152,10 @@ class RowFunction::Point {
   friend class Tiles;
 
   const RowFunction& function_;
+  const RowProgram* program_ = nullptr;
   bool gradient_;
+  // What the rescue reads of the point, if there is a gradient.
+  absl::InlinedVector<double, 16> parameters_;
   ScalarProgram::Values scalars_;
   absl::InlinedVector<Series, 1> series_;
 };
@@ -129,7 +167,7 @@ class RowFunction::Tiles {
 
   // The rows of a kInput node for the next tile, readable up to a multiple of kLanes.
   void SetInput(size_t index, const double* rows) {
-    runner_.SetLeaf(function_.stored_ + index, rows);
+    runner_.SetLeaf(function_.staging_->stored.size() + index, rows);
   }
 
   // `count` is at most kTileRows.
@@ -146,11 +184,15 @@ class RowFunction::Tiles {
   }
 
  private:
+  bool Rescue(double* totals) const;
+
+  const Point& point_;
   const RowFunction& function_;
   TileRunner runner_;
+  size_t first_ = 0;
   size_t count_ = 0;
   // Until a tile turns out to need care.
-  bool hasty_;
+  bool hasty_ = true;
 };
 
 }  // namespace steelyard

@@ -24,9 +24,8 @@ absl::StatusOr<ScalarFunction> ScalarFunction::WithGradient(Graph graph,
     seeds.push_back(graph.Leaf(Op::kParameter, std::numeric_limits<uint32_t>::max() - i));
     function.program_.Reserve(seeds.back(), 1);
   }
-  Fuser fuser(graph, {});
   ASSIGN_OR_RETURN(const std::vector<NodeId> derivatives,
-                   Differentiate(graph, fuser, outputs, seeds, parameters));
+                   Differentiate(graph, outputs, seeds, parameters));
   function.backward_ = function.program_.Schedule(graph, derivatives);
   for (size_t i = 0; i < parameters.size(); ++i) {
     function.derivatives_.emplace_back(graph[parameters[i]].index,
@@ -37,7 +36,8 @@ absl::StatusOr<ScalarFunction> ScalarFunction::WithGradient(Graph graph,
 
 ScalarProgram::Values ScalarFunction::Evaluate(std::span<const double> point,
                                                std::span<double> outputs) const {
-  ScalarProgram::Values state = program_.Start(point);
+  ScalarProgram::Values state;
+  program_.Start(point, state);
   program_.Run(forward_, state);
   for (size_t i = 0; i < outputs_.size(); ++i) outputs[i] = state[outputs_[i]];
   return state;
@@ -46,8 +46,7 @@ ScalarProgram::Values ScalarFunction::Evaluate(std::span<const double> point,
 void ScalarFunction::AddGradient(ScalarProgram::Values& state, std::span<const double> seeds,
                                  std::span<double> gradient) const {
   std::ranges::copy(seeds, state.begin() + first_seed_);
-  program_.Run(backward_, state);
-  for (const auto& [element, slot] : derivatives_) gradient[element] += state[slot];
+  program_.AddDerivatives(backward_, state, derivatives_, 1, gradient);
 }
 
 double ScalarFunction::Evaluate(std::span<const double> point, double weight,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "core/base/status.h"
@@ -35,8 +34,7 @@ class ScalarFunction {
   ScalarProgram::Part backward_;
   std::vector<uint32_t> outputs_;
   uint32_t first_seed_ = 0;
-  // (element of the point, slot)
-  std::vector<std::pair<uint32_t, uint32_t>> derivatives_;
+  std::vector<ScalarProgram::Derivative> derivatives_;
 };
 
 }  // namespace steelyard

@@ -1,5 +1,9 @@
 #include "core/formula/runtime/scalar_program.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+
 #include "core/formula/graph/routine.h"
 
 namespace steelyard {
@@ -41,10 +45,9 @@ uint32_t ScalarProgram::Reserve(NodeId id, size_t count) {
   return slots_[id];
 }
 
-ScalarProgram::Values ScalarProgram::Start(std::span<const double> point) const {
-  Values values(initial_.begin(), initial_.end());
+void ScalarProgram::Start(std::span<const double> point, Values& values) const {
+  values.assign(initial_.begin(), initial_.end());
   for (const auto& [slot, element] : parameters_) values[slot] = point[element];
-  return values;
 }
 
 void ScalarProgram::Run(Part part, Values& values) const {
@@ -67,6 +70,40 @@ void ScalarProgram::Run(Part part, Values& values) const {
         outputs[i + 1] = (node.index >> i) % 2 == 1 ? v + step.result + 1 + i : nullptr;
       node.routine->RunOnce(arguments, outputs);
     }
+  }
+}
+
+void ScalarProgram::AddDerivatives(Part part, Values& values,
+                                   std::span<const Derivative> derivatives, double weight,
+                                   std::span<double> gradient) const {
+  Run(part, values);
+  const auto is_finite = [&](const Derivative& one) { return std::isfinite(values[one.slot]); };
+  if (!std::ranges::all_of(derivatives, is_finite)) RunInLongDouble(part, values);
+  for (const auto& [element, slot] : derivatives) gradient[element] += weight * values[slot];
+}
+
+// Only arithmetic needs the range. The other steps read and write doubles.
+void ScalarProgram::RunInLongDouble(Part part, Values& values) const {
+  std::vector<long double> extended(values.begin(), values.end());
+  for (size_t i = part.begin; i < part.end; ++i) {
+    const Step& step = steps_[i];
+    Run({i, i + 1}, values);
+    long double& result = extended[step.result] = values[step.result];
+    if (!IsElementwise(step.op)) continue;
+    const auto [a, b, c] = std::array{extended[step.a], extended[step.b], extended[step.c]};
+    // clang-format off
+    switch (step.op) {
+      case Op::kAdd: result = a + b; break;
+      case Op::kSubtract: result = a - b; break;
+      case Op::kMultiply: result = a * b; break;
+      case Op::kDivide: result = a / b; break;
+      case Op::kNegate: result = -a; break;
+      case Op::kIf: result = a != 0 ? b : c; break;
+      case Op::kChain: result = a == 0 || b == 0 ? c : c + a * b; break;
+      default: break;
+    }
+    // clang-format on
+    values[step.result] = static_cast<double>(result);
   }
 }
 

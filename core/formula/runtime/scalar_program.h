@@ -22,6 +22,12 @@ class ScalarProgram {
     size_t end = 0;
   };
 
+  // The slot that holds the derivative by an element of the point.
+  struct Derivative {
+    uint32_t element;
+    uint32_t slot;
+  };
+
   // The steps for whatever `roots` need and no earlier part has. Nodes that vary by row are
   // looked through, for their arguments.
   Part Schedule(const Graph& graph, std::span<const NodeId> roots);
@@ -32,8 +38,14 @@ class ScalarProgram {
   uint32_t slot(NodeId id) const { return slots_.at(id); }
   size_t size() const { return initial_.size(); }
 
-  Values Start(std::span<const double> point) const;
+  void Start(std::span<const double> point, Values& values) const;
   void Run(Part part, Values& values) const;
+
+  // Runs a part that computes derivatives, and adds `weight` times each to `gradient`. If one is
+  // not finite, it runs the part again with the range of a long double: the slope of log(exp(a)) is
+  // 1 even where 1 / exp(a) overflows.
+  void AddDerivatives(Part part, Values& values, std::span<const Derivative> derivatives,
+                      double weight, std::span<double> gradient) const;
 
  private:
   struct Step {
@@ -44,6 +56,8 @@ class ScalarProgram {
     uint32_t b;
     uint32_t c;
   };
+
+  void RunInLongDouble(Part part, Values& values) const;
 
   std::vector<Step> steps_;
   // With slots in place of their arguments.

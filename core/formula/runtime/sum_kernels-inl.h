@@ -8,15 +8,16 @@
 
 #include <array>
 
+#include "core/formula/runtime/recipes-inl.h"
 #include "core/formula/runtime/task-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {
 
-// sum + a b, where in an adjoint a NaN product counts as 0.
+// sum + a b, where in an adjoint zero times anything is zero.
 template <bool kAdjoint>
 HWY_INLINE Vec AddProduct(Vec a, Vec b, Vec sum) {
-  return kAdjoint ? AddNumber(sum, a * b) : hn::MulAdd(a, b, sum);
+  return kAdjoint ? sum + ChainProduct(a, b) : hn::MulAdd(a, b, sum);
 }
 
 // Keeps some rows in registers, and goes through the terms.
@@ -31,8 +32,10 @@ HWY_INLINE void SumRows(const Task& task, size_t first) {
 #pragma GCC unroll 8
     for (size_t v = 0; v < kVectors; ++v) {
       const Vec of_a = Get(a + v * kWidth);
-      sums[v] = b == nullptr ? AddProduct<kAdjoint>(scale, of_a, sums[v])
-                             : AddProduct<kAdjoint>(scale * of_a, Get(b + v * kWidth), sums[v]);
+      sums[v] = b == nullptr
+                    ? AddProduct<kAdjoint>(scale, of_a, sums[v])
+                    : AddProduct<kAdjoint>(kAdjoint ? ChainProduct(scale, of_a) : scale * of_a,
+                                           Get(b + v * kWidth), sums[v]);
     }
   }
 #pragma GCC unroll 8

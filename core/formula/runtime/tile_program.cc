@@ -67,6 +67,7 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
       const Node& node = graph[id];
       Instruction instruction{
           .op = node.op, .index = node.index, .curve = node.curve, .routine = node.routine};
+      instruction.precise = IsElementwise(node.op) && node.index != 0;
       if (node.routine != nullptr) instruction.derivatives = derivatives[id];
       for (const NodeId argument : node.arguments) {
         if (graph[argument].varies_by_row()) {

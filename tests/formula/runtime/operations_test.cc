@@ -294,8 +294,8 @@ TEST(Staging, ARootThatIsLeftOutStillRefusesNegatives) {
 
 TEST(Staging, StoresOneColumnForAllThatAddsUp) {
   Workbench bench({Spread("x", 1, 2, 20000), Spread("y", 1, 2, 20000)});
-  EXPECT_LT(bench.Stage("sin(x) + a - 2 * log(y) + b + x * y").bytes(),
-            1.1 * 20000 * sizeof(double));
+  EXPECT_LT(bench.Stage("exp(a * x) + sin(x) + a - 2 * log(y) + b + x * y").bytes(),
+            2.1 * 20000 * sizeof(double));
 }
 
 TEST(Staging, ALargeTableIsNotBlownUp) {
