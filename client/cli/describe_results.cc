@@ -41,9 +41,15 @@ std::string AuditOf(const Result& result) {
   std::string text = Cat("Bank error, in sd, joins noise (up to ", Decimals(audit.noise(), 2),
                          ") and drift (up to ", Decimals(std::abs(audit.drift()), 2), ").\n");
   for (const v1::BankHealth& bank : audit.health()) {
-    text += Cat("The bank of ", bank.term(), " has ", Count(bank.effective_rows()),
-                " effective rows; the heaviest (", bank.heaviest_row(), ") has ",
-                Digits(100 * bank.heaviest_share(), 2), "% of the weight.\n");
+    text += Cat("The bank of ", bank.term(), bank.component().empty() ? "" : ".", bank.component(),
+                " has ", Count(bank.effective_rows()), " effective rows; the heaviest (",
+                bank.heaviest_row(), ") has ", Digits(100 * bank.heaviest_share(), 2),
+                "% of the weight.\n");
+    if (!bank.has_samples()) continue;
+    text += Cat("Its log-likelihood has a variance of ",
+                Decimals(bank.samples().log_likelihood_variance(), 2), "; the event ",
+                bank.samples().scarcest_event(), " has the fewest effective samples, ",
+                Decimals(bank.samples().effective_samples(), 1), ".\n");
   }
   return text;
 }

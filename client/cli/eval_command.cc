@@ -116,9 +116,15 @@ std::vector<std::pair<std::string, std::string>> Figures(const v1::PointResult& 
     figures.emplace_back("d/d_" + name, InFull(result.gradient().at(name)));
   }
   for (const v1::BankHealth& bank : result.bank_health()) {
-    figures.emplace_back(bank.term() + "_effective_rows", Decimals(bank.effective_rows(), 1));
-    figures.emplace_back(bank.term() + "_heaviest_share", Digits(bank.heaviest_share(), 3));
-    figures.emplace_back(bank.term() + "_heaviest_row", bank.heaviest_row());
+    const std::string name = bank.term() + (bank.component().empty() ? "" : ".") + bank.component();
+    figures.emplace_back(name + "_effective_rows", Decimals(bank.effective_rows(), 1));
+    figures.emplace_back(name + "_heaviest_share", Digits(bank.heaviest_share(), 3));
+    figures.emplace_back(name + "_heaviest_row", bank.heaviest_row());
+    if (!bank.has_samples()) continue;
+    figures.emplace_back(name + "_variance", Digits(bank.samples().log_likelihood_variance(), 4));
+    figures.emplace_back(name + "_scarcest_event", bank.samples().scarcest_event());
+    figures.emplace_back(name + "_effective_samples",
+                         Decimals(bank.samples().effective_samples(), 1));
   }
   return figures;
 }

@@ -29,6 +29,8 @@ struct Histogram {
   std::vector<double> expected = observed;
   std::vector<double> variance = observed;
   std::vector<double> bank_rows = observed;
+  // If there are several banks: the name of each, and its part of `expected`.
+  std::vector<std::pair<std::string, std::vector<double>>> components = {};
   // The expected counts were scaled to the observed ones, bin by bin.
   bool matched = false;
   // Some rows' places along an axis with edges. All histograms of a figure take the same rows.

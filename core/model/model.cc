@@ -100,6 +100,7 @@ absl::Status Model::AddTerms(std::span<const TermKind* const> kinds, TableLoader
   for (const v1::TermSpec& spec : spec_.terms()) {
     const TermKind& kind = *kinds[terms_.size()];
     TermContext context{{section / spec.name(), scope_},
+                        spec_,
                         loader,
                         execution,
                         limits,
@@ -166,8 +167,9 @@ int64_t Model::cost() const {
 }
 
 bool Model::has_bank() const {
-  return std::ranges::any_of(term_tables_,
-                             [](const TermTables& term) { return !term.banks.empty(); });
+  return std::ranges::any_of(term_tables_, [](const TermTables& term) {
+    return !term.banks.empty() || term.data_are_samples;
+  });
 }
 
 std::vector<v1::BankHealth> Model::Health(std::span<const double> point,

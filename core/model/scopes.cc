@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <cmath>
+#include <map>
 #include "core/astro/cosmology.h"
 #include "core/base/text.h"
 #include "core/model/key.h"
@@ -135,6 +137,32 @@ Scope ScopeOfTruths(const v1::ModelSpec& spec, Scope definitions) {
                       // Fixing a parameter for a fit must not change the data that it fits.
                       return parameter.has_value() ? std::optional(parameter.value())
                                                    : FixedValue(spec, parameter, name);
+                    });
+}
+
+absl::StatusOr<Scope> ScopeAt(const v1::ModelSpec& spec, const Scope& scope,
+                              const Overrides& values, const Key& key) {
+  std::vector<std::string> names;
+  for (const auto& [name, variable] : scope.parameters) names.push_back(name);
+  for (const auto& [name, family] : scope.families) {
+    names.push_back(name);
+    for (const auto& [level, variable] : family.members)
+      names.push_back(Cat(name, "[", level, "]"));
+  }
+  for (const auto& [name, value] : std::map<std::string, double>(values.begin(), values.end())) {
+    if (std::ranges::count(names, name) == 0)
+      return key.Error("there is no parameter ", Quoted(name), Suggestion(name, names));
+    if (!std::isfinite(value)) return key.Error(Quoted(name), " must be a finite number");
+  }
+  v1::ModelSpec at;
+  *at.mutable_parameters() = spec.parameters();
+  *at.mutable_fixed() = values;
+  Scope definitions = scope;
+  definitions.parameters.clear();
+  definitions.families.clear();
+  return WithValues(at, std::move(definitions), Cat("needs a value in ", key.place()),
+                    [&](const v1::ParameterSpec& parameter, const std::string& name) {
+                      return FixedValue(at, parameter, name);
                     });
 }
 

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 
+#include <google/protobuf/map.h>
 #include "core/formula/language/scope.h"
+#include "core/model/key.h"
 
 namespace steelyard {
 
@@ -21,6 +23,12 @@ Scope ScopeOfConstants(const v1::ModelSpec& spec, Scope definitions);
 
 // Adds each parameter's truth or fixed value, and bars those with neither.
 Scope ScopeOfTruths(const v1::ModelSpec& spec, Scope definitions);
+
+// A model's own scope, with each parameter at one of `values`, which `key` holds, or else at the
+// value that the file fixes. The rest are barred.
+absl::StatusOr<Scope> ScopeAt(const v1::ModelSpec& spec, const Scope& scope,
+                              const google::protobuf::Map<std::string, double>& values,
+                              const Key& key);
 
 // `name` is the parameter's own, or that of one member of it, as in offset[PS1].
 std::optional<double> FixedValue(const v1::ModelSpec& spec, const v1::ParameterSpec& parameter,

@@ -57,6 +57,8 @@ struct TermTables {
   // Empty if it has none.
   std::string data;
   std::vector<std::string> banks = {};
+  // The data are random draws too, whose number limits the answer as a bank's does.
+  bool data_are_samples = false;
 };
 
 // Loads each table when it is first asked for, while a model is built. It refers to all that it is

@@ -116,6 +116,7 @@ struct TermScope {
 
 // What a term is built from. Only its TermScope outlives the building.
 struct TermContext : TermScope {
+  const v1::ModelSpec& model;
   TableLoader& tables;
   const Execution& execution;
   // With the bytes that are left.

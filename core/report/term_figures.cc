@@ -61,6 +61,10 @@ Json DescribeHistogram(const Histogram& histogram) {
                     {"expected", PackedSums(histogram.expected, group)},
                     {"variance", PackedSums(histogram.variance, group)},
                     {"bank_rows", PackedSums(histogram.bank_rows, group)}};
+  for (const auto& [name, expected] : histogram.components) {
+    described["components"].push_back(
+        {{"name", Clipped(name)}, {"expected", PackedSums(expected, group)}});
+  }
   if (axis.edges.empty() && axis.size() <= kMostShownLevels) {
     for (const std::string& level : axis.levels) described["names"].push_back(Clipped(level));
     return described;

@@ -13,6 +13,8 @@ namespace {
 
 // In units of the sd. Added in quadrature, this would widen an error bar by 12%.
 constexpr double kLargestBankError = 0.5;
+// Of log L, for events known through samples: the threshold that their field uses.
+constexpr double kTrustedVariance = 1;
 // Under this part of the draws, a half's mean rests on too few of them to be believed.
 constexpr double kFewestEffectivePart = 0.05;
 
@@ -101,6 +103,17 @@ v1::BankHealth SummarizeHealth(std::span<const std::vector<v1::BankHealth>> bank
   const auto middle = at_draws.begin() + at_draws.size() / 2;
   std::ranges::nth_element(at_draws, middle, {}, &v1::BankHealth::effective_rows);
   health.set_effective_rows(middle->effective_rows());
+  if (!health.has_samples()) return health;
+  const auto by = [&](double (v1::SampleHealth::*field)() const) {
+    std::ranges::nth_element(at_draws, middle, {},
+                             [&](const v1::BankHealth& at) { return (at.samples().*field)(); });
+    return middle->samples();
+  };
+  const v1::SampleHealth scarcest = by(&v1::SampleHealth::effective_samples);
+  v1::SampleHealth& samples = *health.mutable_samples() =
+      by(&v1::SampleHealth::log_likelihood_variance);
+  samples.set_scarcest_event(scarcest.scarcest_event());
+  samples.set_effective_samples(scarcest.effective_samples());
   return health;
 }
 
@@ -124,7 +137,9 @@ std::string Advice(const Model& model, double growth) {
       Cat("It needs about ", RoundedUp(growth), " times as many rows, drawn the same way (");
   std::vector<std::string> named;
   for (size_t i = 0; i < model.term_count(); ++i) {
-    for (const std::string& bank : model.term_tables(i).banks) {
+    std::vector<std::string> tables = model.term_tables(i).banks;
+    if (model.term_tables(i).data_are_samples) tables.push_back(model.term_tables(i).data);
+    for (const std::string& bank : tables) {
       if (std::ranges::count(named, bank) > 0) continue;
       const v1::TableUse& use =
           *std::ranges::find(model.info().tables(), bank, &v1::TableUse::name);
@@ -137,6 +152,22 @@ std::string Advice(const Model& model, double growth) {
     }
   }
   return advice + "), or fewer if they are drawn closer to the fitted population.";
+}
+
+// Where the Monte Carlo error of events known through samples comes from.
+std::string DescribeSamples(const v1::BankAudit& audit) {
+  std::string text;
+  for (const v1::BankHealth& health : audit.health()) {
+    if (!health.has_samples()) continue;
+    const v1::SampleHealth& samples = health.samples();
+    text += absl::StrFormat(
+        " The log-likelihood of %s has a Monte Carlo variance of %.2f, of which the events' "
+        "samples "
+        "give %.2f; the event %s has only %.1f effective samples.",
+        Quoted(health.term()), samples.log_likelihood_variance(), samples.variance_of_samples(),
+        Quoted(samples.scarcest_event()), samples.effective_samples());
+  }
+  return text;
 }
 
 void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& result) {
@@ -152,6 +183,13 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
       std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
   const bool collapsed = audit.fewest_effective_draws() < kFewestEffectivePart * audit.draws();
   audit.set_ok(result.noise.empty() || (error(worst) <= kLargestBankError && !collapsed));
+  const auto is_noisy = [](const v1::BankHealth& health) {
+    return health.samples().log_likelihood_variance() > kTrustedVariance;
+  };
+  if (audit.ok() && std::ranges::any_of(audit.health(), is_noisy)) {
+    result.caution = Cat("Population studies commonly ask for a variance of log L under 1.",
+                         DescribeSamples(audit));
+  }
   if (audit.ok()) return;
 
   double variance = 0;
@@ -159,11 +197,11 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
   audit.set_growth_needed(GrowthNeeded(audit.noise(), audit.drift(), variance));
   result.problem = absl::StrFormat(
       "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, "
-      "drift %+.2f), which the error bars leave out.%s %s",
+      "drift %+.2f), which the error bars leave out.%s%s %s",
       model.info().parameters(worst).name(), collapsed ? "at least " : "", error(worst),
       result.noise[worst], result.drift[worst],
       collapsed ? " Half of the bank gives an answer far from the whole bank's." : "",
-      Advice(model, audit.growth_needed()));
+      DescribeSamples(audit), Advice(model, audit.growth_needed()));
 }
 
 }  // namespace

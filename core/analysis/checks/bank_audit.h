@@ -26,6 +26,8 @@ struct AuditResult {
   std::vector<double> drift;
   // If the audit fails: why, and what to do.
   std::string problem;
+  // If it passes: what a reader should know all the same.
+  std::string caution;
 };
 
 // `draws` are about kAuditDraws nearly independent points in the user's parameters.

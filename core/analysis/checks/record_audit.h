@@ -15,6 +15,7 @@ void RecordAudit(const AuditResult& found, Result& result) {
     result.mutable_parameters(i)->set_bank_drift(found.drift[i]);
   }
   if (!found.audit.ok()) result.add_problems(found.problem);
+  if (!found.caution.empty()) result.add_cautions(found.caution);
 }
 
 }  // namespace steelyard

@@ -16,6 +16,17 @@ namespace {
 
 constexpr int64_t kLargestWhole = std::numeric_limits<int64_t>::max();
 
+template <typename Message>
+void ReadNamed(const std::optional<TomlValue>& section, void (*read)(const TomlValue&, Message&),
+               google::protobuf::RepeatedPtrField<Message>& messages) {
+  if (!section) return;
+  for (const auto& [name, value] : section->Entries()) {
+    Message& message = *messages.Add();
+    message.set_name(name);
+    read(value, message);
+  }
+}
+
 void ReadPaths(const TomlValue& value, v1::TableFiles& files) {
   for (const TomlValue& item : value.Items()) {
     files.add_paths(item.String());
@@ -133,12 +144,42 @@ void ReadAxes(const std::optional<TomlValue>& value,
   for (const TomlValue& item : value->Items()) ReadAxis(item, *axes.Add());
 }
 
+// Unless `required`, the keys may all be missing.
+void ReadBankKeys(const TomlSection& keys, bool required, v1::Reweighting& term) {
+  if (const auto bank = required ? keys.Need("bank") : keys.Find("bank"))
+    term.set_bank(bank->String());
+  const std::optional<TomlValue> drawn_at = keys.Find("drawn_at");
+  if (const auto proposal =
+          required && !drawn_at ? keys.Need("log_proposal") : keys.Find("log_proposal"))
+    term.set_log_proposal(proposal->Formula());
+  if (const auto factor = keys.Find("bank_weight")) term.set_bank_weight(factor->Formula());
+  if (!drawn_at) return;
+  for (const auto& [name, value] : drawn_at->Entries())
+    (*term.mutable_drawn_at())[name] = value.Number();
+}
+
+void ReadComponent(const TomlValue& value, v1::BinnedTerm::Component& component) {
+  const TomlSection keys(value, "a component",
+                         {"bank", "log_density", "log_proposal", "drawn_at", "bank_weight"});
+  ReadBankKeys(keys, true, *component.mutable_reweighting());
+  if (const auto density = keys.Need("log_density"))
+    component.mutable_reweighting()->set_log_density(density->Formula());
+}
+
 void ReadReweighting(const TomlSection& keys, v1::Reweighting& term) {
+  const bool in_components = keys.Find("components").has_value();
   if (const auto data = keys.Need("data")) term.set_data(data->String());
-  if (const auto bank = keys.Need("bank")) term.set_bank(bank->String());
-  if (const auto density = keys.Need("log_density")) term.set_log_density(density->Formula());
-  if (const auto proposal = keys.Need("log_proposal")) term.set_log_proposal(proposal->Formula());
+  ReadBankKeys(keys, !in_components && !keys.Find("event"), term);
+  if (const auto density = in_components ? keys.Find("log_density") : keys.Need("log_density"))
+    term.set_log_density(density->Formula());
   ReadAxes(keys.Find("strata"), *term.mutable_strata());
+}
+
+// The words are in the order of the schema's enumeration.
+v1::BinnedTerm::Normalization ReadNormalization(const TomlSection& keys) {
+  const std::optional<TomlValue> normalize = keys.Find("normalize");
+  return static_cast<v1::BinnedTerm::Normalization>(normalize ? normalize->Choice({"data", "none"})
+                                                              : 0);
 }
 
 void ReadRowsTerm(const TomlSection& keys, v1::TermSpec& spec) {
@@ -148,7 +189,11 @@ void ReadRowsTerm(const TomlSection& keys, v1::TermSpec& spec) {
 }
 
 void ReadUnbinnedTerm(const TomlSection& keys, v1::TermSpec& spec) {
-  ReadReweighting(keys, *spec.mutable_unbinned()->mutable_reweighting());
+  v1::UnbinnedTerm& term = *spec.mutable_unbinned();
+  ReadReweighting(keys, *term.mutable_reweighting());
+  if (const auto event = keys.Find("event")) term.set_event(event->String());
+  if (const auto prior = keys.Find("log_sample_prior")) term.set_log_sample_prior(prior->Formula());
+  term.set_normalize(ReadNormalization(keys));
 }
 
 // The words are in the order of the schema's enumerations.
@@ -160,10 +205,8 @@ void ReadBinnedTerm(const TomlSection& keys, v1::TermSpec& spec) {
     term.set_statistic(static_cast<v1::BinnedTerm::Statistic>(
         statistic->Choice({"effective", "poisson", "barlow_beeston", "chi2"})));
   }
-  if (const auto normalize = keys.Find("normalize")) {
-    term.set_normalize(
-        static_cast<v1::BinnedTerm::Normalization>(normalize->Choice({"data", "none"})));
-  }
+  term.set_normalize(ReadNormalization(keys));
+  ReadNamed(keys.Find("components"), ReadComponent, *term.mutable_components());
 }
 
 void ReadGaussianTerm(const TomlSection& keys, v1::TermSpec& spec) {
@@ -189,11 +232,12 @@ void ReadTerm(const TomlValue& value, v1::TermSpec& term) {
   const std::vector<TermForm> forms = {
       {"rows", {"kind", "weight", "accept", "data", "log_density"}, ReadRowsTerm},
       {"unbinned",
-       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "strata"},
+       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "drawn_at",
+        "bank_weight", "strata", "event", "log_sample_prior", "normalize"},
        ReadUnbinnedTerm},
       {"binned",
-       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "strata", "axes",
-        "statistic", "normalize"},
+       {"kind", "weight", "accept", "data", "bank", "log_density", "log_proposal", "drawn_at",
+        "bank_weight", "strata", "axes", "statistic", "normalize", "components"},
        ReadBinnedTerm},
       {"gaussian",
        {"kind", "weight", "accept", "data", "y", "mean", "variance", "kernel", "x", "covariance"},
@@ -217,17 +261,6 @@ void ReadTerm(const TomlValue& value, v1::TermSpec& term) {
     for (const TomlValue& name : accept->Items()) term.add_accept(name.String());
   }
   form.read(keys, term);
-}
-
-template <typename Message>
-void ReadNamed(const std::optional<TomlValue>& section, void (*read)(const TomlValue&, Message&),
-               google::protobuf::RepeatedPtrField<Message>& messages) {
-  if (!section) return;
-  for (const auto& [name, value] : section->Entries()) {
-    Message& message = *messages.Add();
-    message.set_name(name);
-    read(value, message);
-  }
 }
 
 // toml++ bounds the nesting of brackets, but recurses on dotted keys without limit. A key lies on

@@ -24,7 +24,8 @@ function binAxis({ label, edges, names, observed }) {
 const binCentres = (edges) => edges.slice(1).map((edge, i) => (edges[i] + edge) / 2);
 
 function projectionPanels(projection, place, index) {
-  const { observed, expected, variance } = projection;
+  const { observed, expected, variance, components = [] } = projection;
+  const colourOf = (i) => [ORANGE, RED, GREY, MID_BLUE][i % 4];
   const { edges, axis } = binAxis(projection);
   const x = binCentres(edges);
   const model = (sign) =>
@@ -47,10 +48,12 @@ function projectionPanels(projection, place, index) {
         ? [
             ["data", INK, "circle"],
             ["reweighted bank", BLUE, "stroke"],
+            ...components.map(({ name }, i) => [name, colourOf(i), "stroke"]),
           ]
         : undefined,
     layers: [
       band({ ...model(-1), y2: model(1).y }, PALE_BLUE),
+      ...components.map((each, i) => line(steps(edges, each.expected), colourOf(i))),
       line(model(0), BLUE, { strokeWidth: 1.3 }),
       rules({ x, y: bar(-1), y2: bar(1) }, INK),
       dots({ x, y: observed.map((k, i) => (k > 0 || expected[i] > 0.5 ? k : NaN)) }, INK),

@@ -28,7 +28,10 @@ uint8_t FoldOf(uint32_t row, uint64_t key) {
 class HealthMeter {
  public:
   HealthMeter(const GroupedSum& sum, const GroupWeights& weights)
-      : sum_(sum), group_weights_(weights.log_total), banks_(sum.banks().size()) {
+      : sum_(sum),
+        weights_(weights),
+        group_weights_(weights.log_total),
+        banks_(sum.banks().size()) {
     const double shift = std::max(std::ranges::max(group_weights_), kLogOfNothing);
     for (double& weight : group_weights_) weight = std::exp(weight - shift);
   }
@@ -39,8 +42,8 @@ class HealthMeter {
       const double weight = tile.shares[i] * group_weights_[tile.groups[i]];
       reading.total += weight;
       reading.squares += weight * weight;
-      if (weight > reading.heaviest) [[unlikely]] {
-        reading.heaviest = weight;
+      if (std::abs(weight) > reading.heaviest) [[unlikely]] {
+        reading.heaviest = std::abs(weight);
         reading.heaviest_row = tile.rows[i];
       }
     }
@@ -52,11 +55,13 @@ class HealthMeter {
     std::vector<v1::BankHealth> health(banks_.size());
     for (size_t i = 0; i < banks_.size(); ++i) {
       const Reading& bank = banks_[i];
+      health[i].set_component(sum_.banks()[i].component);
       if (!(bank.squares > 0)) continue;
       health[i].set_effective_rows(bank.total * bank.total / bank.squares);
       health[i].set_heaviest_row(sum_.banks()[i].table.table->Locate(bank.heaviest_row));
-      health[i].set_heaviest_share(bank.heaviest / bank.total);
+      health[i].set_heaviest_share(bank.heaviest / std::abs(bank.total));
     }
+    sum_.AmendHealth(weights_, health.front());
     return health;
   }
 
@@ -69,6 +74,7 @@ class HealthMeter {
   };
 
   const GroupedSum& sum_;
+  const GroupWeights& weights_;
   std::vector<double> group_weights_;
   std::vector<Reading> banks_;
 };

@@ -30,6 +30,21 @@ Table BinPlaces(const Grid& grid, std::span<const Group> bins) {
   return places;
 }
 
+// Names the bank of each row, if banks have names. They have these many rows, one after another.
+Table WithComponents(Table places, std::span<const GroupedSum::Bank> banks,
+                     std::span<const size_t> counts) {
+  if (banks.front().component.empty()) return places;
+  std::vector<std::string> names;
+  std::vector<uint32_t> codes;
+  for (size_t i = 0; i < banks.size(); ++i) {
+    names.push_back(banks[i].component);
+    codes.insert(codes.end(), counts[i], i);
+  }
+  places.columns.insert(places.columns.begin(),
+                        LabelColumn("component", std::move(names), std::move(codes)));
+  return places;
+}
+
 // The bins of each histogram, one after another.
 Table ProjectionPlaces(std::span<const Histogram> histograms) {
   std::vector<std::string> labels;
@@ -89,46 +104,80 @@ Predictor BankTerm::ProjectionsPredictor() const {
       });
 }
 
-// For each bank row in the likelihood, in the table's order: the count of data that it stands for.
+// The bins again for each bank.
+Predictor BankTerm::ComponentsPredictor() const {
+  return CertainPredictor(
+      banks().size() * groups().size(),
+      [this] {
+        std::vector<Group> bins;
+        for (size_t i = 0; i < banks().size(); ++i)
+          bins.insert(bins.end(), groups().begin(), groups().end());
+        return WithComponents(BinPlaces(grid(), bins), banks(),
+                              std::vector(banks().size(), groups().size()));
+      },
+      [this](auto point, const Execution& execution) {
+        std::vector<double> counts;
+        for (const std::vector<double>& own : ExpectedOfBanks(point, execution))
+          counts.insert(counts.end(), own.begin(), own.end());
+        return counts;
+      });
+}
+
+// For each bank row in the likelihood, in its table's order: the count of data that it stands for.
 Predictor BankTerm::WeightsPredictor() const {
-  const auto in_order = [this](const std::vector<double>& of_table) {
-    std::vector<bool> used(of_table.size());
-    for (const uint32_t row : RowsOf(0)) {
-      if (row != kPadding) used[row] = true;
+  // Where each bank's table begins, if they are laid end to end.
+  std::vector<size_t> starts = {0};
+  std::vector<size_t> counts;
+  std::vector<bool> used;
+  for (size_t bank = 0; bank < banks().size(); ++bank) {
+    used.resize(starts.emplace_back(starts.back() + banks()[bank].table.table->rows()));
+    counts.push_back(RowsOf(bank).size() - std::ranges::count(RowsOf(bank), kPadding));
+    for (const uint32_t row : RowsOf(bank)) {
+      if (row != kPadding) used[starts[bank] + row] = true;
     }
-    std::vector<double> values;
-    for (size_t row = 0; row < used.size(); ++row) {
-      if (used[row]) values.push_back(of_table[row]);
+  }
+  const auto keep_used = [used](std::vector<double> values) {
+    size_t kept = 0;
+    for (size_t i = 0; i < used.size(); ++i) {
+      if (used[i]) values[kept++] = values[i];
     }
+    values.resize(kept);
     return values;
   };
-  const size_t table_rows = banks().front().table.table->rows();
   Predictor predictor = CertainPredictor(
-      RowsOf(0).size() - std::ranges::count(RowsOf(0), kPadding),
-      [=] {
-        std::vector<double> numbers(table_rows);
-        std::iota(numbers.begin(), numbers.end(), 0);
-        return Table{{{"row", in_order(numbers)}}};
+      std::accumulate(counts.begin(), counts.end(), size_t{0}),
+      [=, this] {
+        std::vector<double> rows(starts.back());
+        for (size_t bank = 0; bank < banks().size(); ++bank)
+          std::iota(rows.begin() + starts[bank], rows.begin() + starts[bank + 1], 0);
+        return WithComponents({{{"row", keep_used(std::move(rows))}}}, banks(), counts);
       },
       [=, this](auto point, const Execution& execution) {
         const GroupWeights weights = Weigh(point, execution);
         const std::vector<double> expected = ExpectedCounts(weights);
-        std::vector<double> counts(table_rows);
+        std::vector<double> values(starts.back());
         VisitShares(point, weights, [&](const Shares& tile) {
           for (size_t i = 0; i < tile.rows.size(); ++i) {
             if (tile.rows[i] != kPadding)
-              counts[tile.rows[i]] = tile.shares[i] * expected[tile.groups[i]];
+              values[starts[tile.bank] + tile.rows[i]] = tile.shares[i] * expected[tile.groups[i]];
           }
         });
-        return in_order(counts);
+        return keep_used(std::move(values));
       });
-  predictor.work_bytes += 2.0 * table_rows * sizeof(double);
+  predictor.work_bytes += starts.back() * sizeof(double);
   return predictor;
+}
+
+std::vector<Term::Quantity> BankTerm::quantities() const {
+  std::vector quantities = {v1::PredictOptions::HISTOGRAM, v1::PredictOptions::WEIGHTS};
+  if (!banks().front().component.empty()) quantities.push_back(v1::PredictOptions::COMPONENTS);
+  return quantities;
 }
 
 absl::StatusOr<Predictor> BankTerm::MakePredictor(const v1::PredictOptions& options,
                                                   const KeptRows* inputs, const Execution&) const {
   if (inputs != nullptr) return BadInput("a term with a bank takes no table of inputs");
+  if (options.quantity() == v1::PredictOptions::COMPONENTS) return ComponentsPredictor();
   return options.quantity() == v1::PredictOptions::WEIGHTS ? WeightsPredictor()
                                                            : HistogramPredictor();
 }

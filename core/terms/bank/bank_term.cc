@@ -11,19 +11,6 @@ namespace {
 // More points would only blacken a scatter plot.
 constexpr size_t kMostScattered = 1500;
 
-// A row that the proposal could not have drawn would weigh infinitely much at every point.
-absl::Status CheckProposal(const Graph& graph, NodeId log_proposal, const KeptRows& rows,
-                           const TermContext& context) {
-  if (graph[log_proposal].varies_by_point()) return absl::OkStatus();
-  const std::vector<double> values =
-      EvaluateColumn(graph, log_proposal, rows.rows(), context.execution);
-  const auto bad = std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
-  if (bad == values.end()) return absl::OkStatus();
-  return (context.key / "log_proposal")
-      .Error("is ", *bad, " for ", rows.Name(rows.indices[bad - values.begin()]),
-             ", so it is not the density that the bank was drawn from");
-}
-
 KeptRows SampleOf(const KeptRows& table, std::span<const uint32_t> rows) {
   KeptRows sample{.name = table.name, .table = table.table};
   for (const uint32_t i : SpreadEvenly(rows.size(), kMostScattered)) {
@@ -34,17 +21,21 @@ KeptRows SampleOf(const KeptRows& table, std::span<const uint32_t> rows) {
 
 }  // namespace
 
-absl::StatusOr<GroupedSum::Source> ReadBank(const v1::Reweighting& spec, const KeptRows& table,
-                                            std::vector<uint32_t> groups,
-                                            const TermContext& context) {
-  GroupedSum::Source bank{&table, std::move(groups), "log_density - log_proposal"};
-  ASSIGN_OR_RETURN(const NodeId log_density,
-                   context.Bind(bank.graph, "log_density", spec.log_density(), &table));
-  ASSIGN_OR_RETURN(const NodeId log_proposal,
-                   context.Bind(bank.graph, "log_proposal", spec.log_proposal(), &table));
-  RETURN_IF_ERROR(CheckProposal(bank.graph, log_proposal, RowsInBins(table, bank.groups), context));
-  bank.log_weight = bank.graph.Subtract(log_density, log_proposal);
-  return bank;
+void BankTerm::VisitData(std::optional<std::span<const double>>,
+                         absl::FunctionRef<void(uint32_t, double)> visit) const {
+  for (const uint32_t row : data_.indices) visit(row, 1);
+}
+
+std::vector<std::vector<double>> BankTerm::ExpectedOfBanks(std::span<const double> point,
+                                                           const Execution& execution) const {
+  const GroupWeights weights = Weigh(point, execution);
+  const std::vector<double> expected = ExpectedCounts(weights);
+  std::vector counts(banks().size(), std::vector<double>(expected.size()));
+  VisitShares(point, weights, [&](const Shares& tile) {
+    for (size_t i = 0; i < tile.rows.size(); ++i)
+      counts[tile.bank][tile.groups[i]] += tile.shares[i] * expected[tile.groups[i]];
+  });
+  return counts;
 }
 
 std::vector<Histogram> BankTerm::Project(std::optional<std::span<const double>> point,
@@ -66,14 +57,15 @@ std::vector<Histogram> BankTerm::Project(std::optional<std::span<const double>> 
     }
   }
 
-  for (const ShownColumn& column : columns_) {
-    Histogram& histogram = histograms.emplace_back(Histogram{column.axis});
-    for (const uint32_t row : data_.indices) {
-      const uint32_t bin = FindBin(column.axis.edges, column.of_data->numbers[row]);
-      if (bin != kNoGroup) ++histogram.observed[bin];
+  if (columns_.empty()) return histograms;
+  for (const ShownColumn& column : columns_) histograms.push_back({column.axis});
+  VisitData(point, [&](uint32_t row, double count) {
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      const uint32_t bin = FindBin(columns_[c].axis.edges, columns_[c].of_data->numbers[row]);
+      if (bin != kNoGroup) histograms[grid().axes.size() + c].observed[bin] += count;
     }
-  }
-  if (!point || columns_.empty() || execution.stopped()) return histograms;
+  });
+  if (!point || execution.stopped()) return histograms;
   VisitShares(*point, weights, [&](const Shares& tile) {
     for (size_t c = 0; c < columns_.size(); ++c) {
       Histogram& histogram = histograms[grid().axes.size() + c];
@@ -94,6 +86,18 @@ std::vector<Histogram> BankTerm::Project(std::optional<std::span<const double>> 
 
 absl::StatusOr<Figure> BankTerm::Draw(Draws draws, const Execution& execution) const {
   Figure figure{.histograms = Project(draws.front(), execution)};
+  const auto of_banks = banks().size() > 1 ? ExpectedOfBanks(draws.front(), execution)
+                                           : std::vector<std::vector<double>>();
+  for (size_t bank = 0; bank < of_banks.size(); ++bank) {
+    for (Histogram& histogram : figure.histograms)
+      histogram.components.emplace_back(banks()[bank].component, histogram.axis.size());
+    for (size_t i = 0; i < groups().size(); ++i) {
+      const std::vector<size_t> places = grid().Locate(groups()[i].cell);
+      for (size_t axis = 0; axis < places.size(); ++axis)
+        figure.histograms[axis].components.back().second[places[axis]] += of_banks[bank][i];
+    }
+  }
+
   const KeptRows data = SampleOf(data_, data_.indices);
   const KeptRows bank = SampleOf(banks().front().table, RowsOf(0));
   for (size_t i = 0; i < figure.histograms.size(); ++i) {

@@ -9,11 +9,6 @@
 
 namespace steelyard {
 
-// The rows of a bank, weighed by exp(log_density - log_proposal).
-absl::StatusOr<GroupedSum::Source> ReadBank(const v1::Reweighting& spec, const KeptRows& table,
-                                            std::vector<uint32_t> groups,
-                                            const TermContext& context);
-
 class BankTerm : public GroupedSum {
  public:
   // A column to draw the rows along, beside the grid's axes.
@@ -38,9 +33,7 @@ class BankTerm : public GroupedSum {
   }
 
   // In bank_prediction.cc.
-  std::vector<Quantity> quantities() const final {
-    return {v1::PredictOptions::HISTOGRAM, v1::PredictOptions::WEIGHTS};
-  }
+  std::vector<Quantity> quantities() const final;
   absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options, const KeptRows* inputs,
                                           const Execution& execution) const final;
 
@@ -51,6 +44,10 @@ class BankTerm : public GroupedSum {
   std::vector<Histogram> Project(std::optional<std::span<const double>> point,
                                  const Execution& execution) const;
 
+  // Calls visit(row of the table, how many data it stands for) for the data.
+  virtual void VisitData(std::optional<std::span<const double>> point,
+                         absl::FunctionRef<void(uint32_t, double)> visit) const;
+
   // The two forms of a predicted histogram: a row for each bin of the grid, or of each projection.
   virtual Predictor HistogramPredictor() const;
   Predictor ProjectionsPredictor() const;
@@ -59,7 +56,11 @@ class BankTerm : public GroupedSum {
   using Values = std::function<std::vector<double>(std::span<const double>, const Execution&)>;
 
   Predictor CertainPredictor(size_t rows, std::function<Table()> places, Values values) const;
+  Predictor ComponentsPredictor() const;
   Predictor WeightsPredictor() const;
+  // For each bank, its part of each group's expected count.
+  std::vector<std::vector<double>> ExpectedOfBanks(std::span<const double> point,
+                                                   const Execution& execution) const;
 
   TermScope scope_;
   KeptRows data_;

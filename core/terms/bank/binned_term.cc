@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/base/text.h"
 #include "core/terms/bank/bank_term.h"
+#include "core/terms/bank/reweighting.h"
 
 namespace steelyard {
 namespace {
@@ -37,10 +39,44 @@ Statistic StatisticOf(v1::BinnedTerm::Statistic statistic) {
   }
 }
 
+// One bank, with the context in which its keys are written.
+struct Component {
+  std::string name;
+  const v1::Reweighting& spec;
+  TermContext context;
+};
+
+absl::StatusOr<std::vector<Component>> ComponentsOf(const v1::BinnedTerm& spec,
+                                                    const TermContext& context) {
+  if (spec.components().empty()) return std::vector<Component>{{"", spec.reweighting(), context}};
+  v1::Reweighting of_a_bank = spec.reweighting();
+  of_a_bank.clear_data();
+  of_a_bank.clear_strata();
+  if (of_a_bank.ByteSizeLong() > 0)
+    return context.key.Error("has `components`, so each of those has the keys of a bank");
+  std::vector<Component> components;
+  for (const v1::BinnedTerm::Component& component : spec.components()) {
+    const Key key = context.key / "components" / component.name();
+    if (component.name().empty() ||
+        std::ranges::count(components, component.name(), &Component::name) > 0)
+      return key.Error("each component needs a name of its own");
+    if (!component.reweighting().data().empty() || !component.reweighting().strata().empty())
+      return key.Error("`data` and `strata` belong to the term");
+    components.push_back({component.name(), component.reweighting(), context});
+    components.back().context.key = key;
+  }
+  return components;
+}
+
 }  // namespace
 
 TermTables TablesOfBinnedTerm(const v1::TermSpec& term) {
-  return {term.binned().reweighting().data(), {term.binned().reweighting().bank()}};
+  const v1::BinnedTerm& spec = term.binned();
+  TermTables tables{spec.reweighting().data()};
+  for (const auto& component : spec.components())
+    tables.banks.push_back(component.reweighting().bank());
+  if (tables.banks.empty()) tables.banks.push_back(spec.reweighting().bank());
+  return tables;
 }
 
 absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
@@ -57,9 +93,13 @@ absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
 
   const v1::Reweighting& reweighting = spec.reweighting();
   ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", reweighting.data()));
-  ASSIGN_OR_RETURN(const KeptRows* table, context.Load("bank", reweighting.bank()));
+  ASSIGN_OR_RETURN(const std::vector<Component> components, ComponentsOf(spec, context));
+  std::vector<const KeptRows*> tables;
+  for (const Component& component : components) {
+    ASSIGN_OR_RETURN(tables.emplace_back(), component.context.Load("bank", component.spec.bank()));
+  }
   // With absolute rates, seeing nothing in a stratum says something.
-  ASSIGN_OR_RETURN(Binning binning, BinRows(reweighting.strata(), spec.axes(), *data, *table,
+  ASSIGN_OR_RETURN(Binning binning, BinRows(reweighting.strata(), spec.axes(), *data, tables,
                                             /*keep_empty_strata=*/!statistic.normalized, context));
   if (spec.statistic() == v1::BinnedTerm::CHI2) statistic.other_data = binning.uncovered_data;
   if (std::ranges::none_of(binning.bins, [&](const Group& bin) {
@@ -69,8 +109,16 @@ absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
         .Error("chi2 needs bins with at least 4 data and 4 bank rows, and there is none");
   }
 
-  std::vector<GroupedSum::Source> banks(1);
-  ASSIGN_OR_RETURN(banks[0], ReadBank(reweighting, *table, std::move(binning.of_bank), context));
+  std::vector<GroupedSum::Source> banks;
+  for (const auto& [name, keys, own] : components) {
+    const KeptRows& table = *tables[banks.size()];
+    std::vector<uint32_t>& bins = binning.of_banks[banks.size()];
+    if (std::ranges::count(bins, kNoGroup) == std::ssize(bins))
+      return (own.key / "bank")
+          .Error("no row of table ", Quoted(table.name), " lies inside the axes and strata");
+    ASSIGN_OR_RETURN(banks.emplace_back(), ReadBank(keys, table, std::move(bins), own));
+    banks.back().component = name;
+  }
   const size_t matched_axes = statistic.normalized ? reweighting.strata_size() : 0;
   ASSIGN_OR_RETURN(GroupedSum sum,
                    GroupedSum::Make(std::move(banks), std::move(binning.grid),

@@ -1,7 +1,6 @@
 #include "core/terms/bank/binning.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
@@ -17,8 +16,8 @@ constexpr size_t kMostBinsOfAnAxis = 1'000'000;
 // A few data beyond a finite bank are chance. More mean that it does not cover them.
 constexpr double kMostDataWithoutBank = 0.01;
 
-// Of the data, and of the bank.
-using Cells = std::array<std::vector<uint32_t>, 2>;
+// Of the data, and then of each bank.
+using Cells = std::vector<std::vector<uint32_t>>;
 
 absl::StatusOr<std::vector<double>> ReadEdges(const v1::Axis& spec, const Key& key) {
   const bool even = spec.has_min() || spec.has_max() || spec.bins() != 0;
@@ -43,7 +42,7 @@ absl::StatusOr<std::vector<double>> ReadEdges(const v1::Axis& spec, const Key& k
 }
 
 // Adds an axis to the grid, and divides the rows' cells along it.
-absl::Status AddAxis(const v1::Axis& spec, const Key& key, std::array<const KeptRows*, 2> tables,
+absl::Status AddAxis(const v1::Axis& spec, const Key& key, std::span<const KeptRows* const> tables,
                      const TermContext& context, Grid& grid, Cells& cells) {
   Axis& axis = grid.axes.emplace_back(Axis{.on = spec.on()});
   ASSIGN_OR_RETURN(axis.edges, ReadEdges(spec, key));
@@ -79,7 +78,9 @@ absl::Status AddAxis(const v1::Axis& spec, const Key& key, std::array<const Kept
 std::vector<Group> CountRows(const Cells& cells, size_t cells_of_a_stratum) {
   absl::flat_hash_map<uint32_t, Group> counts;
   for (const uint32_t cell : cells[0]) ++counts[cell].data;
-  for (const uint32_t cell : cells[1]) ++counts[cell].rows;
+  for (const auto& bank : std::span(cells).subspan(1)) {
+    for (const uint32_t cell : bank) ++counts[cell].rows;
+  }
   counts.erase(kNoGroup);
   std::vector<Group> bins;
   bins.reserve(counts.size());
@@ -160,19 +161,21 @@ std::string Grid::Describe(uint32_t cell) const {
 }
 
 absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
-                                const KeptRows& data, const KeptRows& bank, bool keep_empty_strata,
-                                const TermContext& context) {
+                                const KeptRows& data, std::span<const KeptRows* const> banks,
+                                bool keep_empty_strata, const TermContext& context) {
   Binning binning;
-  Cells cells = {std::vector<uint32_t>(data.indices.size()),
-                 std::vector<uint32_t>(bank.indices.size())};
+  std::vector<const KeptRows*> tables = {&data};
+  tables.insert(tables.end(), banks.begin(), banks.end());
+  Cells cells;
+  for (const KeptRows* table : tables) cells.emplace_back(table->indices.size());
   for (int i = 0; i < strata.size(); ++i) {
-    RETURN_IF_ERROR(AddAxis(strata[i], (context.key / "strata")[i], {&data, &bank}, context,
-                            binning.grid, cells));
+    RETURN_IF_ERROR(
+        AddAxis(strata[i], (context.key / "strata")[i], tables, context, binning.grid, cells));
   }
   size_t cells_of_a_stratum = 1;
   for (int i = 0; i < axes.size(); ++i) {
     RETURN_IF_ERROR(
-        AddAxis(axes[i], (context.key / "axes")[i], {&data, &bank}, context, binning.grid, cells));
+        AddAxis(axes[i], (context.key / "axes")[i], tables, context, binning.grid, cells));
     cells_of_a_stratum *= binning.grid.axes.back().size();
   }
 
@@ -195,7 +198,9 @@ absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
   }
   info.set_bins(binning.bins.size());
   info.set_data_outside(std::ranges::count(cells[0], kNoGroup));
-  info.set_bank_outside(bank.indices.size() - info.bank_rows());
+  info.set_bank_outside(-info.bank_rows());
+  for (const KeptRows* bank : banks)
+    info.set_bank_outside(info.bank_outside() + bank->indices.size());
   RETURN_IF_ERROR(CheckCoverage(occupied, binning.grid, context));
 
   for (std::vector<uint32_t>& of_rows : cells) {
@@ -205,7 +210,8 @@ absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
     }
   }
   binning.of_data = std::move(cells[0]);
-  binning.of_bank = std::move(cells[1]);
+  cells.erase(cells.begin());
+  binning.of_banks = std::move(cells);
   return binning;
 }
 

@@ -1,4 +1,4 @@
-// Sorts the rows of the data and of a bank into the bins of some axes.
+// Sorts the rows of the data and of some banks into the bins of some axes.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,7 @@ struct Binning {
   std::vector<size_t> uncovered_data;
   // For each kept row, its place in `bins`, or kNoGroup.
   std::vector<uint32_t> of_data;
-  std::vector<uint32_t> of_bank;
+  std::vector<std::vector<uint32_t>> of_banks;
 };
 
 using AxisSpecs = google::protobuf::RepeatedPtrField<v1::Axis>;
@@ -39,10 +39,10 @@ using AxisSpecs = google::protobuf::RepeatedPtrField<v1::Axis>;
 // in the term's info. It refuses if over 1% of the data have no bank. Strata without data are
 // left out too, unless `keep_empty_strata`.
 absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
-                                const KeptRows& data, const KeptRows& bank, bool keep_empty_strata,
-                                const TermContext& context);
+                                const KeptRows& data, std::span<const KeptRows* const> banks,
+                                bool keep_empty_strata, const TermContext& context);
 
-// The rows that Binning::of_data or of_bank gives a bin.
+// The rows that Binning::of_data or of_banks gives a bin.
 KeptRows RowsInBins(const KeptRows& kept, std::span<const uint32_t> bin_of_row);
 
 // `bins` + 1 even edges, with the rounding of NumPy's linspace.

@@ -51,7 +51,16 @@ absl::StatusOr<GroupedSum> GroupedSum::Make(std::vector<Source> sources, Grid gr
 absl::Status GroupedSum::AddBank(Source source, const TermContext& context) {
   const size_t first_block = strands_.block_count();
   const size_t first = strands_.rows.size();
+  std::vector<uint32_t> negative_rows;
+  std::vector<uint32_t> negative_groups;
+  for (const uint32_t i : source.negative) {
+    negative_rows.push_back(source.table->indices[i]);
+    negative_groups.push_back(std::exchange(source.groups[i], kNoGroup));
+  }
   strands_.Append(source.table->indices, std::exchange(source.groups, {}));
+  const size_t positive_strands = strands_.size();
+  strands_.Append(negative_rows, negative_groups);
+  for (size_t i = positive_strands; i < strands_.size(); ++i) strands_.negatives.push_back(i);
   // Padding repeats the row before it in its lane, so that it takes no slow path.
   std::vector<uint32_t> rows(strands_.rows.begin() + first, strands_.rows.end());
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -63,6 +72,7 @@ absl::Status GroupedSum::AddBank(Source source, const TermContext& context) {
   ASSIGN_OR_RETURN(RowFunction weight, log_weight.Exponentiated());
   banks_.push_back({{.name = source.table->name, .table = source.table->table},
                     std::move(source.formula),
+                    std::move(source.component),
                     std::move(log_weight),
                     std::move(weight),
                     first_block,
@@ -147,6 +157,7 @@ void GroupedSum::VisitShares(std::span<const double> point, const GroupWeights& 
     factors.linear[i] = plain ? 0 : 1;
     factors.square[i] = plain ? std::exp(-factors.log_total[i]) : 0;
   }
+  for (const uint32_t i : strands_.negatives) (plain ? factors.square : factors.linear)[i] *= -1;
   const Sweep sweep(*this, weights.kind, {point}, 0);
   std::array<uint32_t, kTileRows> groups{};
   for (size_t block = 0; block < strands_.block_count(); ++block) {
@@ -185,6 +196,11 @@ std::vector<double> GroupedSum::Pointwise(std::span<const double> point,
   return values;
 }
 
+std::string GroupedSum::DescribeEmpty(const Group& group) const {
+  return Cat("no bank row has any weight for the ", group.data, " data of ",
+             grid_.Describe(group.cell));
+}
+
 std::string GroupedSum::Explain(std::span<const double> point) const {
   std::string cause;
   const Sweep sweep(*this, Weights::kLog, {point}, 0);
@@ -202,9 +218,11 @@ std::string GroupedSum::Explain(std::span<const double> point) const {
   if (!cause.empty()) return cause;
   const GroupWeights weights = Weigh(point, {});
   for (size_t i = 0; i < groups_.size(); ++i) {
-    if (groups_[i].data == 0 || weights.log_total[i] > -kInfinity) continue;
-    return Cat("no bank row has any weight for the ", groups_[i].data, " data of ",
-               grid_.Describe(groups_[i].cell));
+    if (std::isnan(weights.log_total[i])) {
+      return Cat("the negative weights outweigh the rest for ", grid_.Describe(groups_[i].cell),
+                 ": use coarser bins, or a larger bank");
+    }
+    if (groups_[i].data > 0 && weights.log_total[i] == -kInfinity) return DescribeEmpty(groups_[i]);
   }
   return "the expected counts overflow";
 }

@@ -33,6 +33,10 @@ class GroupedSum : public Term {
     std::string formula;
     Graph graph = {};
     NodeId log_weight = 0;
+    // The kept rows whose weights are subtracted, as places among them.
+    std::vector<uint32_t> negative = {};
+    // Tells it from the other sources.
+    std::string component = {};
   };
 
   // A source, ready to run.
@@ -40,6 +44,7 @@ class GroupedSum : public Term {
     // Without its indices: `Strands::rows` has them.
     KeptRows table;
     std::string formula;
+    std::string component;
     RowFunction log_weight;
     RowFunction weight;
     size_t first_block;
@@ -57,7 +62,7 @@ class GroupedSum : public Term {
     const double* shares;
   };
 
-  // Every group has rows. `grid` names them.
+  // Every group, and every source, has rows. `grid` names them.
   static absl::StatusOr<GroupedSum> Make(std::vector<Source> sources, Grid grid,
                                          std::vector<Group> groups, Statistic statistic,
                                          const TermContext& context);
@@ -94,8 +99,14 @@ class GroupedSum : public Term {
  private:
   friend class Sweep;
   friend class BankFolds;
+  friend class HealthMeter;
 
   GroupedSum(Grid grid, std::vector<Group> groups, Statistic statistic, size_t free_parameters);
+
+  // Adds to the first bank's health what the groups' sums say.
+  virtual void AmendHealth(const GroupWeights&, v1::BankHealth&) const {}
+  // What to say of a group with data, none of whose rows has any weight.
+  virtual std::string DescribeEmpty(const Group& group) const;
 
   absl::Status AddBank(Source source, const TermContext& context);
 

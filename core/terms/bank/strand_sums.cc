@@ -44,8 +44,9 @@ void StrandSums::JoinFollowers() const {
 }
 
 bool StrandSums::Finish(size_t with_data, size_t logs) const {
-  JoinFollowers();
   const auto of_strands = of_strands_.As<WeightSums>();
+  for (const uint32_t strand : strands_.negatives) of_strands.sum[strand] *= -1;
+  JoinFollowers();
   const auto of_groups = of_groups_.As<WeightSums>();
   // Keeps a group whose plain weights underflow from looking as if it could have none.
   const double least = kind_ == Weights::kPlain ? kUnseenWeight : 0;
@@ -53,6 +54,10 @@ bool StrandSums::Finish(size_t with_data, size_t logs) const {
   for (size_t i = 0; i < count; ++i) {
     of_groups.sum[i] = of_strands.sum[leaders_[i]] + least;
     of_groups.squares[i] = of_strands.squares[leaders_[i]] + least * least;
+  }
+  if (!strands_.negatives.empty() && kind_ == Weights::kPlain &&
+      std::ranges::min(std::span(of_groups.sum, count)) <= 0) {
+    return false;
   }
   const double total = SumOf({of_groups.sum, count});
   if (kind_ == Weights::kLog) {
@@ -89,6 +94,7 @@ ShareFactors StrandSums::Factors(const double* by_log_total, const double* by_sp
     factors.linear[follower] = factors.linear[leader];
     factors.square[follower] = factors.square[leader];
   }
+  for (const uint32_t strand : strands_.negatives) factors.linear[strand] *= -1;
   return factors;
 }
 

@@ -28,6 +28,8 @@ struct Strands {
   // Each group's first strand, and the other strands that have rows.
   std::vector<uint32_t> leaders;
   std::vector<uint32_t> followers = {};
+  // Strands whose weights are subtracted.
+  std::vector<uint32_t> negatives = {};
   // The first bundle of each block of work, and then the number of bundles.
   std::vector<size_t> blocks = {0};
   // The row of its table at each position, or kPadding.

@@ -1,6 +1,8 @@
 // The data's density, event by event, normalised in each stratum by the bank:
 //
 //     sum over the N data of log_density - N log(sum of w over the n bank rows / n)
+//
+// Events may be known through samples (events.h), and the weights may be expected counts.
 #pragma once
 
 #include <memory>
