@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <tuple>
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 // In units of the sd. Added in quadrature, this would widen an error bar by 12%.
 constexpr double kLargestBankError = 0.5;
+// Of the variance. At this, the whole bank's own sd is about a fifth too small.
+constexpr double kLargestNarrowing = 0.25;
 // Of log L, for events known through samples: the threshold that their field uses.
 constexpr double kTrustedVariance = 1;
 // Under this part of the draws, a half's mean rests on too few of them to be believed.
@@ -66,14 +69,15 @@ Reweighted Reweight(std::vector<double> log_weights) {
   return result;
 }
 
-// The noise and the drift of one parameter.
-std::pair<double, double> BankErrors(std::span<const std::vector<double>> draws, size_t parameter,
-                                     std::span<const Reweighted> halves) {
+// The noise, the drift and the narrowing of one parameter.
+std::tuple<double, double, double> BankErrors(std::span<const std::vector<double>> draws,
+                                              size_t parameter,
+                                              std::span<const Reweighted> halves) {
   // As for an optimum on a bound.
   const auto unmoved = [&](const std::vector<double>& draw) {
     return draw[parameter] == draws[0][parameter];
   };
-  if (std::ranges::all_of(draws, unmoved)) return {0, 0};
+  if (std::ranges::all_of(draws, unmoved)) return {0, 0, 0};
   double mean = 0;
   double variance = 0;
   for (const std::vector<double>& draw : draws) mean += draw[parameter] / draws.size();
@@ -92,7 +96,14 @@ std::pair<double, double> BankErrors(std::span<const std::vector<double>> draws,
     squares += (first - second) * (first - second);
     sum += first + second;
   }
-  return {std::sqrt(2 * squares / halves.size()) / 2, sum / halves.size()};
+  double kept = 0;
+  for (const Reweighted& half : halves) {
+    for (size_t i = 0; i < draws.size(); ++i)
+      kept += half.weights[i] * std::pow(draws[i][parameter] - mean, 2) / variance;
+    kept -= std::pow(shift(half), 2);
+  }
+  return {std::sqrt(2 * squares / halves.size()) / 2, sum / halves.size(),
+          1 - kept / halves.size()};
 }
 
 v1::BankHealth SummarizeHealth(std::span<const std::vector<v1::BankHealth>> banks_at_draws,
@@ -182,7 +193,9 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
   audit.set_fewest_effective_draws(
       std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
   const bool collapsed = audit.fewest_effective_draws() < kFewestEffectivePart * audit.draws();
-  audit.set_ok(result.noise.empty() || (error(worst) <= kLargestBankError && !collapsed));
+  const bool moved = !result.noise.empty() && (!(error(worst) <= kLargestBankError) || collapsed);
+  const auto narrowest = std::ranges::max_element(result.narrowing);
+  audit.set_ok(!moved && (result.narrowing.empty() || *narrowest <= kLargestNarrowing));
   const auto is_noisy = [](const v1::BankHealth& health) {
     return health.samples().log_likelihood_variance() > kTrustedVariance;
   };
@@ -191,6 +204,17 @@ void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& 
                          DescribeSamples(audit));
   }
   if (audit.ok()) return;
+
+  if (!moved) {
+    // The precision that a finite bank adds falls as one over its rows.
+    audit.set_growth_needed(4 * *narrowest / (1 - *narrowest) / kLargestNarrowing);
+    result.problem = absl::StrFormat(
+        "The bank is too small for these data: its finite size narrows the posterior of %s, to "
+        "which half of it gives %.0f%% less variance.%s %s",
+        model.info().parameters(narrowest - result.narrowing.begin()).name(), 100 * *narrowest,
+        DescribeSamples(audit), Advice(model, audit.growth_needed()));
+    return;
+  }
 
   double variance = 0;
   for (const Reweighted& half : halves) variance += half.variance / halves.size();
@@ -234,8 +258,8 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
   std::vector<Reweighted> halves(log_weights.size());
   std::ranges::transform(log_weights, halves.begin(), Reweight);
   for (size_t i = 0; i < model.parameters().size(); ++i) {
-    std::tie(result.noise.emplace_back(), result.drift.emplace_back()) =
-        BankErrors(draws, i, halves);
+    std::tie(result.noise.emplace_back(), result.drift.emplace_back(),
+             result.narrowing.emplace_back()) = BankErrors(draws, i, halves);
   }
   Judge(model, halves, result);
   return result;

@@ -4,7 +4,9 @@
 // likelihood over the whole bank's, which shows where that half alone would have put the mean.
 // `noise` is half the rms difference between the two halves of a split: the error that the
 // bank's own randomness adds. `drift` is the halves' average less the draws' own mean: how the
-// answer still moves with the bank's size. Both are in units of the posterior's sd.
+// answer still moves with the bank's size. Both are in units of the posterior's sd. `narrowing`
+// is how much less variance the halves give than the whole bank: the logarithm of a noisy sum is
+// too low, most where the noise is greatest, which squeezes the posterior without moving it.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +26,7 @@ struct AuditResult {
   // For each parameter.
   std::vector<double> noise;
   std::vector<double> drift;
+  std::vector<double> narrowing;
   // If the audit fails: why, and what to do.
   std::string problem;
   // If it passes: what a reader should know all the same.

@@ -111,7 +111,8 @@ TEST(Events, TheAuditCoversTheirSamples) {
     squares += std::pow(Must(AuditBank(*ample, draws, seed)).noise[0], 2) / 8;
   EXPECT_NEAR(std::sqrt(squares), 0.05, 0.012);
 
-  for (Values& draw : draws) draw[0] *= 10;
+  // With 20 samples each, the logarithms add a false precision of 100 / 20.
+  for (Values& draw : draws) draw[0] *= 4;
   const AuditResult scarce = Must(AuditBank(*Must(TryModel(ManySamples(100, 20))), draws, 1));
   EXPECT_FALSE(scarce.audit.ok());
   EXPECT_THAT(scarce.problem,
