@@ -18,6 +18,16 @@ std::string Column::Level(size_t row) const {
   return has_identifiers || std::isnan(numbers[row]) ? Cell(row) : FormatNumber(numbers[row] + 0.0);
 }
 
+std::vector<std::string> Column::LevelsOfLabels() const {
+  std::vector<std::string> levels = labels;
+  std::vector<bool> met(labels.size());
+  for (size_t row = 0; row < codes.size(); ++row) {
+    if (!met[codes[row]]) levels[codes[row]] = Level(row);
+    met[codes[row]] = true;
+  }
+  return levels;
+}
+
 size_t Table::bytes() const {
   size_t total = origins.size() * sizeof(RowOrigin);
   for (const Column& column : columns) {

@@ -30,6 +30,8 @@ struct Column {
   std::string Cell(size_t row) const;
   // The name of the cell's group: its text or identifier, or else its number in full.
   std::string Level(size_t row) const;
+  // The same for each label.
+  std::vector<std::string> LevelsOfLabels() const;
 };
 
 // Rows from `first_row` on were read from consecutive lines of one file.

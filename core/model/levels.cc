@@ -12,7 +12,8 @@ namespace {
 struct Level {
   bool is_text = false;
   double number = 0;
-  std::string text = {};
+  // Identifiers may share a number.
+  std::string name;
 
   auto operator<=>(const Level&) const = default;
 };
@@ -43,12 +44,12 @@ absl::StatusOr<Levels> FindLevels(const Key& key, const std::string& formula,
     for (size_t i = 0; i < values.size(); ++i) {
       const auto [entry, is_new] = by_value.try_emplace(values[i]);
       if (is_new) {
-        // A number is the same level in a text column as in a numeric one. Adding 0 turns -0 into
-        // 0.
-        const double number = (text == nullptr ? values[i] : text->numbers[kept->indices[i]]) + 0.0;
-        const Level level = text != nullptr && std::isnan(number)
-                                ? Level{.is_text = true, .text = text->Cell(kept->indices[i])}
-                                : Level{.number = number};
+        const double number = text == nullptr ? values[i] : text->numbers[kept->indices[i]];
+        // Adding 0 turns -0 into 0.
+        const Level level = {
+            .is_text = std::isnan(number),
+            .number = std::isnan(number) ? 0 : number,
+            .name = text == nullptr ? FormatNumber(number + 0.0) : text->Level(kept->indices[i])};
         entry->second = met.try_emplace(level, met.size()).first->second;
         if (met.size() > most)
           return OverLimit(key.place(), ": has more than ", most, " distinct values");
@@ -60,7 +61,7 @@ absl::StatusOr<Levels> FindLevels(const Key& key, const std::string& formula,
   std::vector<uint32_t> ranks(met.size());
   for (const auto& [level, number] : met) {
     ranks[number] = levels.names.size();
-    levels.names.push_back(level.is_text ? level.text : FormatNumber(level.number));
+    levels.names.push_back(level.name);
   }
   for (std::vector<uint32_t>& of_rows : levels.of_rows) {
     for (uint32_t& level : of_rows) level = ranks[level];

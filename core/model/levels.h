@@ -10,7 +10,7 @@
 namespace steelyard {
 
 struct Levels {
-  // Numbers in order, and then text in order.
+  // As Column::Level gives them: numbers and identifiers in order, and then text in order.
   std::vector<std::string> names;
   // For each table, each kept row's place among the names.
   std::vector<std::vector<uint32_t>> of_rows;

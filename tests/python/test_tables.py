@@ -95,7 +95,7 @@ def test_the_command_line_and_python_give_a_table_one_id_and_send_it_once(
         (np.zeros((3, 2)), "needs a name for each column"),
         ({"x": [1, 2], "y": [1]}, "'y'"),
         ({"x": np.zeros((3, 2))}, "shape"),
-        ({"x": np.array(["2020-01-01"], dtype="datetime64[D]")}, "datetime64"),
+        ({"x": np.array([1j])}, "complex128"),
         ({"file": "a.csv", "wher": "x > 0"}, r"^tables\.points.*where"),
         ({"x": [1], "flux": [1]}, r"^terms\.line\.log_density"),
     ],

@@ -199,12 +199,9 @@ absl::StatusOr<NodeId> Binder::BindPart(const Formula& formula, const Syntax& pa
 absl::StatusOr<NodeId> Binder::BindOperator(const Formula& formula, const Syntax& part) {
   const Syntax& left = part.children.front();
   const Syntax& right = part.children.back();
-  const bool text_first = left.kind == Syntax::Kind::kString;
-  if ((part.text == "==" || part.text == "!=") &&
-      (text_first || right.kind == Syntax::Kind::kString)) {
-    ASSIGN_OR_RETURN(const NodeId match, BindTextMatch(formula, text_first ? right : left,
-                                                       (text_first ? left : right).text));
-    return part.text == "==" ? match : graph_.Apply(Op::kEqual, {match, Graph::kZero});
+  if (part.text == "==" || part.text == "!=") {
+    ASSIGN_OR_RETURN(const std::optional<NodeId> match, BindIdentity(formula, left, right));
+    if (match) return part.text == "==" ? *match : graph_.Apply(Op::kEqual, {*match, Graph::kZero});
   }
   ASSIGN_OR_RETURN(const NodeId a, Bind(formula, left));
   if (part.text == "not") return graph_.Apply(Op::kEqual, {a, Graph::kZero});

@@ -89,6 +89,9 @@ class Binder {
   absl::StatusOr<NodeId> BindMember(const Formula& formula, const Syntax& index);
   absl::StatusOr<NodeId> BindTextMatch(const Formula& formula, const Syntax& name,
                                        const std::string& text);
+  // Whether two parts are equal, if their numbers could not tell: they are text or identifiers.
+  absl::StatusOr<std::optional<NodeId>> BindIdentity(const Formula& formula, const Syntax& left,
+                                                     const Syntax& right);
   absl::Status UnknownName(const Formula& formula, const Syntax& name) const;
   std::vector<std::string> ScopeNames() const;
   std::optional<size_t> FindColumn(const std::string& name) const;

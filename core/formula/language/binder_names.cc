@@ -25,6 +25,43 @@ std::optional<double> NumberIn(const std::string& text) {
                                                                 : std::nullopt;
 }
 
+// The digits of a number that is written as a whole one. Empty for anything else.
+std::string DigitsOf(const Formula& formula, const Syntax& part) {
+  if (part.kind == Syntax::Kind::kOperator && part.text == "-" && part.children.size() == 1) {
+    const std::string digits = DigitsOf(formula, part.children.front());
+    return digits.empty() ? "" : "-" + digits;
+  }
+  if (part.kind != Syntax::Kind::kNumber) return "";
+  const std::string_view rest = std::string_view(formula.text).substr(part.offset);
+  const size_t length = rest.find_first_not_of("0123456789");
+  return rest.find_first_of(".eE") == length && length < rest.size()
+             ? ""
+             : std::string(rest.substr(0, length));
+}
+
+// Whether only its digits say which identifier it is: it has a leading zero, or is too long for a
+// double.
+bool NeedsDigits(const std::string& digits) {
+  const std::optional<double> number = NumberIn(digits);
+  return number && (std::abs(*number) >= 0x1p53 || (digits.size() > 1 && digits[0] == '0'));
+}
+
+// The members by their numbers. 7 stands for 007 only if no other member has that number.
+std::map<double, Variable> NumberedMembers(const Family& family) {
+  std::map<double, Variable> numbered;
+  std::set<double> shared;
+  for (const auto& [level, variable] : family.members) {
+    const std::optional<double> number = NumberIn(level);
+    if (number && !numbered.emplace(*number, variable).second) shared.insert(*number);
+  }
+  for (const double number : shared) {
+    numbered.erase(number);
+    const auto plain = family.members.find(FormatNumber(number));
+    if (plain != family.members.end()) numbered[number] = plain->second;
+  }
+  return numbered;
+}
+
 }  // namespace
 
 std::vector<std::string> Binder::ScopeNames() const {
@@ -165,6 +202,44 @@ absl::StatusOr<NodeId> Binder::BindTextMatch(const Formula& formula, const Synta
   return graph_.Apply(Op::kEqual, {numbers, graph_.Constant(NumberIn(text).value_or(kNaN))});
 }
 
+absl::StatusOr<std::optional<NodeId>> Binder::BindIdentity(const Formula& formula,
+                                                           const Syntax& left,
+                                                           const Syntax& right) {
+  if (left.kind == Syntax::Kind::kString) return BindTextMatch(formula, right, left.text);
+  if (right.kind == Syntax::Kind::kString) return BindTextMatch(formula, left, right.text);
+  const std::optional<size_t> first = TextColumn(left);
+  const std::optional<size_t> second = TextColumn(right);
+  if (!first) return second ? BindIdentity(formula, right, left) : std::nullopt;
+  const Column& column = table_->columns[*first];
+
+  if (second) {
+    // Gives each label the place of its level. An empty cell equals nothing.
+    std::map<std::string, double> places = {{"", kNaN}};
+    const auto place_of_level = [&](size_t index) {
+      std::vector<NodeId> choices = {graph_.Leaf(Op::kCode, index)};
+      for (const std::string& level : table_->columns[index].LevelsOfLabels()) {
+        choices.push_back(graph_.Constant(places.emplace(level, places.size()).first->second));
+      }
+      return graph_.Apply(Op::kLookup, choices);
+    };
+    return graph_.Apply(Op::kEqual, {place_of_level(*first), place_of_level(*second)});
+  }
+
+  if (!column.has_identifiers) return std::nullopt;
+  const std::string digits = DigitsOf(formula, right);
+  if (NeedsDigits(digits)) return BindTextMatch(formula, left, digits);
+  ASSIGN_OR_RETURN(const NodeId other, Bind(formula, right));
+  if (!graph_.AsConstant(other)) return std::nullopt;
+  std::vector<std::string> alike;
+  for (const std::string& label : column.labels) {
+    if (alike.size() < 2 && NumberIn(label) == graph_[other].value) alike.push_back(label);
+  }
+  if (alike.size() < 2) return std::nullopt;
+  return formula.Error(
+      right, Cat("as a number, this is both ", Quoted(alike[0]), " and ", Quoted(alike[1]),
+                 " of column ", Quoted(column.name), "; write the one that you mean in quotes"));
+}
+
 absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& index) {
   const auto found = scope_.families.find(index.text);
   if (found == scope_.families.end()) {
@@ -180,10 +255,17 @@ absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& 
                           !scope_.definitions.contains(key.text) &&
                           family.members.contains(key.text);
   if (bare_level || key.kind == Syntax::Kind::kString || key.kind == Syntax::Kind::kNumber) {
-    const std::string level =
-        key.kind == Syntax::Kind::kNumber ? FormatNumber(key.number) : key.text;
+    const std::string digits = DigitsOf(formula, key);
+    const bool by_number = key.kind == Syntax::Kind::kNumber && !NeedsDigits(digits);
+    const std::string level = by_number        ? FormatNumber(key.number)
+                              : digits.empty() ? key.text
+                                               : digits;
     if (const auto member = family.members.find(level); member != family.members.end())
       return NodeOf(member->second);
+    if (by_number) {
+      const std::map<double, Variable> numbered = NumberedMembers(family);
+      if (numbered.contains(key.number)) return NodeOf(numbered.at(key.number));
+    }
     if (!std::isnan(family.otherwise)) return graph_.Constant(family.otherwise);
     return formula.Error(key, Cat(Quoted(index.text), " has no member ", Quoted(level)));
   }
@@ -192,9 +274,8 @@ absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& 
   std::vector<NodeId> choices = {Graph::kZero, graph_.Constant(family.otherwise)};
   if (const std::optional<size_t> column = TextColumn(key)) {
     std::vector<NodeId> positions = {graph_.Leaf(Op::kCode, *column)};
-    for (const std::string& label : table_->columns[*column].labels) {
-      const std::optional<double> number = NumberIn(label);
-      const auto member = family.members.find(number ? FormatNumber(*number + 0.0) : label);
+    for (const std::string& level : table_->columns[*column].LevelsOfLabels()) {
+      const auto member = family.members.find(level);
       if (member != family.members.end()) choices.push_back(NodeOf(member->second));
       positions.push_back(member == family.members.end() ? Graph::kZero
                                                          : graph_.Constant(choices.size() - 2));
@@ -206,12 +287,8 @@ absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& 
   ASSIGN_OR_RETURN(const NodeId value, Bind(formula, key));
   if (graph_[value].varies_by_point())
     return formula.Error(key, "an index may not depend on a parameter");
-  std::map<double, Variable> numbered;
-  for (const auto& [level, variable] : family.members) {
-    if (const std::optional<double> number = NumberIn(level)) numbered[*number] = variable;
-  }
   std::vector<NodeId> levels = {value};
-  for (const auto& [number, variable] : numbered) {
+  for (const auto& [number, variable] : NumberedMembers(family)) {
     levels.push_back(graph_.Constant(number));
     choices.push_back(NodeOf(variable));
   }

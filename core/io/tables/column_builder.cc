@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
+#include "core/io/tables/cell_rules.h"
 
 namespace steelyard {
 
@@ -40,6 +41,7 @@ void ColumnBuilder::AddNumbers(std::span<const double> numbers) {
 
 void ColumnBuilder::AddText(std::string_view text) {
   LabelNumbers();
+  has_declared_text_ = true;
   const std::optional<double> number = SpelledNumber(text);
   has_text_ = has_text_ || (!number && !IsMissingMark(text));
   column_.numbers.push_back(number ? *number : NumberOfWord(text));
@@ -47,6 +49,8 @@ void ColumnBuilder::AddText(std::string_view text) {
 }
 
 void ColumnBuilder::Append(const Column& other) {
+  column_.has_identifiers = column_.has_identifiers || other.has_identifiers;
+  column_.has_sentinels = column_.has_sentinels || other.has_sentinels;
   if (other.has_text()) {
     LabelNumbers();
     has_text_ = true;
@@ -64,8 +68,11 @@ void ColumnBuilder::LabelNumbers() {
   }
 }
 
-Column ColumnBuilder::Finish() && {
-  if (has_text_) {
+Column ColumnBuilder::Finish(Edition edition) && {
+  if (has_declared_text_ && edition != Edition::kFirst) {
+    column_.labels = std::move(labels_).Finish();
+    SettleLabels(column_, /*declared=*/true);
+  } else if (has_text_) {
     column_.labels = std::move(labels_).Finish();
   } else {
     column_.codes = std::vector<uint32_t>();

@@ -39,11 +39,11 @@ class ColumnBuilder {
   size_t bytes() const;
 
   void AddNumbers(std::span<const double> numbers);
-  // A text that spells a number keeps that number, and its spelling if any other cell is text.
+  // A text that spells a number keeps that number, and its spelling too where that says more.
   void AddText(std::string_view text);
   void Append(const Column& other);
 
-  Column Finish() &&;
+  Column Finish(Edition edition) &&;
 
  private:
   // Gives each cell that has no label yet the spelling of its number.
@@ -52,6 +52,7 @@ class ColumnBuilder {
   Column column_;
   LabelSet labels_;
   bool has_text_ = false;
+  bool has_declared_text_ = false;
 };
 
 }  // namespace steelyard

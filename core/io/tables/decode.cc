@@ -22,7 +22,7 @@ struct ForeignFormat {
 constexpr std::array<ForeignFormat, 9> kForeignFormats = {{
     {"\xFF\xFE", "is UTF-16 text; save it as UTF-8"},
     {"\xFE\xFF", "is UTF-16 text; save it as UTF-8"},
-    {"PK\x03\x04", "is a zip archive, such as .xlsx or .npz; save the table as CSV or .npy"},
+    {"PK\x03\x04", "is a zip archive, such as .xlsx; unpack it, or save the table as CSV"},
     {"\xD0\xCF\x11\xE0", "is an Excel workbook; save the sheet as CSV"},
     {"\x89HDF", "is HDF5; save the table as CSV, FITS or .npy, or pass it from Python"},
     {"PAR1\x15", "is Parquet; save the table as CSV, FITS or .npy, or pass it from Python"},

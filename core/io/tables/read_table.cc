@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 #include "core/base/numbers.h"
 #include "core/base/text.h"
@@ -10,6 +10,8 @@
 #include "core/io/tables/arrays/fits.h"
 #include "core/io/tables/arrays/matrix.h"
 #include "core/io/tables/arrays/npy.h"
+#include "core/io/tables/arrays/npz.h"
+#include "core/io/tables/cell_rules.h"
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/column_names.h"
 #include "core/io/tables/decode.h"
@@ -18,7 +20,7 @@
 namespace steelyard {
 namespace {
 
-using BinaryReader = absl::StatusOr<Table> (*)(std::string_view bytes, const TableLimits& limits);
+using BinaryReader = absl::StatusOr<Table> (*)(std::string_view bytes, const Reading& reading);
 
 // A file after decompression. `bytes` may point into `storage`, so it must not move.
 struct Content {
@@ -29,12 +31,21 @@ struct Content {
   BinaryReader binary_reader = nullptr;
 };
 
-absl::Status Decode(const FileBytes& file, size_t most_bytes, const Execution& execution,
+absl::Status Decode(const FileBytes& file, size_t most_bytes, const Reading& reading,
                     Content& content) {
   content.bytes = file.bytes;
   if (IsGzip(content.bytes)) {
-    ASSIGN_OR_RETURN(content.storage, Gunzip(content.bytes, most_bytes, execution));
+    ASSIGN_OR_RETURN(content.storage, Gunzip(content.bytes, most_bytes, reading.execution));
     content.bytes = content.storage;
+  }
+  if (IsNpz(content.bytes)) {
+    ASSIGN_OR_RETURN(content.storage, ArrayOfNpz(content.bytes, reading.format.key(), most_bytes));
+    content.bytes = content.storage;
+  } else if (!reading.format.key().empty()) {
+    return BadInput("is not an .npz file, so it takes no `key`");
+  }
+  if (!reading.format.hdu().empty() && !IsFits(content.bytes)) {
+    return BadInput("is not a FITS file, so it takes no `hdu`");
   }
   if (IsNpy(content.bytes)) {
     content.binary_reader = ReadNpy;
@@ -47,34 +58,34 @@ absl::Status Decode(const FileBytes& file, size_t most_bytes, const Execution& e
 }
 
 // A few at a time, so that together they cannot pass the limit by much before it is noticed.
-absl::Status DecodeAll(std::span<const FileBytes> files, const Execution& execution,
-                       const TableLimits& limits, std::span<Content> contents) {
+absl::Status DecodeAll(std::span<const FileBytes> files, const Reading& reading,
+                       std::span<Content> contents) {
   constexpr size_t kAtOnce = 2;
   size_t total = 0;
   for (size_t first = 0; first < files.size(); first += kAtOnce) {
     std::vector<absl::Status> statuses(std::min(kAtOnce, files.size() - first));
-    execution.For(statuses.size(), [&](size_t i) {
-      statuses[i] = Decode(files[first + i], limits.bytes - total, execution, contents[first + i]);
+    reading.execution.For(statuses.size(), [&](size_t i) {
+      statuses[i] =
+          Decode(files[first + i], reading.limits.bytes - total, reading, contents[first + i]);
     });
-    RETURN_IF_ERROR(execution.status());
+    RETURN_IF_ERROR(reading.execution.status());
     for (size_t i = 0; i < statuses.size(); ++i) {
       Content& content = contents[first + i];
       content.name = ValidUtf8(files[first + i].name);
       RETURN_IF_ERROR(At(content.name, statuses[i]));
       total += content.bytes.size();
-      RETURN_IF_ERROR(CheckTableBytes(content.name, total, limits));
+      RETURN_IF_ERROR(CheckTableBytes(content.name, total, reading.limits));
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Table> ReadBinary(const Content& content, std::span<const std::string> given_names,
-                                 const TableLimits& limits) {
-  absl::StatusOr<Table> table = content.binary_reader(content.bytes, limits);
+absl::StatusOr<Table> ReadBinary(const Content& content, const Reading& reading) {
+  absl::StatusOr<Table> table = content.binary_reader(content.bytes, reading);
   RETURN_IF_ERROR(At(content.name, table.status()));
   std::vector<std::string> names = table->names();
-  if (!given_names.empty()) {
-    if (given_names.size() != names.size()) {
+  if (const auto& given_names = reading.format.names(); !given_names.empty()) {
+    if (std::cmp_not_equal(given_names.size(), names.size())) {
       return BadInput(content.name, ": has ", names.size(), " columns, but `names` has ",
                       given_names.size());
     }
@@ -87,25 +98,22 @@ absl::StatusOr<Table> ReadBinary(const Content& content, std::span<const std::st
   return table;
 }
 
-absl::StatusOr<Table> ReadOne(const Content& content, std::span<const std::string> names,
-                              const Execution& execution, const TableLimits& limits) {
-  if (content.binary_reader != nullptr) return ReadBinary(content, names, limits);
+absl::StatusOr<Table> ReadOne(const Content& content, const Reading& reading) {
+  if (content.binary_reader != nullptr) return ReadBinary(content, reading);
   const TextFile file = {content.name, content.bytes};
-  return ReadTextTable({&file, 1}, names, execution, limits);
+  return ReadTextTable({&file, 1}, reading);
 }
 
-absl::StatusOr<Table> ReadInTurn(std::span<const Content> contents,
-                                 std::span<const std::string> names, const Execution& execution,
-                                 const TableLimits& limits) {
+absl::StatusOr<Table> ReadInTurn(std::span<const Content> contents, const Reading& reading) {
   Table table;
   std::vector<std::string> first_names;
   std::vector<ColumnBuilder> columns;
   size_t rows = 0;
   size_t bytes = 0;
   for (const Content& content : contents) {
-    ASSIGN_OR_RETURN(const Table part, ReadOne(content, names, execution, limits));
-    RETURN_IF_ERROR(execution.status());
-    RETURN_IF_ERROR(CheckTableBytes(content.name, bytes += part.bytes(), limits));
+    ASSIGN_OR_RETURN(const Table part, ReadOne(content, reading));
+    RETURN_IF_ERROR(reading.execution.status());
+    RETURN_IF_ERROR(CheckTableBytes(content.name, bytes += part.bytes(), reading.limits));
     if (table.files.empty()) {
       first_names = part.names();
       for (const std::string& name : first_names) columns.emplace_back(name);
@@ -120,32 +128,33 @@ absl::StatusOr<Table> ReadInTurn(std::span<const Content> contents,
     table.files.push_back(content.name);
     rows += part.rows();
   }
-  for (ColumnBuilder& column : columns) table.columns.push_back(std::move(column).Finish());
+  for (ColumnBuilder& column : columns)
+    table.columns.push_back(std::move(column).Finish(reading.edition));
   return table;
 }
 
 // Text files are read together, which needs no copy and keeps every cell of text as written.
-absl::StatusOr<Table> ReadRows(std::span<const Content> contents,
-                               std::span<const std::string> names, const Execution& execution,
-                               const TableLimits& limits) {
-  if (contents.size() == 1) return ReadOne(contents[0], names, execution, limits);
+absl::StatusOr<Table> ReadRows(std::span<const Content> contents, const Reading& reading) {
+  if (contents.size() == 1) return ReadOne(contents[0], reading);
   std::vector<TextFile> texts;
   for (const Content& content : contents) {
-    if (content.binary_reader != nullptr) return ReadInTurn(contents, names, execution, limits);
+    if (content.binary_reader != nullptr) return ReadInTurn(contents, reading);
     texts.push_back({content.name, content.bytes});
   }
-  return ReadTextTable(texts, names, execution, limits);
+  return ReadTextTable(texts, reading);
 }
 
-absl::StatusOr<Table> ReadMatrix(std::span<const Content> contents, const Execution& execution,
-                                 const TableLimits& limits) {
+absl::StatusOr<Table> ReadMatrix(std::span<const Content> contents, const Reading& reading) {
   if (contents.size() > 1) return BadInput("a matrix is one file, not ", contents.size());
   const Content& content = contents[0];
   if (content.binary_reader == nullptr) {
-    return ReadTextMatrix({content.name, content.bytes}, execution, limits);
+    return ReadTextMatrix({content.name, content.bytes}, reading);
   }
-  ASSIGN_OR_RETURN(Table table, ReadBinary(content, {}, limits));
-  absl::StatusOr<Table> matrix = ToMatrix(std::move(table));
+  absl::StatusOr<Table> matrix = content.binary_reader(content.bytes, reading);
+  if (matrix.ok()) {
+    matrix->files = {content.name};
+    matrix = ToMatrix(*std::move(matrix), reading);
+  }
   RETURN_IF_ERROR(At(content.name, matrix.status()));
   return matrix;
 }
@@ -164,24 +173,24 @@ void AddSourceColumn(Table& table) {
   table.columns.push_back(std::move(source));
 }
 
-absl::StatusOr<Table> ReadFiles(std::span<const FileBytes> files, const v1::TableFormat& format,
-                                const Execution& execution, const TableLimits& limits) {
+absl::StatusOr<Table> ReadFiles(std::span<const FileBytes> files, const Reading& reading) {
   if (files.empty()) return BadInput("there is no file to read");
   std::vector<Content> contents(files.size());
-  RETURN_IF_ERROR(DecodeAll(files, execution, limits, contents));
-  if (format.matrix()) return ReadMatrix(contents, execution, limits);
-  const std::vector<std::string> names(format.names().begin(), format.names().end());
-  ASSIGN_OR_RETURN(Table table, ReadRows(contents, names, execution, limits));
-  if (files.size() > 1 || format.add_source()) AddSourceColumn(table);
-  RETURN_IF_ERROR(CheckTableBytes(contents[0].name, table.bytes(), limits));
+  RETURN_IF_ERROR(DecodeAll(files, reading, contents));
+  if (reading.format.matrix()) return ReadMatrix(contents, reading);
+  ASSIGN_OR_RETURN(Table table, ReadRows(contents, reading));
+  if (reading.edition != Edition::kFirst) FlagStrayBytes(table);
+  if (files.size() > 1 || reading.format.add_source()) AddSourceColumn(table);
+  RETURN_IF_ERROR(CheckTableBytes(contents[0].name, table.bytes(), reading.limits));
   return table;
 }
 
 }  // namespace
 
 absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
-                                const Execution& execution, const TableLimits& limits, Edition) {
-  absl::StatusOr<Table> table = ReadFiles(files, format, execution, limits);
+                                const Execution& execution, const TableLimits& limits,
+                                Edition edition) {
+  absl::StatusOr<Table> table = ReadFiles(files, {format, execution, limits, edition});
   if (table.ok()) return table;
   // A message may quote a file's own bytes.
   return absl::Status(table.status().code(), ValidUtf8(std::string(table.status().message())));

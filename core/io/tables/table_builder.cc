@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/io/tables/arrays/matrix.h"
+#include "core/io/tables/cell_rules.h"
 
 namespace steelyard {
 
@@ -42,13 +43,14 @@ absl::StatusOr<Table> TableBuilder::Finish(const v1::TableFormat& format) && {
   if (columns_.empty()) return BadInput("the upload holds no file and no column");
   Table table;
   for (ColumnBuilder& builder : columns_) {
-    const Column& column = table.columns.emplace_back(std::move(builder).Finish());
+    const Column& column = table.columns.emplace_back(std::move(builder).Finish(edition_));
     if (column.numbers.size() != table.rows()) {
       return BadInput("column ", Quoted(column.name), " has ", column.numbers.size(),
                       " cells, but ", Quoted(table.columns[0].name), " has ", table.rows());
     }
   }
-  if (format.matrix()) return ToMatrix(std::move(table));
+  if (format.matrix()) return ToMatrix(std::move(table), {format, {}, limits_, edition_});
+  if (edition_ != Edition::kFirst) FlagStrayBytes(table);
   return table;
 }
 

@@ -27,3 +27,18 @@ table.write("astropy.ecsv", overwrite=True)
 table["v"] = [[1.0, 2], [3, 4], [5, 6]]
 hdus = [fits.PrimaryHDU(), fits.table_to_hdu(table)]
 fits.HDUList(hdus).writeto("astropy.fits", overwrite=True)
+
+long = 1237648720693755918
+ids = Table(
+    {
+        "id": MaskedColumn([long, long + 1, 0], mask=[False, False, True]),
+        "unsigned": np.array([2**64 - 1, 2**64 - 2, 7], dtype="u8"),
+        "code": ["007", "7", "1.10"],
+    }
+)
+ids.write("identifiers.fits", overwrite=True)
+times = np.array(["2024-01-09T18:00:00.5", "NaT"], dtype="M8[ms]")
+np.save("identifiers.npy", np.rec.fromarrays([[long, -long - 1], times], names="id,time"))
+
+precision = np.linalg.inv([[4.0, 1, 0.5], [1, 3, -1], [0.5, -1, 2]])
+np.savez_compressed("survey.npz", nsn=[3], cov=precision[np.triu_indices(3)])

@@ -8,10 +8,6 @@
 namespace steelyard::testing {
 namespace {
 
-std::string SampleFile(const std::string& name) {
-  return ReadFile(SourcePath("tests/io/data/" + name));
-}
-
 TEST(Npy, ReadsPlainArraysInEitherOrder) {
   EXPECT_EQ(Shown(ReadBytes(SampleFile("plain.npy"))), "column_1=1.5|3 column_2=-2|400");
   EXPECT_EQ(Shown(ReadBytes(SampleFile("by_columns.npy"), WithNames({"x", "y"}))),
@@ -66,10 +62,13 @@ TEST(Fits, ReadsAKeplerLightCurve) {
 // Damage ends in an error or in a whole table, never in a crash or in ragged columns.
 TEST(Readers, SurviveDamagedFiles) {
   Random random(3, Purpose::kTest);
-  constexpr std::string_view kMarks = "0199-.,;'\"#()[] \n\r\tAPe";
-  for (const char* name : {"plain.npy", "structured.npy", "astropy.ecsv", "astropy.fits"}) {
+  constexpr std::string_view kMarks = "0199-.,;'\"#()[] \n\r\tAPe|";
+  for (const char* name :
+       {"plain.npy", "structured.npy", "astropy.ecsv", "astropy.fits", "identifiers.npy",
+        "cases/cds.mrt", "cases/ipac.tbl", "cases/vizier.tsv", "cases/table.rdb",
+        "cases/fitres_as.csv", "cases/text_arrays.fits", "cases/mask_columns.ecsv"}) {
     const std::string whole = SampleFile(name);
-    for (int trial = 0; trial < 1000; ++trial) {
+    for (int trial = 0; trial < 500; ++trial) {
       std::string bytes = whole;
       for (size_t edits = 1 + random.Below(6); edits > 0; --edits) {
         bytes[random.Below(bytes.size())] = kMarks[random.Below(kMarks.size())];

@@ -7,8 +7,13 @@
 
 #include "core/io/file_sink.h"
 #include "core/io/tables/read_table.h"
+#include "tests/support/paths.h"
 
 namespace steelyard::testing {
+
+inline std::string SampleFile(const std::string& name) {
+  return ReadFile(SourcePath("tests/io/data/" + name));
+}
 
 inline absl::StatusOr<Table> ReadBytes(const std::string& bytes, const v1::TableFormat& format = {},
                                        const TableLimits& limits = {}) {

@@ -9,7 +9,16 @@ from steelyard._upload import as_patterns
 from steelyard.errors import BadInput
 
 _SOURCE_KEYS = {"file", "matrix", "simulate"}
-_TABLE_KEYS = _SOURCE_KEYS | {"names", "where", "seed", "columns"}
+_TABLE_KEYS = _SOURCE_KEYS | {
+    "names",
+    "where",
+    "seed",
+    "columns",
+    "hdu",
+    "key",
+    "packed",
+    "inverse",
+}
 
 
 def _toml(value: Any, key: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from steelyard._connection import Connection
 from steelyard._files import PathLike
 from steelyard._model_dict import split_model_dict
-from steelyard._upload import Upload, as_patterns
+from steelyard._upload import Upload
 from steelyard.errors import BadInput, NotFound
 from steelyard.v1.model_pb2 import ModelInfo, ModelSpec, SourceMap
 from steelyard.v1.service_pb2 import ModelFile
@@ -90,17 +90,11 @@ class Recipe:
             given = table.name in data
             if not (given or table.HasField("files")) or only not in (None, table.name):
                 continue
-            form = table.files.format
             source = data[table.name] if given else list(table.files.paths)
             with _errors_at(spec.source, table.name):
-                upload = uploads[table.name] = Upload(
-                    source,
-                    folder=Path() if given else folder,
-                    names=form.names,
-                    matrix=form.matrix,
-                    add_source=form.add_source and as_patterns(source) is not None,
-                )
-                table.id = upload.ensure(connection).id if connection.route.private else upload.id
+                upload = Upload(source, table.files.format, Path() if given else folder)
+                table.id = upload.ensure(connection).id
+                uploads[table.name] = upload
         return Recipe(spec, uploads)
 
     def light(self) -> "Recipe":
@@ -114,13 +108,12 @@ class Recipe:
         return replace(self, uploads={name: one.portable() for name, one in self.uploads.items()})
 
     def upload(self, connection: Connection, copies: int = 1) -> None:
-        for name, upload in self.uploads.items():
-            with _errors_at(self.spec.source, name):
-                if copies == 1:
-                    upload.ensure(connection)
-                    continue
-                for _ in range(copies):
-                    upload.send(connection)
+        for table in self.spec.tables:
+            if upload := self.uploads.get(table.name):
+                with _errors_at(self.spec.source, table.name):
+                    send = upload.ensure if copies == 1 else upload.send
+                    for _ in range(copies):
+                        table.id = send(connection).id
 
     def create(self, connection: Connection, copies: int = 1) -> ModelInfo:
         self.upload(connection, copies)

@@ -21,6 +21,8 @@ from steelyard.v1.table_pb2 import ColumnChunk, FileChunk, TableFormat, TableInf
 
 # With its name and framing, a piece stays under 1 MiB.
 _PIECE_BYTES = 1_000_000
+# A table that was read by these rules is sent again, to be read by the latest.
+_OUTDATED_EDITION = 1
 
 # A file, on disk or as its bytes, or a column.
 Part = Path | bytes | Cells
@@ -94,23 +96,19 @@ def _requests(name: str, part: Part) -> Iterator[UploadTableRequest]:
 class Upload:
     """A table as this side holds it: files or columns, and the id that they had when first seen."""
 
-    def __init__(
-        self,
-        source: Any,
-        *,
-        folder: Path = Path(),
-        names: Sequence[str] = (),
-        matrix: bool = False,
-        add_source: bool = False,
-    ) -> None:
+    def __init__(self, source: Any, form: TableFormat | None = None, folder: Path = Path()) -> None:
+        form = form or TableFormat()
         self.parts: dict[str, Part]
         if patterns := as_patterns(source):
             paths = [path for pattern in patterns for path in find_files(folder, pattern)]
             self.parts = dict(zip(distinct_names(paths), paths, strict=True))
-            self.format = TableFormat(names=names, matrix=matrix, add_source=add_source)
+            self.format = copy.copy(form)
+        elif form.matrix:
+            self.parts = dict(matrix_column(source, bool(form.packed)))
+            self.format = TableFormat(matrix=True, packed=form.packed, inverse=form.inverse)
         else:
-            self.parts = dict(matrix_column(source) if matrix else to_columns(source, names))
-            self.format = TableFormat(matrix=matrix)
+            self.parts = dict(to_columns(source, form.names))
+            self.format = TableFormat()
         self._id: str | None = None
 
     @property
@@ -134,7 +132,10 @@ class Upload:
         if self._id is None and self._is_plainly_new(connection):
             return self.send(connection)
         with suppress(NotFound):
-            return connection.call("GetTable", Id(id=self.id), TableInfo)
+            known = connection.call("GetTable", Id(id=self.id), TableInfo)
+            if known.edition != _OUTDATED_EDITION:
+                return known
+            return connection.call("GetTable", Id(id=self._second_id()), TableInfo)
         return self.send(connection)
 
     def send(self, connection: Connection) -> TableInfo:
@@ -144,9 +145,15 @@ class Upload:
                 next(_read(part))
         info = connection.attempt("UploadTable", self._stream, TableInfo)
         self._id = self._id or info.id
-        if info.id != self._id:
+        if info.id not in (self._id, self._second_id()):
             raise BadInput("the table has changed since it was first read: make the model again")
         return info
+
+    def _second_id(self) -> str:
+        """The table's id on a server where an outdated reading of it has the first."""
+        return hashlib.sha256(
+            _framed("steelyard table 1, edition 2") + _framed(self.id)
+        ).hexdigest()
 
     def _is_plainly_new(self, connection: Connection) -> bool:
         """Then it need not be hashed first. Only a private server has few enough tables to list."""
@@ -166,6 +173,10 @@ class Upload:
             _framed("steelyard table 1"),
             struct.pack("<3Q", form.matrix, form.add_source, len(form.names)),
             *map(_framed, form.names),
+            _framed("hdu") + _framed(form.hdu) if form.hdu else b"",
+            _framed("key") + _framed(form.key) if form.key else b"",
+            _framed("packed") + struct.pack("<Q", form.packed) if form.packed else b"",
+            _framed("inverse") if form.inverse else b"",
             *(_layout(name, part) for name, part in self.parts.items()),
         ]
         return hashlib.sha256(b"".join(layout)).hexdigest()

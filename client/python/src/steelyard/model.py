@@ -99,19 +99,17 @@ class Model(Likelihood):
             draws=draws,
             seed=seed,
         )
-        inputs = [] if x is None else [Upload(x)]
+        inputs = None if x is None else Upload(x)
         chains = [] if fit is None else _chain_tables(fit)
         request = service_pb2.PredictRequest(
             model_id=self.id,
             options=options,
-            table_id=inputs[0].id if inputs else None,
             at=None if at is None else self._one_point(at),
-            draws_table_ids=[chain.id for chain in chains],
         )
 
         def run() -> Columns:
-            for upload in inputs + chains:
-                upload.ensure(self._connection)
+            request.table_id = inputs.ensure(self._connection).id if inputs else ""
+            request.draws_table_ids[:] = [chain.ensure(self._connection).id for chain in chains]
             parts = self._connection.stream("Predict", request, service_pb2.TablePart)
             return from_chunks(part.column for part in parts)
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from steelyard._columns import Columns, from_chunks
 from steelyard._connection import Connection, Route
 from steelyard._files import PathLike, find_files
+from steelyard._options import choice
 from steelyard._recipe import ModelSource, Recipe, restoring
 from steelyard._upload import Upload, as_patterns
 from steelyard.calibration import Calibration, join_trials
@@ -18,7 +19,7 @@ from steelyard.v1 import run_pb2, service_pb2
 from steelyard.v1.fit_pb2 import FitSummary
 from steelyard.v1.model_pb2 import ModelInfo
 from steelyard.v1.service_pb2 import Empty, Id
-from steelyard.v1.table_pb2 import TableInfo
+from steelyard.v1.table_pb2 import TableFormat, TableInfo
 
 
 def connect(
@@ -121,9 +122,30 @@ class Server:
 
         return restoring(lambda copies: recipe.upload(self._connection, copies), run)
 
-    def upload(self, table: Any, *, names: Sequence[str] = (), matrix: bool = False) -> TableInfo:
-        """Sends a table ahead of its use, and tells what the server read."""
-        return Upload(table, names=names, matrix=matrix).ensure(self._connection)
+    def upload(
+        self,
+        table: Any,
+        *,
+        names: Sequence[str] = (),
+        hdu: str | int = "",
+        key: str = "",
+        matrix: bool = False,
+        packed: Literal["upper", "lower"] | None = None,
+        inverse: bool = False,
+    ) -> TableInfo:
+        """Sends a table ahead of its use, and tells what the server read.
+
+        The options are the keys of a table in a model file.
+        """
+        form = TableFormat(
+            names=names,
+            hdu=str(hdu),
+            key=key,
+            matrix=matrix,
+            packed=choice(TableFormat.Packing, "packed", packed or "whole"),
+            inverse=inverse,
+        )
+        return Upload(table, form).ensure(self._connection)
 
     def diagnose(self, chains: Any) -> FitSummary:
         """Summarises chains made anywhere: a table or file each, or one with a column `chain`."""

@@ -10,7 +10,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
+#include "core/io/tables/cell_rules.h"
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/large_buffers.h"
 
@@ -36,8 +39,9 @@ struct FitsCloser {
 struct FitsField {
   int number = 0;
   int type = 0;
-  // Values in a cell; for text, its characters.
+  // Values in a cell, and the characters of each if they are text.
   size_t repeat = 0;
+  size_t width = 0;
   // Its first column in the table.
   size_t column = 0;
 };
@@ -65,26 +69,60 @@ absl::Status CheckSizeCards(std::string_view header) {
   return absl::OkStatus();
 }
 
-// The file from its first binary table on. CFITSIO is shown no more than that, which keeps its
-// decoders of images, compressed ones among them, away from what clients send.
-absl::StatusOr<std::string_view> FromFirstTable(std::string_view bytes) {
+struct Extension {
+  // The file from its header on.
+  std::string_view bytes;
+  std::string name = {};
+  // A compressed image is stored as a binary table, but is none.
+  bool is_table = false;
+  bool has_masks = false;
+};
+
+// Finds them by their headers, which start at a block.
+std::vector<Extension> ListExtensions(std::string_view bytes) {
+  std::vector<Extension> extensions;
   while (bytes.size() >= kFitsBlock) {
-    if (!bytes.starts_with("XTENSION= 'BINTABLE' ")) {
-      bytes.remove_prefix(kFitsBlock);
-      continue;
-    }
     size_t end = 0;
-    bool image = false;
-    for (; end < bytes.size() && bytes.substr(end, 8) != "END     "; end += kFitsCard) {
-      image = image || absl::StrContains(ToAbsl(bytes.substr(end, kFitsCard)), "ZIMAGE");
-    }
-    if (!image) {
-      RETURN_IF_ERROR(CheckSizeCards(bytes));
-      return bytes;
+    if (bytes.starts_with("XTENSION= '")) {
+      Extension& extension = extensions.emplace_back(Extension{.bytes = bytes});
+      extension.is_table = bytes.starts_with("XTENSION= 'BINTABLE' ");
+      for (; end < bytes.size() && bytes.substr(end, 8) != "END     "; end += kFitsCard) {
+        const std::string_view card = bytes.substr(end, kFitsCard);
+        if (card.find("ZIMAGE") != std::string_view::npos) extension.is_table = false;
+        if (card.find(kAstropyMaskKey) != std::string_view::npos) extension.has_masks = true;
+        if (!card.starts_with("EXTNAME =")) continue;
+        const std::string_view name = card.substr(card.find('\'') + 1);
+        extension.name = name.substr(0, name.find('\''));
+        absl::StripTrailingAsciiWhitespace(&extension.name);
+      }
     }
     bytes.remove_prefix(std::min(RoundUp(end + 1, kFitsBlock), bytes.size()));
   }
-  return BadInput("the FITS file holds no binary table, or is cut short");
+  return extensions;
+}
+
+// CFITSIO is shown the file from this table on. That keeps its decoders of images, compressed ones
+// among them, away from what clients send.
+absl::StatusOr<Extension> FindFitsTable(std::string_view bytes, const std::string& hdu) {
+  constexpr size_t kMostListed = 20;
+  const std::vector<Extension> extensions = ListExtensions(bytes);
+  std::vector<std::string> tables;
+  std::vector<const Extension*> chosen;
+  for (size_t i = 0; i < extensions.size(); ++i) {
+    const Extension& extension = extensions[i];
+    if (!extension.is_table) continue;
+    if (tables.size() < kMostListed) {
+      tables.push_back(extension.name.empty() ? Cat(i + 1)
+                                              : Cat(i + 1, " ", Quoted(extension.name)));
+    }
+    if (hdu.empty() || hdu == Cat(i + 1)) return extension;
+    if (absl::EqualsIgnoreCase(hdu, extension.name)) chosen.push_back(&extension);
+  }
+  if (chosen.size() == 1) return *chosen.front();
+  if (tables.empty()) return BadInput("the FITS file holds no binary table, or is cut short");
+  return BadInput("`hdu` ", Quoted(hdu),
+                  chosen.empty() ? " is no binary table" : " names several tables",
+                  "; this file's are ", absl::StrJoin(tables, ", "));
 }
 
 absl::StatusOr<size_t> CountFitsRows(fitsfile* file, size_t file_bytes) {
@@ -112,8 +150,9 @@ std::string FitsColumnName(fitsfile* file, int number) {
 }
 
 // Gives `table` its named, empty columns.
-absl::StatusOr<std::vector<FitsField>> ListFitsFields(fitsfile* file, const TableLimits& limits,
+absl::StatusOr<std::vector<FitsField>> ListFitsFields(fitsfile* file, const Reading& reading,
                                                       Table& table) {
+  const TableLimits& limits = reading.limits;
   std::vector<FitsField> fields;
   int status = 0;
   int count = 0;
@@ -126,11 +165,14 @@ absl::StatusOr<std::vector<FitsField>> ListFitsFields(fitsfile* file, const Tabl
     if (type < 0 || type == TBIT || type == TCOMPLEX || type == TDBLCOMPLEX || repeat <= 0)
       continue;
     if (repeat > file->Fptr->rowlength) return BadInput("a FITS column is wider than its row");
-    const size_t columns = type == TSTRING ? 1 : repeat;
+    // TDIM, or a form such as 20A5, cuts a field of text into several.
+    const bool cut = reading.edition != Edition::kFirst && width > 0 && width <= repeat;
+    if (!cut) width = repeat;
+    const size_t columns = type == TSTRING ? repeat / width : repeat;
     if (columns > limits.columns - table.columns.size()) {
       return OverLimit("the FITS table has more than ", limits.columns, " columns");
     }
-    fields.push_back({number, type, static_cast<size_t>(repeat), table.columns.size()});
+    fields.push_back({number, type, columns, static_cast<size_t>(width), table.columns.size()});
     const std::string name = FitsColumnName(file, number);
     for (size_t i = 1; i <= columns; ++i) {
       table.columns.push_back({.name = columns == 1 ? name : Cat(name, "_", i)});
@@ -164,33 +206,58 @@ void ReadFitsNumbers(fitsfile* file, const FitsField& field, size_t first_row, s
   }
 }
 
-// As bytes, since CFITSIO's own reader of strings has buffers of fixed size.
-Column ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, std::string name,
-                    int& status) {
-  ColumnBuilder builder(std::move(name));
-  std::string cell(rows == 0 ? 0 : field.repeat, '\0');
-  const LONGLONG offset = file->Fptr->tableptr[field.number - 1].tbcol;
-  for (size_t row = 0; row < rows && status == 0; ++row) {
-    fits_read_tblbytes(file, row + 1, offset + 1, cell.size(),
-                       reinterpret_cast<unsigned char*>(cell.data()), &status);
-    const std::string_view text = std::string_view(cell).substr(0, cell.find('\0'));
-    builder.AddText(text.substr(0, text.find_last_not_of(' ') + 1));
-  }
-  return std::move(builder).Finish();
+// The bytes of value `index` in a row's cell, each value being `width` long.
+std::string ReadFitsBytes(fitsfile* file, const FitsField& field, size_t row, size_t index,
+                          size_t width, int& status) {
+  std::string bytes(width, '\0');
+  const LONGLONG offset = file->Fptr->tableptr[field.number - 1].tbcol + index * width;
+  fits_read_tblbytes(file, row + 1, offset + 1, width,
+                     reinterpret_cast<unsigned char*>(bytes.data()), &status);
+  return bytes;
 }
 
-absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, size_t file_bytes,
-                                      const TableLimits& limits) {
-  ASSIGN_OR_RETURN(const size_t rows, CountFitsRows(file, file_bytes));
+// As bytes, since CFITSIO's own reader of strings has buffers of fixed size.
+void ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, Edition edition,
+                  Table& table, int& status) {
+  for (size_t i = 0; i < field.repeat; ++i) {
+    Column& column = table.columns[field.column + i];
+    ColumnBuilder builder(column.name);
+    for (size_t row = 0; row < rows && status == 0; ++row) {
+      const std::string cell = ReadFitsBytes(file, field, row, i, field.width, status);
+      const std::string_view text = cell.c_str();
+      builder.AddText(text.substr(0, text.find_last_not_of(' ') + 1));
+    }
+    column = std::move(builder).Finish(edition);
+  }
+}
+
+void LabelFitsIntegers(fitsfile* file, const FitsField& field, Table& table, int& status) {
+  // The TZERO that marks a column as unsigned.
+  constexpr uint64_t kUnsignedZero = uint64_t{1} << 63;
+  const tcolumn& form = file->Fptr->tableptr[field.number - 1];
+  if (form.tscale != 1 || (form.tzero != 0 && form.tzero != static_cast<double>(kUnsignedZero)))
+    return;
+  for (size_t i = 0; i < field.repeat; ++i) {
+    LabelLongIntegers(table.columns[field.column + i], [&](size_t row) {
+      uint64_t bits = 0;
+      for (const uint8_t byte : ReadFitsBytes(file, field, row, i, sizeof(bits), status)) {
+        bits = bits << 8 | byte;
+      }
+      return form.tzero == 0 ? Cat(static_cast<int64_t>(bits)) : Cat(bits + kUnsignedZero);
+    });
+  }
+}
+
+absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, const Extension& extension,
+                                      const Reading& reading) {
+  ASSIGN_OR_RETURN(const size_t rows, CountFitsRows(file, extension.bytes.size()));
   Table table;
-  ASSIGN_OR_RETURN(std::vector<FitsField> fields, ListFitsFields(file, limits, table));
-  RETURN_IF_ERROR(
-      CheckTableBytes("the FITS table", rows * table.columns.size() * sizeof(double), limits));
+  ASSIGN_OR_RETURN(std::vector<FitsField> fields, ListFitsFields(file, reading, table));
+  RETURN_IF_ERROR(CheckTableBytes("the FITS table", rows * table.columns.size() * sizeof(double),
+                                  reading.limits));
   int status = 0;
   for (const FitsField& field : fields) {
-    if (field.type != TSTRING) continue;
-    Column& column = table.columns[field.column];
-    column = ReadFitsText(file, field, rows, column.name, status);
+    if (field.type == TSTRING) ReadFitsText(file, field, rows, reading.edition, table, status);
   }
   std::erase_if(fields, [](const FitsField& field) { return field.type == TSTRING; });
   for (Column& column : table.columns) AllocateNumbers(column.numbers, rows);
@@ -203,6 +270,14 @@ absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, size_t file_bytes,
     }
   }
   RETURN_IF_ERROR(FitsStatus(status));
+  if (reading.edition == Edition::kFirst) return table;
+  for (const FitsField& field : fields) {
+    if (field.type == TLONGLONG) LabelFitsIntegers(file, field, table, status);
+  }
+  RETURN_IF_ERROR(FitsStatus(status));
+  if (extension.has_masks) {
+    for (const Mask& mask : FindMasks(table.names())) ApplyMask(mask, 0, rows, table);
+  }
   return table;
 }
 
@@ -210,8 +285,10 @@ absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, size_t file_bytes,
 
 bool IsFits(std::string_view bytes) { return bytes.starts_with("SIMPLE  ="); }
 
-absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits) {
-  ASSIGN_OR_RETURN(bytes, FromFirstTable(bytes));
+absl::StatusOr<Table> ReadFits(std::string_view bytes, const Reading& reading) {
+  ASSIGN_OR_RETURN(const Extension extension, FindFitsTable(bytes, reading.format.hdu()));
+  bytes = extension.bytes;
+  RETURN_IF_ERROR(CheckSizeCards(bytes));
   const size_t file_bytes = bytes.size();
   // CFITSIO reads whole blocks, even past the end of a file that lacks its padding.
   std::string padded;
@@ -231,7 +308,7 @@ absl::StatusOr<Table> ReadFits(std::string_view bytes, const TableLimits& limits
   fits_open_memfile(&opened, "table", READONLY, &memory, &size, 0, nullptr, &status);
   const std::unique_ptr<fitsfile, FitsCloser> file(opened);
   RETURN_IF_ERROR(FitsStatus(status));
-  return ReadBinaryTable(file.get(), file_bytes, limits);
+  return ReadBinaryTable(file.get(), extension, reading);
 }
 
 }  // namespace steelyard

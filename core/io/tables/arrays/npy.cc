@@ -5,10 +5,13 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <limits>
 #include <optional>
 
 #include "absl/strings/numbers.h"
+#include "absl/time/time.h"
 #include "core/base/text.h"
+#include "core/io/tables/cell_rules.h"
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/large_buffers.h"
 
@@ -96,8 +99,10 @@ struct NpyType {
   char kind = 0;
   size_t size = 0;
   bool big_endian = false;
-  // Null for text and padding.
+  // Null for text, times and padding.
   double (*load)(const char*, bool) = nullptr;
+  // What a time counts.
+  absl::Duration tick = {};
 };
 
 absl::StatusOr<NpyType> TypeOf(std::string_view text) {
@@ -114,6 +119,17 @@ absl::StatusOr<NpyType> TypeOf(std::string_view text) {
       {"u4", LoadNumber<uint32_t>},
       {"u8", LoadNumber<uint64_t>},
   }};
+  const std::array<std::pair<std::string_view, absl::Duration>, 7> ticks = {
+      {{"M8[D]", absl::Hours(24)},
+       {"M8[h]", absl::Hours(1)},
+       {"M8[m]", absl::Minutes(1)},
+       {"M8[s]", absl::Seconds(1)},
+       {"M8[ms]", absl::Milliseconds(1)},
+       {"M8[us]", absl::Microseconds(1)},
+       {"M8[ns]", absl::Nanoseconds(1)}}};
+  for (const auto& [name, tick] : ticks) {
+    if (text.ends_with(name)) return NpyType{'M', sizeof(int64_t), text[0] == '>', nullptr, tick};
+  }
   if (text.starts_with("|O")) {
     return BadInput("the array holds Python objects; convert them to numbers or fixed-width text");
   }
@@ -217,8 +233,15 @@ void AppendUtf8(uint32_t code, std::string& text) {
   for (int i = extra; i-- > 0;) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
 }
 
-// Fixed-width bytes or UTF-32, padded with zeros.
+// A time, or else fixed-width bytes or UTF-32, padded with zeros.
 std::string LoadText(const char* bytes, const NpyType& type) {
+  if (type.kind == 'M') {
+    constexpr int64_t kNotATime = std::numeric_limits<int64_t>::min();
+    const auto ticks = LoadValue<int64_t>(bytes, type.big_endian);
+    if (ticks == kNotATime) return "";
+    return absl::FormatTime(type.tick == absl::Hours(24) ? "%E4Y-%m-%d" : "%E4Y-%m-%dT%H:%M:%E*S",
+                            absl::UnixEpoch() + ticks * type.tick, absl::UTCTimeZone());
+  }
   if (type.kind != 'U') return {bytes, std::find(bytes, bytes + type.size, '\0')};
   std::string text;
   for (size_t i = 0; i < type.size; i += 4) {
@@ -229,17 +252,24 @@ std::string LoadText(const char* bytes, const NpyType& type) {
   return text;
 }
 
-Column LoadColumn(std::string_view data, size_t rows, const NpyColumn& source) {
+Column LoadColumn(std::string_view data, size_t rows, const NpyColumn& source, Edition edition) {
   const auto cell = [&](size_t row) { return data.data() + source.offset + row * source.stride; };
   if (source.type.load == nullptr) {
     ColumnBuilder builder(source.name);
     for (size_t row = 0; row < rows; ++row) builder.AddText(LoadText(cell(row), source.type));
-    return std::move(builder).Finish();
+    return std::move(builder).Finish(edition);
   }
   Column column = {.name = source.name};
   AllocateNumbers(column.numbers, rows);
   for (size_t row = 0; row < rows; ++row) {
     column.numbers[row] = source.type.load(cell(row), source.type.big_endian);
+  }
+  const NpyType& type = source.type;
+  if (type.size == sizeof(int64_t) && type.kind != 'f' && edition != Edition::kFirst) {
+    LabelLongIntegers(column, [&](size_t row) {
+      const auto bits = LoadValue<uint64_t>(cell(row), type.big_endian);
+      return type.kind == 'u' ? Cat(bits) : Cat(static_cast<int64_t>(bits));
+    });
   }
   return column;
 }
@@ -248,7 +278,8 @@ Column LoadColumn(std::string_view data, size_t rows, const NpyColumn& source) {
 
 bool IsNpy(std::string_view bytes) { return bytes.starts_with(kNpyMagic); }
 
-absl::StatusOr<Table> ReadNpy(std::string_view bytes, const TableLimits& limits) {
+absl::StatusOr<Table> ReadNpy(std::string_view bytes, const Reading& reading) {
+  const TableLimits& limits = reading.limits;
   ASSIGN_OR_RETURN(const NpyLayout layout, TakeLayout(bytes, limits));
   if (layout.columns.empty()) return BadInput("the array has no columns");
   if (layout.rows > bytes.size() / layout.row_bytes) {
@@ -259,7 +290,7 @@ absl::StatusOr<Table> ReadNpy(std::string_view bytes, const TableLimits& limits)
       CheckTableBytes("the array", layout.rows * layout.columns.size() * sizeof(double), limits));
   Table table;
   for (const NpyColumn& column : layout.columns) {
-    table.columns.push_back(LoadColumn(bytes, layout.rows, column));
+    table.columns.push_back(LoadColumn(bytes, layout.rows, column, reading.edition));
   }
   return table;
 }

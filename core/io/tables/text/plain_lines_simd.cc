@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
+#include "core/io/tables/cell_rules.h"
 #include "core/io/tables/text/plain_lines.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -56,7 +58,7 @@ HWY_INLINE auto JoinPairs(Digits digits) {
 }
 
 // Reads a number such as -12.345, of at most 19 digits beyond its leading zeros, with no branch on
-// its sign or length. Returns its end, or null for anything else.
+// its sign or length. Returns its end, or null for anything else or for a possible identifier.
 HWY_INLINE const char* TakeDecimal(const char* start, char decimal_mark, double& value) {
   const Bytes zero = hn::Set(kBytes, '0');
   const Bytes head = hn::LoadU(kBytes, Unsigned(start));
@@ -69,6 +71,8 @@ HWY_INLINE const char* TakeDecimal(const char* start, char decimal_mark, double&
   const int decimals = length - std::countr_zero(stops) - marks;
   const char* const end = start + length;
   if (digits == 0 || length == kWindow || (*end | ' ') == 'e') return nullptr;
+  constexpr int kExactDigits = std::numeric_limits<double>::digits10;
+  if (mark == 0 && digits > 1 && (digits > kExactDigits || start[minus] == '0')) return nullptr;
 
   // The digits before the mark move up into its place.
   const Bytes after_mark = Last(mark != 0 ? decimals : kWindow);
@@ -87,7 +91,7 @@ HWY_INLINE const char* TakeDecimal(const char* start, char decimal_mark, double&
 
   using Format = fast_float::binary_format<double>;
   double size = 0;
-  if (digits <= std::numeric_limits<double>::digits10) {
+  if (digits <= kExactDigits) {
     // Both are exact, so the quotient is rounded once.
     size = static_cast<int64_t>(whole) / Format::exact_power_of_ten(decimals);
   } else {
@@ -116,6 +120,7 @@ HWY_INLINE const char* TakeLine(const char* next, const char* limit, Dialect dia
                                               dialect.decimal_mark);
       end = fast_float::from_chars_advanced(next, limit, value, options).ptr;
       if (end == next || end == limit) return nullptr;
+      if (IsIdentifier({next + (*next == '-' ? 1 : 0), end}, std::abs(value))) return nullptr;
     }
     if (i + 1 == columns.size()) {
       if (*end == '\r') ++end;

@@ -7,9 +7,11 @@
 #include <bit>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "core/base/status.h"
 #include "core/io/cell_text.h"
+#include "core/io/tables/cell_rules.h"
 
 namespace steelyard {
 namespace {
@@ -51,7 +53,8 @@ size_t EndOfQuotedRecord(std::string_view text, Dialect dialect) {
   bool cell_start = true;
   size_t at = 0;
   while (at < text.size() && text[at] != '\n') {
-    if (cell_start && dialect.separator == ' ' && StartsComment(text.substr(at))) {
+    if (cell_start && dialect.separator == ' ' && !dialect.strict &&
+        StartsComment(text.substr(at))) {
       return text.find('\n', at);
     }
     const char c = text[at];
@@ -66,6 +69,7 @@ size_t EndOfQuotedRecord(std::string_view text, Dialect dialect) {
 bool Record::is_comment() const { return StartsComment(text) || text.starts_with("```"); }
 
 bool Record::is_blank(Dialect dialect) const {
+  if (dialect.strict) return text.empty();
   return std::ranges::all_of(text,
                              [&](char c) { return c == dialect.separator || IsBlank(c, dialect); });
 }
@@ -87,6 +91,19 @@ bool Record::is_blank(Dialect dialect) const {
   return record;
 }
 
+std::string_view Lines::Next() {
+  std::string_view line = text_.substr(0, text_.find('\n'));
+  text_.remove_prefix(std::min(line.size() + 1, text_.size()));
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  ++number_;
+  return line;
+}
+
+std::string_view Stripped(std::string_view text) {
+  const absl::string_view stripped = absl::StripAsciiWhitespace(ToAbsl(text));
+  return {stripped.data(), stripped.size()};
+}
+
 inline const char* CellReader::SkipBlanks(const char* position) const {
   while (position != end_ && IsBlank(*position, dialect_)) ++position;
   return position;
@@ -94,7 +111,8 @@ inline const char* CellReader::SkipBlanks(const char* position) const {
 
 inline bool CellReader::EndCell(const char* position) {
   const char* after = SkipBlanks(position);
-  if (after == end_ || (after != position && *after == '#' && StartsComment({after, end_}))) {
+  if (after == end_ ||
+      (after != position && *after == '#' && !dialect_.strict && StartsComment({after, end_}))) {
     done_ = true;
   } else if (*after == dialect_.separator) {
     next_ = SkipBlanks(after + 1);
@@ -114,7 +132,7 @@ bool CellReader::TakeNumber(double& value) {
   const fast_float::parse_options options(fast_float::chars_format::general, dialect_.decimal_mark);
   double size = 0;
   const char* stop = fast_float::from_chars_advanced(digits, end_, size, options).ptr;
-  if (stop == digits || *digits == '-') return false;
+  if (stop == digits || *digits == '-' || IsIdentifier({digits, stop}, size)) return false;
   value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | minus << 63);
   if (stop + 1 < end_ && *stop == dialect_.separator && stop[1] > '#') {
     next_ = stop + 1;  // No blank, quote or comment follows.
@@ -140,7 +158,7 @@ std::string_view CellReader::Take() {
   }
   const char* stop = std::find_if(next_, end_, [&](char c) { return IsSeparator(c, dialect_); });
   std::string_view cell = Trimmed({next_, stop}, dialect_);
-  if (const size_t hash = cell.find('#'); hash != kNowhere) {
+  if (const size_t hash = cell.find('#'); hash != kNowhere && !dialect_.strict) {
     const std::string_view before = Trimmed(cell.substr(0, hash), dialect_);
     if (SpelledNumber(before, dialect_.decimal_mark) && EndCell(before.end())) return before;
   }

@@ -14,6 +14,9 @@ struct Dialect {
   // A space stands for any run of spaces and tabs.
   char separator = ' ';
   char decimal_mark = '.';
+  // The format leaves nothing to custom: a `#` within a line is text, and a line of separators is
+  // a row of empty cells.
+  bool strict = false;
 };
 
 // True for '-', '.' and the digits, and for '/', which lies among them.
@@ -56,6 +59,27 @@ class RecordReader {
   const char* quote_free_;
 };
 
+// The lines of a text, each as it stands but for its line end.
+class Lines {
+ public:
+  explicit Lines(std::string_view text, size_t first = 1) : text_(text), number_(first) {}
+
+  bool done() const { return text_.empty(); }
+  // Empty once it is done.
+  std::string_view Next();
+
+  // What has not been read, and the number of its first line.
+  std::string_view text() const { return text_; }
+  size_t number() const { return number_; }
+
+ private:
+  std::string_view text_;
+  size_t number_;
+};
+
+// Without the white space around it.
+std::string_view Stripped(std::string_view text);
+
 // A `#` after a blank starts a comment, unless it may be part of a cell of text.
 class CellReader {
  public:
@@ -64,7 +88,8 @@ class CellReader {
 
   bool done() const { return done_; }
 
-  // The quick way through a plain number. If the next cell is anything else, takes nothing.
+  // The quick way through a plain number. If the next cell is anything else, such as an
+  // identifier, takes nothing.
   bool TakeNumber(double& value);
   // The same for a run of cells, each into `row` of its column. Returns how many it took.
   size_t TakeNumbers(std::span<double* const> columns, size_t row);

@@ -11,6 +11,9 @@
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
 #include "core/io/tables/column_names.h"
+#include "core/io/tables/text/catalogs.h"
+#include "core/io/tables/text/prose.h"
+#include "core/io/tables/text/snana.h"
 
 namespace steelyard {
 namespace {
@@ -57,9 +60,12 @@ bool IsDecoration(const Cells& cells) {
 // The top of a file, as one separator would cut it.
 class Sample {
  public:
-  Sample(std::string_view text, size_t first_line, char separator, size_t most_columns)
-      : text_(text), first_line_(first_line), dialect_{.separator = separator} {
-    ReadRows(most_columns);
+  Sample(std::string_view text, size_t first_line, char separator, const Reading& reading)
+      : text_(text),
+        first_line_(first_line),
+        dialect_{.separator = separator},
+        refuses_prose_(reading.edition != Edition::kFirst) {
+    ReadRows(reading.limits.columns);
     if (rows_.empty()) return;
     FindWidth();
     ClassifyColumns();
@@ -76,7 +82,7 @@ class Sample {
                                     std::span<const std::string> names) const {
     const auto commented = NamesInComments(file);
     ASSIGN_OR_RETURN(const std::optional<size_t> header, FindHeader(file, names.empty()));
-    TextLayout layout = {.dialect = dialect_};
+    TextLayout layout = {.dialect = dialect_, .quotes_mark_text = HasUnquotedNumber()};
     size_t first_row = 0;
     // Where the names can come from elsewhere, a row with a number in it is data.
     if (header && ((names.empty() && !commented.ok()) ||
@@ -177,6 +183,13 @@ class Sample {
     return std::any_of(rows_.data(), &row, [&](const SampleRow& above) { return IsHeader(above); });
   }
 
+  bool HasUnquotedNumber() const {
+    return std::ranges::any_of(std::span(rows_).subspan(first_data_), [](const SampleRow& row) {
+      return std::ranges::any_of(row.cells,
+                                 [](auto c) { return c == Unquoted(c) && HoldsNumber(c); });
+    });
+  }
+
   // A damaged first row must reach the parser, which names it.
   static bool IsTitle(const SampleRow& row) {
     return std::ranges::count_if(row.cells, LooksLikeName) >
@@ -188,6 +201,7 @@ class Sample {
     const Cells& cells = row.cells;
     if (cells.size() < filled_width_ || IsDecoration(cells)) return false;
     if (dialect_.separator == ' ' && cells.size() != width_) return false;
+    if (dialect_.separator == ' ' && refuses_prose_ && IsSentence(row.record.text)) return false;
     const size_t named = std::ranges::count_if(cells, [](auto c) { return !Unquoted(c).empty(); });
     if (named * 2 <= filled_width_ && !cells.front().empty() && cells.front() != "\"\"")
       return false;
@@ -233,7 +247,6 @@ class Sample {
   }
 
   std::optional<Cells> NamesIn(std::string_view comment) const {
-    comment.remove_prefix(std::min(comment.find_first_not_of("# \t"), comment.size()));
     for (const char separator : {dialect_.separator, ',', ' '}) {
       Cells cells = SplitCells(comment, {.separator = separator}, width_ + 2);
       if (cells.size() == width_ + 1 && cells.front().ends_with(':')) cells.erase(cells.begin());
@@ -247,17 +260,43 @@ class Sample {
     return std::nullopt;
   }
 
+  // Looks up from the rows, past remarks and units. The first other line is the header or a piece
+  // of one, and any line above it would fit only by chance.
+  std::optional<Cells> HeaderAmong(std::span<const std::string_view> comments) const {
+    bool past_prose = false;
+    for (size_t i = comments.size(); i-- > 0;) {
+      const bool prose = refuses_prose_ && MayBeProse(comments[i]);
+      if (refuses_prose_ && (prose || IsSetting(comments[i]))) {
+        past_prose = past_prose || prose;
+        continue;
+      }
+      // Between two lines of prose, this is a third.
+      if (past_prose && i > 0 && MayBeProse(comments[i - 1])) return std::nullopt;
+      if (std::optional<Cells> names = NamesIn(comments[i])) return names;
+      const Cells words = SplitCells(comments[i], {}, width_ + 2);
+      const Cells cells = SplitCells(comments[i], dialect_, width_ + 2);
+      const bool remark = IsDecoration(words) || IsDecoration(cells) ||
+                          std::ranges::any_of(words, HoldsNumber) ||
+                          std::ranges::any_of(cells, HoldsNumber);
+      if (refuses_prose_ && !remark) return std::nullopt;
+    }
+    return std::nullopt;
+  }
+
   absl::StatusOr<std::vector<std::string>> NamesInComments(std::string_view file) const {
     const size_t data_line = rows_[std::min(first_data_, rows_.size() - 1)].record.line;
-    std::optional<Cells> last;
+    std::vector<std::string_view> comments;
     for (RecordReader reader(text_, dialect_, first_line_); reader.line() < data_line;) {
       const Record record = reader.Next();
       if (!record.is_comment() || record.line + kHeaderComments < data_line) continue;
-      if (std::optional<Cells> cells = NamesIn(record.text)) last = std::move(cells);
+      const std::string_view text = record.text;
+      comments.push_back(text.substr(std::min(text.find_first_not_of("# \t"), text.size())));
     }
+    const std::optional<Cells> last = HeaderAmong(comments);
     if (!last) {
       return BadInput(file, ":", data_line, ": the rows have ", width_, " columns, but no line ",
-                      "above this one has ", width_, " names; mend the header, or give `names`");
+                      "above this one is plainly a header of ", width_,
+                      " names; mend the header, or give `names`");
     }
     std::vector<std::string> names;
     for (const std::string_view cell : *last) names.push_back(CellText(cell));
@@ -285,6 +324,7 @@ class Sample {
   std::string_view text_;
   size_t first_line_;
   Dialect dialect_;
+  bool refuses_prose_;
   std::vector<SampleRow> rows_;
   size_t width_ = 0;
   // Without the empty columns at the end.
@@ -294,29 +334,9 @@ class Sample {
   size_t first_data_ = 0;
 };
 
-// SNANA's header follows only comments and lines of the form `KEY: value`.
-std::optional<TextLayout> FindKeyedLayout(std::string_view text, size_t most_columns) {
-  constexpr std::string_view kKey = "VARNAMES:";
-  RecordReader reader(text, {});
-  for (size_t seen = 0; !reader.done() && seen < kSampleRecords;) {
-    const Record record = reader.Next();
-    if (record.text.empty() || record.is_comment()) continue;
-    ++seen;
-    if (!record.text.starts_with(kKey)) continue;
-    TextLayout layout = {.dialect = {}, .header = record.text, .keyed = true};
-    for (const auto cell : SplitCells(record.text.substr(kKey.size()), {}, most_columns + 1)) {
-      layout.names.push_back(CellText(cell));
-    }
-    layout.body = reader.rest();
-    layout.first_line = reader.line();
-    return layout;
-  }
-  return std::nullopt;
-}
-
 absl::StatusOr<TextLayout> FindPlainLayout(std::string_view file, std::string_view text,
                                            std::span<const std::string> names,
-                                           size_t most_columns) {
+                                           const Reading& reading) {
   std::string_view separators = "\t;,| ";
   RecordReader top(text, {});
   // Excel's way to name the separator.
@@ -328,7 +348,7 @@ absl::StatusOr<TextLayout> FindPlainLayout(std::string_view file, std::string_vi
   absl::StatusOr<TextLayout> best = BadInput(file, ": the file is empty, or holds only comments");
   std::optional<std::array<bool, 5>> best_merit;
   for (const char separator : separators) {
-    const Sample sample(top.rest(), top.line(), separator, most_columns);
+    const Sample sample(top.rest(), top.line(), separator, reading);
     if (sample.empty() || (sample.width() == 1 && separator != ',' && separators.size() > 1))
       continue;
     absl::StatusOr<TextLayout> layout = sample.Layout(file, names);
@@ -346,11 +366,25 @@ absl::StatusOr<TextLayout> FindPlainLayout(std::string_view file, std::string_vi
 }  // namespace
 
 absl::StatusOr<TextLayout> FindLayout(std::string_view file, std::string_view text,
-                                      std::span<const std::string> names, size_t most_columns) {
-  std::optional<TextLayout> layout = FindKeyedLayout(text, most_columns);
+                                      const Reading& reading) {
+  const std::vector<std::string> names(reading.format.names().begin(),
+                                       reading.format.names().end());
+  const size_t most_columns = reading.limits.columns;
+  std::optional<TextLayout> layout;
+  if (reading.edition != Edition::kFirst) {
+    ASSIGN_OR_RETURN(layout, FindCatalogLayout(file, text, reading.limits));
+  }
+  if (layout && !names.empty()) {
+    if (names.size() != layout->names.size()) {
+      return BadInput(file, ": has ", layout->names.size(), " columns, but `names` has ",
+                      names.size());
+    }
+    layout->names = names;
+  }
+  if (!layout) layout = FindSnanaLayout(text, reading);
   if (!layout) {
-    ASSIGN_OR_RETURN(layout, FindPlainLayout(file, text, names, most_columns));
-  } else if (!names.empty()) {
+    ASSIGN_OR_RETURN(layout, FindPlainLayout(file, text, names, reading));
+  } else if (layout->keyed && !names.empty()) {
     return BadInput(file, ": names its columns in VARNAMES, so it takes no `names`");
   }
   if (text.starts_with(kChainFileMark) && names.empty()) {

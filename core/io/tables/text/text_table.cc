@@ -13,6 +13,7 @@
 #include "core/io/tables/large_buffers.h"
 #include "core/io/tables/text/plain_lines.h"
 #include "core/io/tables/text/records.h"
+#include "core/io/tables/text/snana.h"
 #include "core/io/tables/text/text_layout.h"
 #include "core/io/tables/text/totals.h"
 
@@ -22,9 +23,13 @@ namespace {
 constexpr size_t kTextBlockBytes = size_t{256} << 10;
 constexpr size_t kSearchBytes = size_t{4} << 20;
 
+// What a column holds, in rising order of what it must keep.
+enum class CellKind : uint8_t { kNumbers, kText, kDeclaredText };
+
 struct TextSource {
   std::string_view name;
   TextLayout layout;
+  Edition edition;
   // For each cell of a row, its column in the table.
   std::vector<size_t> columns = {};
   // A row may stop short of the unnamed columns at its end.
@@ -44,8 +49,8 @@ struct TextBlock {
   std::vector<RowOrigin> origins = {};
   size_t first_row = 0;
   size_t first_line = 0;
-  // The columns in which the second pass met text.
-  std::vector<bool> has_text = {};
+  // What the second pass met in each column.
+  std::vector<CellKind> kinds = {};
   // For each column of text, its distinct cells as written. The rows' codes first index these.
   std::vector<std::vector<std::string_view>> cells = {};
   // The first error, and its line counted from the block's start.
@@ -72,27 +77,10 @@ size_t BlockLength(std::string_view text, const TextSource& source) {
   return text.size() - reader.rest().size();
 }
 
-// The cells of an SNANA row follow its key. Lines with other keys hold settings, and give nothing.
-absl::StatusOr<std::string_view> KeyedRow(std::string_view line, const TextLayout& layout) {
-  const std::string_view key = line.substr(0, line.find(':'));
-  if (key.size() == line.size() || key.find_first_of(" \t") != std::string_view::npos) {
-    return BadInput("a row must start with SN:");
-  }
-  const std::string_view rest = line.substr(key.size() + 1);
-  if (key == "SN" || key == "ROW" || key == "GAL") {
-    return rest.substr(std::min(rest.find_first_not_of(" \t"), rest.size()));
-  }
-  const size_t width = layout.names.size();
-  if (key == "VARNAMES" &&
-      SplitCells(line, {}, width + 2) != SplitCells(layout.header, {}, width + 2)) {
-    return BadInput("this VARNAMES differs from the first");
-  }
-  return std::string_view();
-}
-
 // Calls visit(cells, line) for each row of a block, until one gives an error.
 template <typename Visit>
-void ForEachRow(const TextLayout& layout, TextBlock& block, Visit visit) {
+void ForEachRow(const TextSource& source, TextBlock& block, Visit visit) {
+  const TextLayout& layout = source.layout;
   RecordReader reader(block.text, layout.dialect, 0);
   while (!reader.done() && block.error.ok()) {
     const Record record = reader.Next();
@@ -101,10 +89,10 @@ void ForEachRow(const TextLayout& layout, TextBlock& block, Visit visit) {
     if (!layout.keyed) {
       if (layout.names.size() > 1 && record.text == layout.header) continue;
       block.error = visit(record.text, record.line);
-    } else if (const auto row = KeyedRow(record.text, layout); !row.ok()) {
+    } else if (const auto row = SnanaRow(record.text, layout, source.edition); !row.ok()) {
       block.error = row.status();
-    } else if (row->data() != nullptr) {
-      block.error = visit(*row, record.line);
+    } else if (row->has_value()) {
+      block.error = visit(**row, record.line);
     }
   }
   block.lines = reader.line();
@@ -134,7 +122,7 @@ void CountRows(const TextSource& source, TextBlock& block) {
   block.plain = CountPlainRows(source, block);
   if (block.plain) return;
   size_t next_line = std::string_view::npos;
-  ForEachRow(source.layout, block, [&](std::string_view row, size_t line) {
+  ForEachRow(source, block, [&](std::string_view row, size_t line) {
     // Refused here, so that a few bytes cannot ask for the memory of a wide row.
     if (row.size() + 1 < source.fewest_cells) return WrongWidth(row, source);
     if (line != next_line) block.origins.push_back({block.rows, block.file, line});
@@ -144,14 +132,26 @@ void CountRows(const TextSource& source, TextBlock& block) {
   });
 }
 
-// Whatever TakeNumber passes over. Sets `text` if the cell is neither a number nor missing.
-double NumberOfOddCell(std::string_view cell, Dialect dialect, std::vector<bool>::reference text) {
-  cell = Unquoted(cell);
+// Whatever TakeNumber passes over. Raises `kind` if the number does not say all.
+double NumberOfOddCell(std::string_view written, const TextSource& source, CellKind& kind) {
+  std::string_view cell = Unquoted(written);
+  const bool quoted = cell.size() < written.size();
   while (cell.starts_with(' ')) cell.remove_prefix(1);
   while (cell.ends_with(' ')) cell.remove_suffix(1);
-  if (const auto number = SpelledNumber(cell, dialect.decimal_mark)) return *number;
-  if (!IsMissingMark(cell)) text = true;
-  return NumberOfWord(cell);
+  const std::optional<double> number = SpelledNumber(cell, source.layout.dialect.decimal_mark);
+  if (!number) {
+    if (!IsMissingMark(cell)) kind = std::max(kind, CellKind::kText);
+    return NumberOfWord(cell);
+  }
+  if (source.edition == Edition::kFirst || kind == CellKind::kDeclaredText) return *number;
+  // A decimal comma may need its quotes.
+  if (quoted && source.layout.quotes_mark_text && cell.find(',') == std::string_view::npos &&
+      cell != FormatNumber(*number)) {
+    kind = CellKind::kDeclaredText;
+  } else if (IsIdentifier(cell.substr(cell.starts_with('-') ? 1 : 0), std::abs(*number))) {
+    kind = CellKind::kText;
+  }
+  return *number;
 }
 
 void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
@@ -160,14 +160,17 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   for (const size_t column : source.columns) {
     targets.push_back(table.columns[column].numbers.data() + block.first_row);
   }
-  block.has_text.resize(table.columns.size());
+  block.kinds.resize(table.columns.size());
+  for (size_t i = 0; i < source.layout.declared_text.size(); ++i) {
+    if (source.layout.declared_text[i]) block.kinds[source.columns[i]] = CellKind::kDeclaredText;
+  }
   const Dialect dialect = source.layout.dialect;
   size_t row = 0;
   const auto parse_row = [&](std::string_view text, size_t) {
     CellReader cells(text, dialect);
     size_t i = cells.TakeNumbers(targets, row);
     while (i < targets.size() && !cells.done()) {
-      targets[i][row] = NumberOfOddCell(cells.Take(), dialect, block.has_text[source.columns[i]]);
+      targets[i][row] = NumberOfOddCell(cells.Take(), source, block.kinds[source.columns[i]]);
       ++i;
       i += cells.TakeNumbers(std::span(targets).subspan(i), row);
     }
@@ -178,7 +181,7 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
     if (cells.bad_quote()) return BadInput("a quote does not close at the end of its cell");
     return fits ? absl::OkStatus() : WrongWidth(text, source);
   };
-  if (!block.plain) return ForEachRow(source.layout, block, parse_row);
+  if (!block.plain) return ForEachRow(source, block, parse_row);
   for (size_t position = 0, odd_rows = 0; row < block.rows && block.error.ok(); ++odd_rows) {
     // Where most rows are odd, trying each twice would only cost.
     if (odd_rows < 16 + row / 2) TakePlainLines(block.text, dialect, targets, position, row);
@@ -196,7 +199,7 @@ void CollectCells(const TextSource& source, TextBlock& block, Table& table) {
   std::vector<absl::flat_hash_map<absl::string_view, uint32_t>> seen(width);
   block.cells.resize(table.columns.size());
   size_t row = block.first_row;
-  ForEachRow(source.layout, block, [&](std::string_view text, size_t) {
+  ForEachRow(source, block, [&](std::string_view text, size_t) {
     CellReader cells(text, source.layout.dialect);
     for (size_t i = 0; i < width; ++i) {
       const std::string_view cell = cells.done() ? "" : cells.Take();
@@ -213,11 +216,11 @@ void CollectCells(const TextSource& source, TextBlock& block, Table& table) {
 
 class TextTableReader {
  public:
-  TextTableReader(const Execution& execution, const TableLimits& limits)
-      : execution_(execution), limits_(limits) {}
+  explicit TextTableReader(const Reading& reading)
+      : execution_(reading.execution), limits_(reading.limits), edition_(reading.edition) {}
 
   absl::Status AddFile(const TextFile& file, TextLayout layout) {
-    TextSource& source = sources_.emplace_back(TextSource{file.name, std::move(layout)});
+    TextSource& source = sources_.emplace_back(TextSource{file.name, std::move(layout), edition_});
     std::vector<std::string> names = source.layout.names;
     while (!names.empty() && names.back().empty()) names.pop_back();
     source.fewest_cells = names.size();
@@ -248,8 +251,13 @@ class TextTableReader {
     ForEachBlock([&](const auto& source, auto& block) { ParseNumbers(source, block, table_); });
     RETURN_IF_ERROR(FirstError());
     RETURN_IF_ERROR(ReadLabels());
+    ApplyMasks();
     DropEmptyUnnamedColumns();
-    RETURN_IF_ERROR(RefuseTotals(table_));
+    const TextLayout& layout = sources_[0].layout;
+    // No spreadsheet wrote a format that declares its columns.
+    if (!layout.dialect.strict) RETURN_IF_ERROR(RefuseTotals(table_));
+    const auto keyed = [](const TextSource& source) { return source.layout.keyed; };
+    if (edition_ != Edition::kFirst && std::ranges::any_of(sources_, keyed)) FlagSentinels(table_);
     return std::move(table_);
   }
 
@@ -292,11 +300,16 @@ class TextTableReader {
     return rows;
   }
 
+  CellKind KindOf(size_t column) const {
+    CellKind kind = CellKind::kNumbers;
+    for (const TextBlock& block : blocks_) kind = std::max(kind, block.kinds[column]);
+    return kind;
+  }
+
   absl::Status ReadLabels() {
     std::vector<size_t> columns;
     for (size_t i = 0; i < table_.columns.size(); ++i) {
-      if (std::ranges::none_of(blocks_, [&](const TextBlock& b) { return b.has_text[i]; }))
-        continue;
+      if (table_.rows() == 0 || KindOf(i) == CellKind::kNumbers) continue;
       RETURN_IF_ERROR(Reserve(table_.rows() * sizeof(uint32_t)));
       table_.columns[i].codes.resize(table_.rows());
       columns.push_back(i);
@@ -328,6 +341,17 @@ class TextTableReader {
       }
     }
     column.labels = std::move(labels).Finish();
+    if (edition_ != Edition::kFirst) SettleLabels(column, KindOf(index) == CellKind::kDeclaredText);
+  }
+
+  void ApplyMasks() {
+    for (const TextBlock& block : blocks_) {
+      const TextSource& source = sources_[block.file];
+      for (const Mask& mask : source.layout.masks) {
+        ApplyMask({source.columns[mask.values], source.columns[mask.flags]}, block.first_row,
+                  block.first_row + block.rows, table_);
+      }
+    }
   }
 
   // Spreadsheets leave these at the side of a table.
@@ -345,6 +369,7 @@ class TextTableReader {
 
   const Execution& execution_;
   const TableLimits& limits_;
+  Edition edition_;
   std::vector<TextSource> sources_;
   std::vector<TextBlock> blocks_;
   size_t bytes_ = 0;
@@ -353,15 +378,13 @@ class TextTableReader {
 
 }  // namespace
 
-absl::StatusOr<Table> ReadTextTable(std::span<const TextFile> files,
-                                    std::span<const std::string> names, const Execution& execution,
-                                    const TableLimits& limits) {
+absl::StatusOr<Table> ReadTextTable(std::span<const TextFile> files, const Reading& reading) {
   std::vector<absl::StatusOr<TextLayout>> layouts(files.size());
-  execution.For(files.size(), [&](size_t i) {
-    layouts[i] = FindLayout(files[i].name, files[i].text, names, limits.columns);
+  reading.execution.For(files.size(), [&](size_t i) {
+    layouts[i] = FindLayout(files[i].name, files[i].text, reading);
   });
-  RETURN_IF_ERROR(execution.status());
-  TextTableReader reader(execution, limits);
+  RETURN_IF_ERROR(reading.execution.status());
+  TextTableReader reader(reading);
   for (size_t i = 0; i < files.size(); ++i) {
     RETURN_IF_ERROR(layouts[i].status());
     RETURN_IF_ERROR(reader.AddFile(files[i], *std::move(layouts[i])));

@@ -1,16 +1,15 @@
 // Reads text tables in three passes over blocks of lines, each in parallel. The first counts the
 // rows, so that the second can parse numbers straight into their place. The third runs only if
-// some column holds text, and collects its labels.
+// some column holds text or identifiers, and collects its labels.
 #pragma once
 
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/base/table.h"
-#include "core/io/tables/read_table.h"
+#include "core/io/tables/reading.h"
 
 namespace steelyard {
 
@@ -19,9 +18,6 @@ struct TextFile {
   std::string_view text;
 };
 
-// `names`, if there are any, stand in for each file's header.
-absl::StatusOr<Table> ReadTextTable(std::span<const TextFile> files,
-                                    std::span<const std::string> names, const Execution& execution,
-                                    const TableLimits& limits);
+absl::StatusOr<Table> ReadTextTable(std::span<const TextFile> files, const Reading& reading);
 
 }  // namespace steelyard

@@ -1,0 +1,161 @@
+"""Files that are easily misread, as models see them. tables/formats_test.cc has their cells."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import steelyard as sy
+
+LONG = 1237648720693755918
+
+
+@pytest.fixture
+def cases(root):
+    return root / "tests/io/data/cases"
+
+
+def rows_model(server, table, density, parameter="flat()"):
+    term = {"kind": "rows", "data": "t", "log_density": density}
+    return server.model(
+        {"tables": {"t": table}, "parameters": {"m": parameter}, "terms": {"t": term}}
+    )
+
+
+def grouped(server, table, density="y * m[id]"):
+    return rows_model(server, table, density, {"prior": "flat()", "by": "id"})
+
+
+def sums_by_group(model):
+    gradient = model.log_likelihood_and_gradient(np.zeros(len(model.parameter_names)))[1]
+    return dict(zip(model.parameter_names, gradient, strict=True))
+
+
+def kept(server, table, where):
+    return server.simulate({"tables": {"t": {"file": table, "where": where}}}, "t")["y"].tolist()
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_identifiers_are_groups_named_as_in_the_file(server, cases, as_frame):
+    long, text = cases / "long_ids.csv", cases / "text_ids.csv"
+    if as_frame:
+        long, text = pd.read_csv(long), pd.read_csv(text, dtype={"id": str})
+    assert sums_by_group(grouped(server, long)) == {f"m[{LONG}]": 1, f"m[{LONG + 1}]": 9}
+    assert sums_by_group(grouped(server, text)) == {
+        "m[1.1]": 1,
+        "m[1.10]": 9,
+        "m[007]": 1,
+        "m[7]": 9,
+    }
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [LONG, LONG + 1, None],
+        [LONG, LONG + 1, np.nan],
+        pd.array([LONG, LONG + 1, None], dtype="Int64"),
+        pd.Series([LONG, LONG + 1, None], dtype="UInt64"),
+        pd.Series([LONG, LONG + 1, None], dtype="Int64").astype("category"),
+        np.ma.array([LONG, LONG + 1, 5], mask=[False, False, True]),
+    ],
+)
+def test_long_integers_stay_exact_beside_a_missing_one(server, ids):
+    model = grouped(server, {"file": {"id": ids, "y": [1, 9, 5]}, "where": "isfinite(id)"})
+    assert sums_by_group(model) == {f"m[{LONG}]": 1, f"m[{LONG + 1}]": 9}
+
+
+def test_identifiers_are_compared_exactly(server, cases):
+    long, text = cases / "long_ids.csv", cases / "text_ids.csv"
+    assert kept(server, long, f"id == {LONG + 1}") == kept(server, long, f"'{LONG}' != id") == [9]
+    assert kept(server, long, f"id == {LONG + 2}") == []
+    assert kept(server, text, "id == '7'") == kept(server, text, "id == '1.10'") == [9]
+    assert kept(server, text, "id == 007") == [1]
+    with pytest.raises(sy.BadInput, match="both '007' and '7'"):
+        kept(server, text, "id == 7")
+    assert kept(server, {"month": ["01", "02"], "y": [1, 9]}, "month == 2") == [9]
+    pairs = {"id": [LONG, LONG + 1], "host": [LONG + 1, LONG + 1], "y": [1, 9]}
+    assert kept(server, pairs, "id == host") == [9]
+
+
+def test_a_member_is_picked_by_its_identifier(server, cases):
+    one = grouped(server, cases / "long_ids.csv", f"y * m[{LONG + 1}] + 0 * m[id]")
+    assert list(sums_by_group(one).values()) == [0, 10]
+    months = grouped(server, {"id": ["01", "02"], "y": [1, 9]}, "y * m[2] + 0 * m[id]")
+    assert sums_by_group(months) == {"m[01]": 0, "m[02]": 10}
+
+
+@pytest.mark.parametrize("ids", [[LONG, LONG + 1], ["007", "7"]])
+def test_axes_strata_and_mocks_tell_identifiers_apart(server, ids):
+    x = np.random.default_rng(1).normal(size=400)
+    rows = {"id": ids * 200, "x": x}
+
+    def model(**keys):
+        term = {"data": "d", "bank": "b", "log_density": "normal_lpdf(x, m, 1)"}
+        term |= {"log_proposal": "normal_lpdf(x, 0, 1)", **keys}
+        parameters = {"m": {"prior": "normal(0, 1)", "truth": 0}}
+        return server.model(
+            {"tables": {"d": rows, "b": rows}, "parameters": parameters, "terms": {"t": term}}
+        )
+
+    assert model(kind="binned", axes=["id"]).info.terms[0].bins == 2
+    assert model(kind="unbinned", strata=["id"]).info.terms[0].bins == 2
+    with pytest.warns(sy.FailedChecksWarning):
+        mocks = model(kind="unbinned").calibrate(split_bank_by="id", warmup=20, draws=10)
+    assert len(mocks.trials) == 2
+
+
+@pytest.mark.parametrize("name", ["mask_columns.ecsv", "mask_columns.fits"])
+def test_a_masked_cell_is_not_fitted(server, cases, name):
+    with pytest.raises(sy.BadInput, match="'flux' is empty"):
+        rows_model(server, cases / name, "m * flux")
+    cut = rows_model(server, {"file": cases / name, "where": "isfinite(flux)"}, "m * flux")
+    assert cut.log_likelihood([1]) == 4
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_a_cut_on_another_encoding_is_an_error(server, cases, as_bytes):
+    table = {"site": [b"N\xeemes", b"Lille"], "T": [10, 20]} if as_bytes else cases / "latin1.csv"
+    with pytest.raises(sy.BadInput, match="UTF-8"):
+        rows_model(server, {"file": table, "where": "site != 'Nîmes'"}, "m * T")
+    assert rows_model(server, table, "m * T").log_likelihood([0]) == 0
+
+
+def test_both_clients_pass_on_hdu(cases, cli, start_server, tmp_path, monkeypatch):
+    (tmp_path / "m.toml").write_text(f"""
+    tables.t = {{ file = "{cases / "two_tables.fits"}", hdu = 2 }}
+    tables.c = {{ matrix = "{cases}/../survey.npz", key = "cov", packed = "upper", inverse = true }}
+    parameters.m = "flat()"
+    terms.t = {{ kind = "rows", data = "t", log_density = "m * y" }}
+    """)
+    address = start_server().address
+    made = cli("check", "m.toml", "--server", address, "--json").json
+    monkeypatch.delattr("steelyard._upload.Upload.send")
+    with sy.connect(address) as server:
+        assert server.model(tmp_path / "m.toml").id == made["id"]
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_an_inverse_is_inverted_before_rows_are_cut(server, tmp_path, in_memory):
+    from scipy.stats import multivariate_normal
+
+    random = np.random.default_rng(2)
+    covariance = np.cov(random.normal(size=(6, 12)))
+    y = random.normal(size=6)
+    packed = np.linalg.inv(covariance)[np.tril_indices(6)]
+    np.savez(tmp_path / "c.npz", cov=packed)
+    matrix = {
+        "matrix": packed if in_memory else tmp_path / "c.npz",
+        "packed": "lower",
+        "inverse": True,
+    }
+    model = server.model(
+        {
+            "tables": {"d": {"file": {"y": y, "i": range(6)}, "where": "i >= 2"}, "c": matrix},
+            "parameters": {"m": "flat()"},
+            "terms": {
+                "t": {"kind": "gaussian", "data": "d", "y": "y", "mean": "m", "covariance": "c"}
+            },
+        }
+    )
+    expected = multivariate_normal.logpdf(y[2:], cov=covariance[2:, 2:])
+    assert model.log_likelihood([0]) == pytest.approx(expected, rel=1e-10)
