@@ -12,7 +12,7 @@ absl::Status CheckEncoding(const Graph& graph, std::span<const NodeId> roots, co
                            std::string_view table_name, const Key& reader) {
   for (const NodeId leaf : ColumnsOf(graph, roots)) {
     const Column& column = rows.table->columns[graph[leaf].index];
-    if (std::ranges::none_of(column.labels, HasStrayBytes)) continue;
+    if (!column.garbled || !column.has_text()) continue;
     for (const uint32_t row : rows.indices) {
       const std::string& cell = column.labels[column.codes[row]];
       if (!HasStrayBytes(cell)) continue;
