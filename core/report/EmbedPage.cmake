@@ -12,7 +12,8 @@ foreach(module util time format canvas loader dataflow scale scenegraph expressi
   string(APPEND VEGA "define.next = 'vega-${module}';\n${code}\n")
 endforeach()
 
-foreach(script text plot density page corner traces terms fit scan prediction calibration main)
+foreach(script text tex plot layout density page table figure corner traces histograms series audit
+        fit scan prediction calibration comparison main)
   file(READ ${assets}/${script}.js code)
   string(APPEND SCRIPT "${code}\n")
 endforeach()

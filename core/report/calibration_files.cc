@@ -14,7 +14,7 @@ constexpr size_t kMostTrials = 5000;
 
 absl::Status WriteTrialsCsv(std::span<const v1::Trial> trials, const FileSink& sink) {
   CsvWriter file("trials.csv", sink);
-  for (const char* name : {"trial", "ok", "parameter", "truth", "mean", "sd", "rank"})
+  for (const char* name : {"trial", "ok", "parameter", "truth", "mean", "sd", "rank", "reason"})
     file.Text(name);
   RETURN_IF_ERROR(file.EndRow());
   for (const v1::Trial& trial : trials) {
@@ -23,6 +23,7 @@ absl::Status WriteTrialsCsv(std::span<const v1::Trial> trials, const FileSink& s
       file.Number(trial.ok() ? 1 : 0);
       file.Text(estimate.name());
       file.Numbers({{estimate.truth(), estimate.mean(), estimate.sd(), estimate.rank()}});
+      file.Text(trial.reason());
       RETURN_IF_ERROR(file.EndRow());
     }
   }
@@ -45,12 +46,14 @@ void AddTrials(const std::string& name, std::span<const v1::Trial> trials, Json&
 }  // namespace
 
 absl::Status WriteCalibrationFiles(const v1::Calibration& calibration,
-                                   std::span<const v1::Trial> trials, const FileSink& sink) {
+                                   std::span<const v1::Trial> trials, const FileSink& sink,
+                                   std::string_view name) {
   RETURN_IF_ERROR(WriteTrialsCsv(trials, sink));
   v1::Calibration shown = calibration;
   while (shown.parameters_size() > kMostCalibrated) shown.mutable_parameters()->RemoveLast();
   Json content = ToJson(shown);
   content["kind"] = "calibration";
+  content["name"] = name;
   content["parameter_count"] = calibration.parameters_size();
   for (int i = 0; i < shown.parameters_size(); ++i) {
     content["parameters"][i]["name"] = Clipped(shown.parameters(i).name());

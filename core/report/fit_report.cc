@@ -156,6 +156,7 @@ absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model*
                   {"run", DescribeRun(run, listed, model)},
                   {"parameter_count", run.summary().parameters_size()}};
   if (model != nullptr) {
+    content["name"] = NameOfModel(model->spec());
     content["model"] = DescribeModel(*model);
     if (run.has_summary()) AddTermFigures(*model, run, chains, execution, content);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
@@ -77,7 +78,13 @@ Json PackedColumns(const Table& table) {
 
 std::string Clipped(std::string_view text) {
   constexpr size_t kLongest = 120;
-  return text.size() <= kLongest ? std::string(text) : Cat(text.substr(0, kLongest), "...");
+  if (text.size() <= kLongest) return std::string(text);
+  // The members of a `by` parameter often differ only at their ends.
+  return Cat(text.substr(0, kLongest / 2), "...", text.substr(text.size() - kLongest / 2));
+}
+
+std::string NameOfModel(const v1::ModelSpec& spec) {
+  return Clipped(std::filesystem::path(spec.source().file()).stem().string());
 }
 
 }  // namespace steelyard

@@ -39,7 +39,7 @@ inline constexpr double kPackedBytes = 16.0 / 3;
 // Each column of numbers, packed, by name.
 Json PackedColumns(const Table& table);
 
-// A name or label, cut short if it is too long to show.
+// A name or label, without its middle if it is too long to show.
 std::string Clipped(std::string_view text);
 
 }  // namespace steelyard

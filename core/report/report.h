@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "core/base/parallel.h"
 #include "core/base/status.h"
@@ -19,6 +21,9 @@ namespace steelyard {
 
 inline constexpr size_t kLargestPage = 5'000'000;
 
+// What a page's title calls a model: the stem of its file, or nothing.
+std::string NameOfModel(const v1::ModelSpec& spec);
+
 // report.html: the verdict and table of run.summary(), the corner plot, the traces, and the data
 // against the model. `model` may be null if it was deleted, which leaves out the last.
 absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model* model,
@@ -26,13 +31,14 @@ absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model*
 
 // scan.csv, and scan.html with the contour map.
 absl::Status WriteScanFiles(const v1::ScanGrid& grid, const v1::ModelInfo& model,
-                            const FileSink& sink);
+                            const FileSink& sink, std::string_view name = {});
 
 // prediction.csv, and prediction.html with its bands. `prediction` is what Predict() returned.
 absl::Status WritePredictionFiles(const Table& prediction, const FileSink& sink);
 
 // trials.csv, and calibration.html with the verdict, the pulls and the coverage.
 absl::Status WriteCalibrationFiles(const v1::Calibration& calibration,
-                                   std::span<const v1::Trial> trials, const FileSink& sink);
+                                   std::span<const v1::Trial> trials, const FileSink& sink,
+                                   std::string_view name = {});
 
 }  // namespace steelyard

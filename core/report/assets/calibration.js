@@ -47,24 +47,37 @@ function coveragePanel({ name, ranks }) {
   };
 }
 
-function calibrationPage({ ok, problems, trials, parameters, parameter_count }) {
-  title("Calibration", `${plural(trials, "mock data set")}, each of which is in trials.csv`);
-  add(
-    verdict(
-      ok,
-      ok ? "The calibration passed its checks." : "The calibration failed its checks.",
-      "A sound fit has a bias of 0, a pull width of 1, and coverages of 0.68 and 0.95.",
-      problems,
-    ),
+// The verdict's own test, in standard errors.
+const SIGNIFICANCE = 3.5;
+const IDEALS = { bias: 0, pull_width: 1, coverage_68: 0.68, coverage_95: 0.95 };
+
+// A parameter that a problem names has at least its worst statistic marked.
+function isFailing(parameter, key, problems) {
+  const miss = (of) => Math.abs(parameter[of]?.value - IDEALS[of]) / parameter[of]?.error || 0;
+  const words = problems.flatMap((problem) => problem.split(/[.,:;]?(?: |$)/));
+  if (!` ${words.join(" ")} `.includes(` ${parameter.name} `)) return false;
+  return miss(key) >= Math.min(SIGNIFICANCE, Math.max(...Object.keys(IDEALS).map(miss)));
+}
+
+function calibrationPage(content) {
+  const { name, problems, trials, parameters, parameter_count } = content;
+  title("Calibration", name, `${plural(trials, "mock data set")}, each of which is in trials.csv`);
+  addVerdict(
+    content,
+    "The calibration",
+    "A sound fit has a bias of 0, a pull width of 1, and coverages of 0.68 and 0.95.",
   );
-  const value = (name, key) => ({ name, cell: (each) => toError(each[key], each.quoted_sd) });
+  const value = (name, key) =>
+    numberColumn(parameters, name, key, (number, row) => toError(number, row.quoted_sd));
   const measured = (name, key) => ({
     name,
     cell: (each) => `${fixed(each[key]?.value, 2)} ± ${fixed(each[key]?.error, 2)}`,
+    value: (each) => Number(each[key]?.value),
+    flagged: (each) => isFailing(each, key, problems),
   });
   add(
-    table(parameters, [
-      { name: "Parameter", text: true, cell: (each) => each.name },
+    table("calibration", parameters, [
+      PARAMETER_COLUMN,
       value("Mean", "mean"),
       value("Quoted sd", "quoted_sd"),
       value("Scatter", "scatter"),

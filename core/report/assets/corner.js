@@ -9,6 +9,24 @@ function domainOf(parameter) {
   return [Math.max(from, parameter.min ?? -Infinity), Math.min(to, parameter.max ?? Infinity)];
 }
 
+// Positive draws that span decades on both sides of their median are a spike on a linear axis.
+function onItsScale(parameter) {
+  const { q05, median, q95, truth, min, max } = parameter;
+  const spread = Math.min(median / q05, q95 / median);
+  const summary = withError(parameter.mean, parameter.sd);
+  if (!(spread > 10 && parameter.draws.every((x) => x > 0))) return { ...parameter, summary };
+  const log = (x) => (x > 0 ? Math.log10(x) : undefined);
+  return {
+    name: `log₁₀ ${labelOf(parameter)}`,
+    heading: labelOf(parameter),
+    summary: `median ${statistic(parameter, "median")}`,
+    draws: parameter.draws.map(Math.log10),
+    truth: log(truth),
+    min: log(min),
+    max: log(max),
+  };
+}
+
 function marginalPanel(parameter, domain) {
   const curve = density1d(parameter.draws, domain);
   const ordered = sorted(parameter.draws);
@@ -18,7 +36,7 @@ function marginalPanel(parameter, domain) {
     return band({ x, y: x.map((value) => interpolate(curve, value)), y2: 0 }, fill);
   };
   return {
-    title: [labelOf(parameter), withError(parameter.mean, parameter.sd)],
+    title: [parameter.heading ?? labelOf(parameter), parameter.summary],
     y: { domain: [0, 1.08], labels: false, ticks: 0 },
     layers: [
       central(0.95, PALE_BLUE),
@@ -49,7 +67,8 @@ function jointPanel(x, y, domainX, domainY) {
   };
 }
 
-function cornerFigure(parameters) {
+function cornerFigure(chosen) {
+  const parameters = chosen.map(onItsScale);
   const truths = parameters.some((parameter) => parameter.truth !== undefined);
   const caption =
     "Dark and light regions hold 68% and 95% of the draws. Titles give the mean and sd." +

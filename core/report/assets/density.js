@@ -83,5 +83,5 @@ function density2d(drawsX, drawsY, domainX, domainY) {
   const values = smoothed(counts, DENSITY_CELLS, DENSITY_CELLS, kernel);
   const atDraws = sorted(cells.map((cell) => values[cell])).reverse();
   const level = (p) => quantile(atDraws, (p * drawsX.length) / Math.max(xs.length, 1)) ?? 1;
-  return { width: DENSITY_CELLS, height: DENSITY_CELLS, values, level };
+  return { width: DENSITY_CELLS, height: DENSITY_CELLS, values, domain: domainX, level };
 }

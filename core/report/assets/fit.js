@@ -3,10 +3,7 @@
 const FIRST_SHOWN = 8;
 const MOST_SHOWN = 12;
 
-function fitVerdict({ summary, state, options }) {
-  if (!summary?.parameters?.length) {
-    return verdict(false, "This run has no result.", `Its state is ${state.toLowerCase()}.`, []);
-  }
+function addFitVerdict({ summary, options }) {
   const worst = (pick, ...keys) =>
     pick(
       ...summary.parameters
@@ -23,39 +20,44 @@ function fitVerdict({ summary, state, options }) {
       `bank noise ${fixed(summary.audit.noise, 2)} sd and drift ${fixed(summary.audit.drift, 2)} sd`,
     );
   }
-  const headline = summary.ok
-    ? "The fit passed its checks."
-    : "The fit failed its checks: do not trust it as it stands.";
-  return verdict(
-    summary.ok,
-    headline,
-    `${facts.join(", ")}.`.replace(/−?∞/g, "undefined"),
-    summary.problems,
-  );
+  addVerdict(summary, "The fit", `${facts.join(", ")}.`.replace(/−?∞/g, "unknown"));
 }
 
-const bankError = (parameter) => Math.hypot(parameter.bank_noise ?? 0, parameter.bank_drift ?? 0);
+// The limits of the verdict.
+const LEAST_ESS = 400;
+const LARGEST_R_HAT = 1.01;
 
 function summaryTable(parameters) {
-  const any = (key) => parameters.some((each) => each[key] !== undefined && each[key] !== "");
-  const value = (name, key) => ({
-    name,
-    shown: any(key),
-    cell: (each) => toError(each[key], each.sd),
-  });
-  const check = (name, key, decimals, flagged) => ({
-    name,
-    shown: any(key),
-    cell: (each) => fixed(decimals > 0 ? each[key] : Math.floor(each[key]), decimals),
-    flagged,
-  });
-  const nameOf = (each) => each.name + (each.label ? ` (${labelOf(each)})` : "");
-  return table(parameters, [
-    { name: "Parameter", text: true, cell: nameOf },
+  const value = (name, key) => numberColumn(parameters, name, key, (_, row) => statistic(row, key));
+  // A check that is undefined has failed, unless a derived value is constant.
+  const check = (name, key, format, passes) =>
+    numberColumn(
+      parameters,
+      name,
+      key,
+      format,
+      (row) => !passes(Number(row[key]), row) && !(row.derived && row.sd === 0),
+    );
+  const ess = (name, key) =>
+    check(
+      name,
+      key,
+      (size) => fixed(Math.floor(size), 0),
+      (size) => size >= LEAST_ESS,
+    );
+  const bank = (name, key) =>
+    check(
+      name,
+      key,
+      (error) => fixed(error, 2),
+      (_, row) => bankError(row) <= LARGEST_BANK_ERROR,
+    );
+  return table("parameters", parameters, [
+    PARAMETER_COLUMN,
     {
       name: "Prior",
       text: true,
-      shown: any("prior"),
+      shown: parameters.some((each) => each.prior),
       cell: (each) => (each.derived ? "derived" : each.prior),
     },
     value("Mean", "mean"),
@@ -64,12 +66,67 @@ function summaryTable(parameters) {
     value("Median", "median"),
     value("95%", "q95"),
     value("Truth", "truth"),
-    check("Bulk ESS", "ess_bulk", 0, (each) => each.ess_bulk < 400),
-    check("Tail ESS", "ess_tail", 0, (each) => each.ess_tail < 400),
-    check("R\u2011hat", "r_hat", 3, (each) => each.r_hat > 1.01),
-    check("Bank noise", "bank_noise", 2, (each) => bankError(each) > 0.5),
-    check("Bank drift", "bank_drift", 2, (each) => bankError(each) > 0.5),
+    ess("Bulk ESS", "ess_bulk"),
+    ess("Tail ESS", "ess_tail"),
+    check(
+      "R\u2011hat",
+      "r_hat",
+      (rHat) => fixed(rHat, 3),
+      (rHat) => rHat <= LARGEST_R_HAT,
+    ),
+    bank("Bank noise", "bank_noise"),
+    bank("Bank drift", "bank_drift"),
   ]);
+}
+
+function evidenceNote({ log_evidence, log_evidence_error, no_evidence_reason }) {
+  if (log_evidence !== undefined)
+    return note(`Log-evidence: ${withError(log_evidence, log_evidence_error)}.`);
+  return no_evidence_reason && note(`No log-evidence: ${no_evidence_reason}`);
+}
+
+function addModes({ modes = [], parameters }) {
+  if (modes.length < 2) return;
+  const place = (parameter) => ({
+    name: parameter.name,
+    shown: parameter.name in modes[0].place,
+    cell: (mode) => toError(mode.place[parameter.name], parameter.sd / 100),
+    value: (mode) => mode.place[parameter.name],
+  });
+  add(
+    heading("Modes"),
+    table("modes", modes, [
+      numberColumn(modes, "Share", "share", (share) => digits(share)),
+      numberColumn(modes, "Its error", "share_error", (error) => digits(error, 2)),
+      numberColumn(modes, "Log-likelihood", "log_likelihood", (value) => fixed(value, 2)),
+      ...parameters.slice(0, MOST_SHOWN).map(place),
+    ]),
+  );
+}
+
+function addChecks({ checks = [] }) {
+  if (checks.length === 0) return;
+  const finding = ({ detail, accepted }) => detail + (accepted ? " (accepted)" : "");
+  add(
+    heading("Checks of the model against the data"),
+    table("checks", checks, [
+      textColumn("Term", "term"),
+      textColumn("Check", "name"),
+      numberColumn(checks, "Statistic", "statistic", (value) => digits(value, 5)),
+      numberColumn(checks, "p-value", "p_value", (value) => digits(value, 2)),
+      { name: "Finding", text: true, cell: finding, flagged: (check) => check.failed },
+    ]),
+  );
+}
+
+function addTerms({ terms = [], notes = [] }) {
+  for (const { name, histograms = [], series = [], residuals = [] } of terms) {
+    add(heading(`Data and model: ${name}`));
+    addHistograms(name, histograms);
+    for (const plot of series) addSeries(name, plot);
+    for (const each of residuals) addResiduals(name, each, series.length === 0);
+  }
+  add(...notes.map(note));
 }
 
 // The corner plot and the traces, of whichever parameters the reader ticks.
@@ -118,7 +175,7 @@ function addInputs({ model, run }) {
   add(heading("Inputs"));
   if (model?.tables.length > 0) {
     add(
-      table(model.tables, [
+      table("tables", model.tables, [
         { name: "Table", text: true, cell: (use) => use.name },
         { name: "From", text: true, cell: sourceOf },
         { name: "Where", text: true, cell: (use) => use.where },
@@ -134,7 +191,7 @@ function addInputs({ model, run }) {
       cell: (term) => count(term[key]),
     });
     add(
-      table(model.terms, [
+      table("terms", model.terms, [
         { name: "Term", text: true, cell: (term) => term.name },
         {
           name: "Kind",
@@ -165,10 +222,18 @@ function fitPage(content) {
     `seed ${options.seed}`,
     run.created.replace(/T(\d\d:\d\d).*/, " $1 UTC"),
   ];
-  title("Fit report", facts.filter(Boolean).join(" · "));
-  add(fitVerdict(run));
-  if (!summary?.parameters?.length) return;
-  add(summaryTable(summary.parameters));
+  title("Fit report", content.name, facts.filter(Boolean).join(" · "));
+  if (!summary?.parameters?.length)
+    return add(
+      verdict(false, "This run has no result.", `Its state is ${run.state.toLowerCase()}.`),
+    );
+  addFitVerdict(run);
+  add(
+    ...summary.checks
+      .filter((check) => check.name === "left_out")
+      .map(({ detail }) => note(detail)),
+  );
+  add(summaryTable(summary.parameters), fixedNote(summary.fixed), evidenceNote(summary));
   if (content.parameter_count > summary.parameters.length) {
     add(
       note(
@@ -177,7 +242,10 @@ function fitPage(content) {
       ),
     );
   }
+  addModes(summary);
+  addChecks(summary);
   addPosterior(content);
   addTerms(content);
+  if (summary.audit) addAudit(summary);
   addInputs(content);
 }

@@ -9,8 +9,10 @@ function unpacked(key, value) {
 const PAGES = {
   fit: fitPage,
   scan: scanPage,
+  profile: profilePage,
   prediction: predictionPage,
   calibration: calibrationPage,
+  comparison: comparisonPage,
 };
 const pageContent = JSON.parse(document.getElementById("content").textContent, unpacked);
 PAGES[pageContent.kind](pageContent);

@@ -9,7 +9,7 @@ const ORANGE = "#d9730d";
 const GREY = "#8794a1";
 const RED = "#b3261e";
 const CHAIN_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"];
-const PAGE_WIDTH = 940;
+const FONT = "Helvetica, Arial, sans-serif";
 
 const range = (length) => Array.from({ length }, (_, i) => i);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
@@ -56,27 +56,43 @@ const across = (y, stroke, style = DASHED) =>
 const upright = (x, stroke, style = DASHED) =>
   layer("rule", { x }, { stroke, y: 0, ...style }, { y2: { field: { group: "height" } } });
 
+// Unseen strips from the top of a panel to its foot, each with a text to show on hover.
+function hints(edges, texts) {
+  const enter = {
+    x: { scale: "x", field: "x" },
+    x2: { scale: "x", field: "x2" },
+    y: { value: 0 },
+    y2: { field: { group: "height" } },
+    fill: { value: "transparent" },
+    tooltip: { field: "text" },
+  };
+  return {
+    values: texts.map((text, i) => ({ x: edges[i][0], x2: edges[i][1], text })),
+    mark: { type: "rect", interactive: true, encode: { enter } },
+  };
+}
+
 // The outline of a histogram.
 const steps = (edges, heights) => ({
   x: heights.flatMap((_, i) => [edges[i], edges[i + 1]]),
   y: heights.flatMap((height) => [height, height]),
 });
 
-// Where a grid is above `level`. The grid's cells tile the panel, with the lowest row first.
-function contour({ width, height, values }, level, style) {
+// Where a grid is above `level`. Its cells tile `domain` along x and the whole panel along y, with
+// the lowest row first.
+function contour({ width, height, values, domain }, level, style) {
   const fromTop = range(height).flatMap((j) =>
     values.slice((height - 1 - j) * width, (height - j) * width),
   );
   const enter = Object.fromEntries(Object.entries(style).map(([key, value]) => [key, { value }]));
   return {
     values: [{ width, height, values: fromTop }],
-    transform: (panel) => [
-      {
-        type: "isocontour",
-        thresholds: [level],
-        scale: [panel.width / width, panel.height / height],
-      },
-    ],
+    transform: (panel) => {
+      const [low, high] = panel.x.domain;
+      const [left, right] = domain.map((x) => ((x - low) / (high - low)) * panel.width);
+      const scale = [(right - left) / width, panel.height / height];
+      return [{ type: "isocontour", thresholds: [level], scale, translate: [left, 0] }];
+    },
     mark: {
       type: "path",
       encode: { enter },
@@ -94,7 +110,10 @@ function ticksOf(axis, wanted) {
     names,
     inset = 0,
   } = axis;
-  if (names) return { values: range(names.length), texts: names };
+  if (names) {
+    const values = range(names.length).filter((i) => i >= low && i <= high);
+    return { values, texts: values.map((i) => names[i]) };
+  }
   const multiples = (from, to, step) =>
     range(Math.max(Math.floor(to / step + 1e-9) - Math.ceil(from / step - 1e-9) + 1, 0) || 0).map(
       (i) => (Math.ceil(from / step - 1e-9) + i) * step,
@@ -112,10 +131,30 @@ function ticksOf(axis, wanted) {
   return { values, texts: values.map((value) => toError(value, step * 10.1)) };
 }
 
+const ruler = document.createElement("canvas").getContext("2d");
+
+function textWidth(text, size) {
+  ruler.font = `${size}px ${FONT}`;
+  return ruler.measureText(text).width;
+}
+
+// Lines of at most `room` pixels, which end after a separator where they can. A script stays whole.
+function wrapped(text, room, size) {
+  const words = text.match(/(?:[\u2061\u2062][^\u2063]*|[^ _[/,])+[ _[/,]*|[ _[/,]+/gu) ?? [];
+  const isLong = (word) => textWidth(word, size) > room && withoutMarks(word) === word;
+  const lines = [""];
+  for (const piece of words.flatMap((word) => (isLong(word) ? [...word] : [word]))) {
+    if (lines.at(-1) && textWidth(lines.at(-1) + piece, size) > room) lines.push("");
+    lines[lines.length - 1] += piece;
+  }
+  return lines;
+}
+
 // An axis is {domain, title, type, labels, ticks, names, spec}. `ticks` is about how many,
 // `names` label the values 0, 1, 2..., and `spec` goes to Vega as it is.
 function axisSpec(name, axis, length) {
   const wanted = axis.ticks ?? Math.min(Math.max(3.5, length / (name === "x" ? 60 : 38)), 9);
+  const titleFontSize = axis.title && textWidth(axis.title, 13) > length ? 11 : 13;
   const { values, texts } = wanted === 0 ? { values: [], texts: [] } : ticksOf(axis, wanted);
   const span = name === "x" ? [0, length] : [length, 0];
   return {
@@ -126,8 +165,8 @@ function axisSpec(name, axis, length) {
     axis: {
       scale: name,
       orient: name === "x" ? "bottom" : "left",
-      title: axis.title,
-      titleLimit: Math.max(length, 110),
+      title: axis.title && wrapped(axis.title, Math.max(length, 70), titleFontSize),
+      titleFontSize,
       labels: axis.labels ?? true,
       values,
       encode: { labels: { update: { text: { scale: `${name}Text`, field: "value" } } } },
@@ -136,7 +175,16 @@ function axisSpec(name, axis, length) {
   };
 }
 
-function legendSpec(entries, width) {
+// The shapes of a legend's entries, beside Vega's own.
+const DASHES = "M-1.4,0h0.7m0.35,0h0.7m0.35,0h0.7";
+
+// Above the panel and `lift` pixels more, in as many rows as the page's width needs.
+function legendSpec(entries, lift) {
+  const widths = entries.map(([text]) => textWidth(text, 12) + 34);
+  const columns =
+    sum(widths) <= pageWidth()
+      ? entries.length
+      : Math.max(Math.floor(pageWidth() / Math.max(...widths)), 1);
   const scale = (name, field) => ({
     name,
     type: "ordinal",
@@ -152,7 +200,8 @@ function legendSpec(entries, width) {
         shape: "keyShape",
         orient: "none",
         legendX: 0,
-        legendY: -22,
+        legendY: -6 - lift - 16 * Math.ceil(entries.length / columns),
+        columns,
         direction: "horizontal",
         columnPadding: 14,
       },
@@ -166,20 +215,25 @@ function panelSpec(panel, index, data) {
   const { left = 0, top = 0, width, height } = panel;
   const marks = panel.layers.filter(Boolean).map((each, i) => {
     const name = `data_${index}_${i}`;
-    data.push({ name, values: each.values, transform: each.transform?.(panel) });
-    return { ...each.mark, from: { data: name }, clip: true, aria: false };
+    data.push({ name, values: each.values, transform: each.transform?.(panel) ?? [] });
+    return { interactive: false, ...each.mark, from: { data: name }, clip: true, aria: false };
   });
   const [x, y] = [axisSpec("x", panel.x, width), axisSpec("y", panel.y, height)];
-  const key = panel.legend ? legendSpec(panel.legend, width) : { scales: [] };
+  const lines = [panel.title ?? []]
+    .flat()
+    .flatMap((text) => wrapped(text, panel.titleRoom ?? width, 12));
+  const anchor = lines.some((text) => textWidth(text, 12) > width) ? "start" : "middle";
+  const key = panel.legend ? legendSpec(panel.legend, 15 * lines.length) : { scales: [] };
   const box = { x: left, y: top, width, height, stroke: GREY, strokeWidth: 0.8 };
   return {
     type: "group",
+    name: `panel panel_${index}`,
     encode: { enter: Object.fromEntries(Object.entries(box).map(([k, value]) => [k, { value }])) },
     signals: [
       { name: "width", value: width },
       { name: "height", value: height },
     ],
-    title: panel.title && { text: panel.title, frame: "group", limit: width + 10 },
+    title: panel.title && { text: lines, frame: "group", anchor },
     scales: [...x.scales, ...y.scales, ...key.scales],
     axes: [x.axis, y.axis],
     legends: key.legends,
@@ -187,7 +241,6 @@ function panelSpec(panel, index, data) {
   };
 }
 
-const FONT = "Helvetica, Arial, sans-serif";
 const FIGURE_STYLE = {
   axis: {
     domain: false,
@@ -198,14 +251,13 @@ const FIGURE_STYLE = {
     labelFontSize: 11,
     labelOverlap: "parity",
     labelSeparation: 5,
-    labelLimit: 110,
+    labelLimit: 0,
     titleColor: INK,
     titleFont: FONT,
-    titleFontSize: 13,
     titleFontWeight: "normal",
     titlePadding: 6,
   },
-  legend: { labelColor: INK, labelFont: FONT, labelFontSize: 12, labelLimit: 260, symbolSize: 80 },
+  legend: { labelColor: INK, labelFont: FONT, labelFontSize: 12, labelLimit: 0, symbolSize: 80 },
   title: { color: INK, font: FONT, fontSize: 12, fontWeight: "normal", offset: 4 },
 };
 
@@ -213,54 +265,6 @@ function figureSpec(panels) {
   const data = [];
   const marks = panels.map((panel, index) => panelSpec(panel, index, data));
   // The round trip drops the keys whose value is undefined, which Vega would take as set.
-  return JSON.parse(
-    JSON.stringify({ padding: 6, background: "white", config: FIGURE_STYLE, data, marks }),
-  );
-}
-
-// Places cells in rows that fill the page. `draw(cell, place)` gives one cell's panels.
-function inRows(cells, columns, height, draw) {
-  const [gapX, gapY] = [84, 70];
-  const perRow = Math.min(columns, Math.max(cells.length, 2));
-  const width = Math.floor((PAGE_WIDTH + gapX) / perRow) - gapX;
-  return cells.flatMap((cell, i) =>
-    draw(
-      cell,
-      {
-        left: (i % perRow) * (width + gapX),
-        top: Math.floor(i / perRow) * (height + gapY),
-        width,
-        height,
-      },
-      i,
-    ),
-  );
-}
-
-// The lower triangle of a matrix of panels. `draw(column, row)` gives one panel's content, and for
-// those on the diagonal its y axis too.
-function triangle(axes, draw) {
-  const gap = 8;
-  const side = Math.min(300, Math.floor((PAGE_WIDTH + gap) / axes.length) - gap);
-  const ticks = side < 130 ? 3.5 : side < 250 ? 4.5 : 6;
-  const shown = (axis, labels, spec) => ({
-    domain: axis.domain,
-    title: labels ? axis.title : undefined,
-    labels,
-    ticks,
-    spec,
-    inset: 0.05,
-  });
-  const slanted = side < 250 ? { ...SLANTED, minExtent: 40 } : {};
-  return axes.flatMap((y, row) =>
-    axes.slice(0, row + 1).map((x, column) => ({
-      left: column * (side + gap),
-      top: row * (side + gap),
-      width: side,
-      height: side,
-      x: shown(x, row === axes.length - 1, row === axes.length - 1 ? slanted : {}),
-      y: shown(y, column === 0, { minExtent: column === 0 ? 46 : 0 }),
-      ...draw(column, row),
-    })),
-  );
+  const plain = JSON.parse(JSON.stringify(marks));
+  return { padding: 6, background: "white", config: FIGURE_STYLE, data, marks: plain };
 }

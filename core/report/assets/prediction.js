@@ -1,5 +1,10 @@
 // The bands of a prediction.
 
+function pointsWithin({ x, y, sd }, [low, high]) {
+  const inside = (_, i) => x[i] >= low && x[i] <= high;
+  return { x: x.filter(inside), y: y.filter(inside), sd: sd.filter(inside) };
+}
+
 // Along a single input a prediction is a curve. Otherwise neighbours need not be alike.
 function predictionPanel(series, input, asCurve) {
   const order = range(input.values.length).sort((a, b) => input.values[a] - input.values[b]);
@@ -8,19 +13,23 @@ function predictionPanel(series, input, asCurve) {
   const draws = [series.draw_1, series.draw_2, series.draw_3]
     .filter((draw) => draw && asCurve)
     .map(pick);
+  const shown = extent(x, asCurve ? 0 : 0.03);
+  const data = input.data && pointsWithin(input.data, shown);
   return {
-    x: { domain: extent(x, asCurve ? 0 : 0.03), title: input.name },
+    x: { domain: shown, title: input.name },
     y: {
-      domain: extent([low, high, y, ...draws].flat()),
+      domain: extent([low, high, y, ...draws, data ? reachOf(data) : []].flat()),
       title: input.name === "row" ? "value" : "prediction",
     },
     legend: [
       ["median", BLUE, asCurve ? "stroke" : "circle"],
       ["90% interval", asCurve ? PALE_BLUE : MID_BLUE],
       ...(draws.length > 0 ? [["draws", ORANGE, "stroke"]] : []),
+      ...(data ? [["data", INK, "circle"]] : []),
     ],
     layers: [
       asCurve ? band({ x, y: low, y2: high }, PALE_BLUE) : rules({ x, y: low, y2: high }, MID_BLUE),
+      ...(data ? errorBars(data) : []),
       ...draws.map((draw) => line({ x, y: draw }, ORANGE, { strokeWidth: 0.7 })),
       asCurve ? line({ x, y }, BLUE) : dots({ x, y }, BLUE, { size: 10 }),
     ],
@@ -39,6 +48,13 @@ function histogramPanel({ name, inputs, row, observed, q05, median, q95 }) {
     : [0.5, 1.5].map((shift) => row.map((i) => i - row[0] + shift));
   const centres = x.map((low, i) => (low + x2[i]) / 2);
   const bar = (sign) => observed.map((k) => k + sign * Math.sqrt(k));
+  const describe = (_, i) =>
+    [
+      ...inputs.map((input) => `${input.name} ${digits(input.values[i], 7)}`),
+      `observed ${count(observed[i])}`,
+      `expected ${digits(median[i], 4)}`,
+      `pull ${fixed((observed[i] - median[i]) / Math.sqrt(median[i]), 2)}`,
+    ].join("\n");
   const outline = {
     x: x.flatMap((low, i) => [low, x2[i]]),
     y: median.flatMap((value) => [value, value]),
@@ -59,6 +75,10 @@ function histogramPanel({ name, inputs, row, observed, q05, median, q95 }) {
       line(outline, BLUE),
       rules({ x: centres, y: bar(-1), y2: bar(1) }, INK),
       dots({ x: centres, y: observed }, INK),
+      hints(
+        x.map((low, i) => [low, x2[i]]),
+        x.map(describe),
+      ),
     ],
   };
 }
@@ -72,9 +92,10 @@ function predictionPanels(series) {
   );
 }
 
-function predictionPage({ series: all }) {
+function predictionPage({ name, series: all }) {
   title(
     "Prediction",
+    name,
     `${plural(sum(all.map((series) => series.rows)), "row")}, from prediction.csv`,
   );
   for (const series of all.filter((each) => each.median && each.rows > 0)) {
@@ -84,7 +105,7 @@ function predictionPage({ series: all }) {
     for (const panel of predictionPanels(series)) {
       add(
         figure("prediction", `The median and the central 90% interval.${thinned}`, () => [
-          { width: PAGE_WIDTH, height: 340, ...panel },
+          { width: pageWidth(), height: 340, ...panel },
         ]),
       );
     }

@@ -1,38 +1,4 @@
-// Numbers and labels as they are shown.
-
-const GREEK = Object.fromEntries(
-  (
-    "alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ iota ι kappa κ " +
-    "lambda λ mu μ nu ν xi ξ pi π rho ρ sigma σ tau τ upsilon υ phi ϕ varphi φ chi χ psi ψ " +
-    "omega ω Gamma Γ Delta Δ Theta Θ Lambda Λ Xi Ξ Pi Π Sigma Σ Phi Φ Psi Ψ Omega Ω ell ℓ " +
-    "odot ⊙ oplus ⊕ star ⋆ times × pm ±"
-  )
-    .match(/\S+ \S+/g)
-    .map((pair) => pair.split(" ")),
-);
-const SCRIPTS = {
-  _: ["0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ"],
-  "^": ["0123456789+-in", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁱⁿ"],
-};
-
-// Labels are often TeX. Unicode covers the usual Greek letters and scripts, and the rest stays.
-function fromTex(label) {
-  if (!/\$.*\$|\\[a-zA-Z]/.test(label)) return label;
-  const script = (whole, mark, braced, single) => {
-    const [plain, small] = SCRIPTS[mark];
-    const letters = [...(braced ?? single)].map((letter) => small[plain.indexOf(letter)]);
-    return letters.includes(undefined) ? mark + (braced ?? single) : letters.join("");
-  };
-  return label
-    .replace(/\\(?:mathrm|text|textrm|mathit|mathbf|mathcal)\{([^{}]*)\}/g, "{$1}")
-    .replace(/\\rm\s*|\$/g, "")
-    .replace(/\\[,; ]/g, " ")
-    .replace(/\\([a-zA-Z]+)/g, (whole, word) => (Object.hasOwn(GREEK, word) ? GREEK[word] : word))
-    .replace(/([_^])(?:\{+([^{}]*)\}+|(.))/g, script)
-    .replace(/[{}]/g, "");
-}
-
-const labelOf = (parameter) => (parameter.label ? fromTex(parameter.label) : parameter.name);
+// Numbers as they are shown.
 
 const withMinus = (text) => text.replace(/-/g, "−");
 const count = (value) => Math.round(Number(value)).toLocaleString("en-US");
@@ -63,3 +29,18 @@ function toError(value, sd) {
 }
 
 const withError = (value, sd) => `${toError(value, sd)} ± ${toError(sd, sd)}`;
+
+// A statistic of a parameter's draws. Where they are skewed, the sd says nothing of how closely
+// they lie about a quantile, so the narrower side decides. If they keep off zero, so does the text.
+function statistic(parameter, key) {
+  const [low, median, high, sd] = ["q05", "median", "q95", "sd"].map((k) => Number(parameter[k]));
+  if (key === "mean" || key === "sd") return toError(parameter[key], sd);
+  const gaps = { q05: [median - low], q95: [high - median] }[key] ?? [median - low, high - median];
+  const size = low > 0 || high < 0 ? Math.abs(parameter[key]) : Infinity;
+  return toError(parameter[key], Math.min(...[sd, size, ...gaps].filter((scale) => scale > 0)));
+}
+
+const digits = (value, precision = 3) =>
+  Number.isFinite(Number(value ?? NaN))
+    ? withMinus(String(Number(Number(value).toPrecision(precision))))
+    : fixed(value, 0);

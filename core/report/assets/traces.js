@@ -35,7 +35,8 @@ function traceFigure(parameters, chains, isEnsemble) {
       return {
         ...place,
         x: { domain: draws, title: "draw" },
-        y: { domain: [low, high], title: labelOf(parameter), spec: { minExtent: 40 } },
+        title: labelOf(parameter),
+        y: { domain: [low, high] },
         layers: [
           ...traceLayers(parameter, chains, isEnsemble),
           across(parameter.truth, INK),
