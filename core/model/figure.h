@@ -33,6 +33,8 @@ struct Histogram {
   std::vector<std::pair<std::string, std::vector<double>>> components = {};
   // The expected counts were scaled to the observed ones, bin by bin.
   bool matched = false;
+  // If it counts only some strata: which, as in "z in [0.1, 0.2)".
+  std::string within = {};
   // Some rows' places along an axis with edges. All histograms of a figure take the same rows.
   std::vector<double> data_sample = {};
   std::vector<double> bank_sample = {};
@@ -54,10 +56,21 @@ struct SeriesPlot {
   std::vector<Band> bands = {};
 };
 
+// Each observation beside what the most probable draw expects of it.
+struct Residuals {
+  std::string label;
+  std::vector<double> observed;
+  std::vector<double> expected;
+  std::vector<double> sd;
+  // Those that the term reads, with a row for each observation.
+  Table columns;
+};
+
 // The term must outlive it.
 struct Figure {
   std::vector<Histogram> histograms = {};
   std::vector<SeriesPlot> series = {};
+  std::vector<Residuals> residuals = {};
 };
 
 }  // namespace steelyard
