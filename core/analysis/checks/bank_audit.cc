@@ -181,61 +181,43 @@ std::string DescribeSamples(const v1::BankAudit& audit) {
   return text;
 }
 
-void Judge(const Model& model, std::span<const Reweighted> halves, AuditResult& result) {
-  v1::BankAudit& audit = result.audit;
-  size_t worst = 0;
-  const auto error = [&](size_t i) { return std::hypot(result.noise[i], result.drift[i]); };
-  for (size_t i = 0; i < result.noise.size(); ++i) {
-    if (error(i) > error(worst)) worst = i;
-    audit.set_noise(std::max(audit.noise(), result.noise[i]));
-    audit.set_drift(std::max(audit.drift(), std::abs(result.drift[i])));
+// What one dealing of the rows into folds shows, or several together.
+struct Measurement {
+  size_t worst() const {
+    size_t worst = 0;
+    for (size_t i = 0; i < noise.size(); ++i) worst = error(i) > error(worst) ? i : worst;
+    return worst;
   }
-  audit.set_fewest_effective_draws(
-      std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws);
-  const bool collapsed = audit.fewest_effective_draws() < kFewestEffectivePart * audit.draws();
-  const bool moved = !result.noise.empty() && (!(error(worst) <= kLargestBankError) || collapsed);
-  const auto narrowest = std::ranges::max_element(result.narrowing);
-  audit.set_ok(!moved && (result.narrowing.empty() || *narrowest <= kLargestNarrowing));
-  const auto is_noisy = [](const v1::BankHealth& health) {
-    return health.samples().log_likelihood_variance() > kTrustedVariance;
-  };
-  if (audit.ok() && std::ranges::any_of(audit.health(), is_noisy)) {
-    result.caution = Cat("Population studies commonly ask for a variance of log L under 1.",
-                         DescribeSamples(audit));
-  }
-  if (audit.ok()) return;
+  double error(size_t parameter) const { return std::hypot(noise[parameter], drift[parameter]); }
 
-  if (!moved) {
-    // The precision that a finite bank adds falls as one over its rows.
-    audit.set_growth_needed(4 * *narrowest / (1 - *narrowest) / kLargestNarrowing);
-    result.problem = absl::StrFormat(
-        "The bank is too small for these data: its finite size narrows the posterior of %s, to "
-        "which half of it gives %.0f%% less variance.%s %s",
-        model.info().parameters(narrowest - result.narrowing.begin()).name(), 100 * *narrowest,
-        DescribeSamples(audit), Advice(model, audit.growth_needed()));
-    return;
+  size_t narrowest() const { return std::ranges::max_element(narrowing) - narrowing.begin(); }
+
+  // Takes in `next` as one of `rounds`.
+  void Join(const Measurement& next, size_t rounds) {
+    const auto mean = [&](double so_far, double added) {
+      return so_far + (added - so_far) / rounds;
+    };
+    for (size_t i = 0; i < noise.size(); ++i) {
+      noise[i] = std::sqrt(mean(noise[i] * noise[i], next.noise[i] * next.noise[i]));
+      drift[i] = mean(drift[i], next.drift[i]);
+      narrowing[i] = mean(narrowing[i], next.narrowing[i]);
+    }
+    fewest_effective = std::exp(mean(std::log(fewest_effective), std::log(next.fewest_effective)));
+    log_weight_variance = mean(log_weight_variance, next.log_weight_variance);
   }
 
-  double variance = 0;
-  for (const Reweighted& half : halves) variance += half.variance / halves.size();
-  audit.set_growth_needed(GrowthNeeded(audit.noise(), audit.drift(), variance));
-  result.problem = absl::StrFormat(
-      "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, "
-      "drift %+.2f), which the error bars leave out.%s%s %s",
-      model.info().parameters(worst).name(), collapsed ? "at least " : "", error(worst),
-      result.noise[worst], result.drift[worst],
-      collapsed ? " Half of the bank gives an answer far from the whole bank's." : "",
-      DescribeSamples(audit), Advice(model, audit.growth_needed()));
-}
+  // For each parameter.
+  std::vector<double> noise;
+  std::vector<double> drift;
+  std::vector<double> narrowing;
+  double fewest_effective = 0;
+  double log_weight_variance = 0;
+  std::vector<v1::BankHealth> health;
+};
 
-}  // namespace
-
-absl::StatusOr<AuditResult> AuditBank(const Model& model,
-                                      std::span<const std::vector<double>> draws, uint64_t seed,
-                                      const Execution& execution) {
-  if (draws.empty()) return BadInput("the bank audit needs draws");
-  AuditResult result;
-  result.audit.set_draws(draws.size());
+absl::StatusOr<Measurement> Measure(const Model& model, Draws draws, uint64_t seed,
+                                    const Execution& execution) {
+  Measurement found;
   const std::vector<FoldSet> folds_of_halves = Halves(model);
   std::vector log_weights(folds_of_halves.size(), std::vector<double>(draws.size()));
   for (size_t t = 0; t < model.term_count(); ++t) {
@@ -250,7 +232,7 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
       });
       RETURN_IF_ERROR(execution.status());
       for (size_t bank = 0; bank < health.front().size(); ++bank)
-        (*result.audit.add_health() = SummarizeHealth(health, bank))
+        found.health.emplace_back(SummarizeHealth(health, bank))
             .set_term(model.info().terms(t).name());
     }
   }
@@ -258,11 +240,103 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
   std::vector<Reweighted> halves(log_weights.size());
   std::ranges::transform(log_weights, halves.begin(), Reweight);
   for (size_t i = 0; i < model.parameters().size(); ++i) {
-    std::tie(result.noise.emplace_back(), result.drift.emplace_back(),
-             result.narrowing.emplace_back()) = BankErrors(draws, i, halves);
+    std::tie(found.noise.emplace_back(), found.drift.emplace_back(),
+             found.narrowing.emplace_back()) = BankErrors(draws, i, halves);
   }
-  Judge(model, halves, result);
+  found.fewest_effective =
+      std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws;
+  for (const Reweighted& half : halves) found.log_weight_variance += half.variance / halves.size();
+  return found;
+}
+
+// Whether more rounds could well change the verdict.
+bool IsInDoubt(const Measurement& found, size_t draws, size_t rounds) {
+  // Of one round's figures, the first two in their logs. An rms of 15 values is good to 18%.
+  constexpr double kScatterOfError = 0.18;
+  constexpr double kScatterOfFewest = 0.4;
+  constexpr double kScatterOfNarrowing = 0.05;
+  constexpr double kStandardErrors = 2.2;
+  if (found.noise.empty()) return false;
+  const double excess =
+      std::max({std::log(found.error(found.worst()) / kLargestBankError) / kScatterOfError,
+                std::log(kFewestEffectivePart * draws / found.fewest_effective) / kScatterOfFewest,
+                (found.narrowing[found.narrowest()] - kLargestNarrowing) / kScatterOfNarrowing});
+  return std::abs(excess) * std::sqrt(rounds) < kStandardErrors;
+}
+
+AuditResult Judge(const Model& model, const Measurement& found, size_t draws) {
+  AuditResult result{.audit = {},
+                     .noise = found.noise,
+                     .drift = found.drift,
+                     .narrowing = found.narrowing,
+                     .problem = {},
+                     .caution = {}};
+  v1::BankAudit& audit = result.audit;
+  audit.set_draws(draws);
+  audit.mutable_health()->Add(found.health.begin(), found.health.end());
+  for (size_t i = 0; i < found.noise.size(); ++i) {
+    audit.set_noise(std::max(audit.noise(), found.noise[i]));
+    audit.set_drift(std::max(audit.drift(), std::abs(found.drift[i])));
+  }
+  audit.set_fewest_effective_draws(found.fewest_effective);
+  const size_t worst = found.worst();
+  const bool collapsed = found.fewest_effective < kFewestEffectivePart * draws;
+  const bool moved =
+      !found.noise.empty() && (!(found.error(worst) <= kLargestBankError) || collapsed);
+  const double narrowing = found.noise.empty() ? 0 : found.narrowing[found.narrowest()];
+  audit.set_ok(!moved && narrowing <= kLargestNarrowing);
+  const auto is_noisy = [](const v1::BankHealth& health) {
+    return health.samples().log_likelihood_variance() > kTrustedVariance;
+  };
+  if (audit.ok() && std::ranges::any_of(audit.health(), is_noisy)) {
+    result.caution = Cat("Population studies commonly ask for a variance of log L under 1.",
+                         DescribeSamples(audit));
+  }
+  if (audit.ok()) return result;
+
+  if (!moved) {
+    // The precision that a finite bank adds falls as one over its rows.
+    audit.set_growth_needed(4 * narrowing / (1 - narrowing) / kLargestNarrowing);
+    result.problem = absl::StrFormat(
+        "The bank is too small for these data: its finite size narrows the posterior of %s, to "
+        "which half of it gives %.0f%% less variance.%s %s",
+        model.info().parameters(found.narrowest()).name(), 100 * narrowing, DescribeSamples(audit),
+        Advice(model, audit.growth_needed()));
+    return result;
+  }
+
+  audit.set_growth_needed(GrowthNeeded(audit.noise(), audit.drift(), found.log_weight_variance));
+  result.problem = absl::StrFormat(
+      "The bank is too small for these data: its finite size moves %s by %s%.2f sd (noise %.2f, "
+      "drift %+.2f), which the error bars leave out.%s%s %s",
+      model.info().parameters(worst).name(), collapsed ? "at least " : "", found.error(worst),
+      result.noise[worst], result.drift[worst],
+      collapsed ? " Half of the bank gives an answer far from the whole bank's." : "",
+      DescribeSamples(audit), Advice(model, audit.growth_needed()));
   return result;
+}
+
+}  // namespace
+
+absl::StatusOr<AuditResult> AuditBank(const Model& model,
+                                      std::span<const std::vector<double>> draws, uint64_t seed,
+                                      const Execution& execution) {
+  if (draws.empty()) return BadInput("the bank audit needs draws");
+  const size_t each = std::min(draws.size(), kAuditDraws);
+  Measurement found;
+  for (size_t round = 0; round < kMostAuditRounds; ++round) {
+    // The rounds' draws interleave, so each spans all the chains.
+    std::vector<std::vector<double>> own;
+    for (size_t i = 0; i < each; ++i)
+      own.push_back(
+          draws[(i * kMostAuditRounds + round) * draws.size() / (each * kMostAuditRounds)]);
+    ASSIGN_OR_RETURN(const Measurement next,
+                     Measure(model, own, seed * kMostAuditRounds + round, execution));
+    if (round == 0) found = next;
+    found.Join(next, round + 1);
+    if (!IsInDoubt(found, each, round + 1)) break;
+  }
+  return Judge(model, found, each);
 }
 
 }  // namespace steelyard

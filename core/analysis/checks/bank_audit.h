@@ -19,7 +19,9 @@
 
 namespace steelyard {
 
+// The draws of one round. Near its limit the audit goes on, with other draws and other halves.
 inline constexpr size_t kAuditDraws = 200;
+inline constexpr size_t kMostAuditRounds = 8;
 
 struct AuditResult {
   v1::BankAudit audit;
@@ -33,7 +35,7 @@ struct AuditResult {
   std::string caution;
 };
 
-// `draws` are about kAuditDraws nearly independent points in the user's parameters.
+// `draws` are nearly independent points in the user's parameters. `seed` deals the folds.
 absl::StatusOr<AuditResult> AuditBank(const Model& model,
                                       std::span<const std::vector<double>> draws, uint64_t seed,
                                       const Execution& execution = {});
