@@ -11,6 +11,7 @@ NAMES = [
     "gaussian",
     "scaling",
     "sampling",
+    "false_alarms",
     "big_banks",
     "calls",
     "reading",

@@ -28,6 +28,17 @@ std::string VerdictOf(const Result& result, const std::string& subject) {
   return text + "\n";
 }
 
+// A line for each check of each term.
+template <typename Result>
+std::string ChecksOf(const Result& result) {
+  std::string text;
+  for (const v1::TermCheck& check : result.checks()) {
+    const char* const outcome = check.failed() ? " FAILED" : check.accepted() ? " accepted" : "";
+    text += Bullet(Cat(check.term(), ", ", check.name(), outcome, ": ", check.detail(), "."));
+  }
+  return text.empty() ? "" : Cat("Checks:\n", text, "\n");
+}
+
 template <typename Parameter>
 std::string BankError(const Parameter& parameter) {
   if (!parameter.has_bank_noise()) return "";
@@ -89,7 +100,8 @@ std::string Describe(const v1::FitSummary& summary) {
                                     {summary.value_evaluations(), "values"}}) {
     if (count > 0) effort += Cat(", ", Count(count), " ", noun);
   }
-  return Cat(VerdictOf(summary, "the fit"), table.Render(), "\n", effort, ".\n", AuditOf(summary));
+  return Cat(VerdictOf(summary, "the fit"), ChecksOf(summary), table.Render(), "\n", effort, ".\n",
+             AuditOf(summary));
 }
 
 std::string Describe(const v1::Optimum& optimum) {
@@ -99,9 +111,10 @@ std::string Describe(const v1::Optimum& optimum) {
     table.Add({p.name(), RoundedLike(p.value(), p.sd() / 10), RoundedLike(p.sd(), p.sd()),
                BankError(p), p.at_bound() ? "at a bound" : ""});
   }
-  return Cat(VerdictOf(optimum, "the optimum"), table.Render(), "\nLog-likelihood ",
-             Digits(optimum.log_likelihood(), 10), ", log-prior ", Digits(optimum.log_prior(), 6),
-             "; ", optimum.converged() ? "converged" : "NOT converged", " after ",
+  return Cat(VerdictOf(optimum, "the optimum"), ChecksOf(optimum), table.Render(),
+             "\nLog-likelihood ", Digits(optimum.log_likelihood(), 10), ", log-prior ",
+             Digits(optimum.log_prior(), 6), "; ",
+             optimum.converged() ? "converged" : "NOT converged", " after ",
              Count(optimum.gradient_evaluations()), " gradients.\n", AuditOf(optimum));
 }
 

@@ -20,6 +20,16 @@ absl::StatusOr<const TermKind*> KindOf(const v1::TermSpec& term, std::span<const
   return key.Error("needs a kind, one of ", absl::StrJoin(kinds, ", ", name));
 }
 
+absl::Status CheckAccepted(const v1::TermSpec& term, const Key& key) {
+  for (const std::string& name : term.accept()) {
+    if (std::ranges::count(kAcceptable, name) > 0) continue;
+    const std::vector<std::string> known(kAcceptable.begin(), kAcceptable.end());
+    return key.Error(Quoted(name), " is none of the checks ", absl::StrJoin(known, ", "),
+                     Suggestion(name, known));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& spec,
@@ -112,6 +122,7 @@ absl::Status Model::AddTerms(std::span<const TermKind* const> kinds, TableLoader
     const double weight = weights_.emplace_back(spec.has_weight() ? spec.weight() : 1);
     if (!(weight >= 0 && std::isfinite(weight)))
       return (context.key / "weight").Error("must be a finite number, 0 or more");
+    RETURN_IF_ERROR(CheckAccepted(spec, context.key / "accept"));
     ASSIGN_OR_RETURN(terms_.emplace_back(), kind.make(spec, context));
     info_.set_bytes(info_.bytes() + terms_.back()->bytes());
     const size_t working = terms_.back()->evaluation_bytes() * terms_.back()->points_together();

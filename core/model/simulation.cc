@@ -22,6 +22,8 @@ struct Recipe {
   Graph graph = {};
   NodeId root = 0;
   std::optional<uint64_t> stream = std::nullopt;
+  // Of a draw, once the column holds it.
+  NodeId log_density = 0;
 };
 
 // FNV-1a, since std::hash differs between libraries.
@@ -53,8 +55,9 @@ absl::StatusOr<Recipe> ReadRecipe(const std::string& line, const Key& key,
     ASSIGN_OR_RETURN(const BoundDistribution distribution, binder.BindDistribution(formula));
     if (distribution.distribution->quantile.empty())
       return formula.Error(formula.root, "cannot be drawn from");
-    const NodeId draw =
-        distribution.Quantile(graph, graph.Leaf(Op::kColumn, layout.columns.size()));
+    const NodeId own = graph.Leaf(Op::kColumn, layout.columns.size());
+    const NodeId draw = distribution.Quantile(graph, own);
+    recipe.log_density = distribution.LogDensity(graph, own);
     // The density is what knows whether the arguments make sense.
     recipe.root = Expand(graph, "if(density == density, draw, density)",
                          {{"draw", draw}, {"density", distribution.LogDensity(graph, draw)}});
@@ -64,13 +67,36 @@ absl::StatusOr<Recipe> ReadRecipe(const std::string& line, const Key& key,
   return recipe;
 }
 
-absl::StatusOr<Table> DrawChunk(Table table, std::span<const Recipe> recipes, uint64_t seed,
-                                size_t chunk, std::span<const uint32_t> rows) {
+// A simulation's formulas, bound to a table without rows whose first column is `row`.
+struct Plan {
+  Table layout = {.columns = {{.name = "row"}}};
+  std::vector<Recipe> recipes = {};
+  Graph cut = {};
+  NodeId where = Graph::kOne;
+};
+
+absl::StatusOr<Plan> ReadPlan(const v1::TableSpec& spec, const Key& key, const Scope& truths) {
+  Plan plan;
+  for (int i = 0; i < spec.simulation().columns_size(); ++i) {
+    ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe(spec.simulation().columns(i), (key / "columns")[i],
+                                               spec.name(), truths, plan.layout));
+    plan.recipes.push_back(std::move(recipe));
+  }
+  if (spec.where().empty()) return plan;
+  ASSIGN_OR_RETURN(const Formula formula, (key / "where").Parse(spec.where()));
+  ASSIGN_OR_RETURN(plan.where, Binder(plan.cut, truths, &plan.layout, spec.name()).Bind(formula));
+  return plan;
+}
+
+// `rows` count from 0, and are as many as `row_numbers`.
+absl::StatusOr<Table> DrawChunk(const Plan& plan, uint64_t seed, size_t chunk,
+                                const std::vector<double>& row_numbers,
+                                std::span<const uint32_t> rows) {
+  Table table = plan.layout;
   for (Column& column : table.columns) column.numbers.resize(rows.size());
-  std::vector<double>& row_numbers = table.columns.front().numbers;
-  std::iota(row_numbers.begin(), row_numbers.end(), static_cast<double>(chunk * kChunkRows));
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    const Recipe& recipe = recipes[i];
+  table.columns.front().numbers = row_numbers;
+  for (size_t i = 0; i < plan.recipes.size(); ++i) {
+    const Recipe& recipe = plan.recipes[i];
     std::vector<double>& values = table.columns[i + 1].numbers;
     if (recipe.stream) {
       Random random(seed, Purpose::kSimulation, *recipe.stream, chunk);
@@ -103,29 +129,17 @@ absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const 
                      FormatBytes(limits.bytes), " may be used");
   }
 
-  Table layout{.columns = {{.name = "row"}}};
-  std::vector<Recipe> recipes;
-  for (int i = 0; i < simulation.columns_size(); ++i) {
-    ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe(simulation.columns(i), (key / "columns")[i],
-                                               spec.name(), truths, layout));
-    recipes.push_back(std::move(recipe));
-  }
-  Graph cut;
-  NodeId where = Graph::kOne;
-  if (!spec.where().empty()) {
-    ASSIGN_OR_RETURN(const Formula formula, (key / "where").Parse(spec.where()));
-    ASSIGN_OR_RETURN(where, Binder(cut, truths, &layout, spec.name()).Bind(formula));
-  }
-
+  ASSIGN_OR_RETURN(const Plan plan, ReadPlan(spec, key, truths));
   std::vector<uint32_t> all(std::min(rows, kChunkRows));
   std::iota(all.begin(), all.end(), 0);
   std::vector<absl::StatusOr<Table>> chunks(DivideUp(rows, kChunkRows));
   execution.For(chunks.size(), [&](size_t i) {
     const auto own = std::span(all).first(std::min(kChunkRows, rows - i * kChunkRows));
-    absl::StatusOr<Table>& chunk = chunks[i] =
-        DrawChunk(layout, recipes, simulation.seed(), i, own);
+    std::vector<double> numbers(own.size());
+    std::iota(numbers.begin(), numbers.end(), static_cast<double>(i * kChunkRows));
+    absl::StatusOr<Table>& chunk = chunks[i] = DrawChunk(plan, simulation.seed(), i, numbers, own);
     if (!chunk.ok()) return;
-    const std::vector<uint32_t> kept = RowsWhere(cut, where, {&*chunk, own}, {});
+    const std::vector<uint32_t> kept = RowsWhere(plan.cut, plan.where, {&*chunk, own}, {});
     chunk->columns.erase(chunk->columns.begin());
     chunk = chunk->Select(kept);
   });
@@ -136,6 +150,7 @@ absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const 
     RETURN_IF_ERROR(chunk.status());
     kept_rows += chunk->rows();
   }
+  Table layout = plan.layout;
   layout.columns.erase(layout.columns.begin());
   for (size_t c = 0; c < layout.columns.size(); ++c) {
     std::vector<double>& whole = layout.columns[c].numbers;
@@ -146,6 +161,32 @@ absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const 
     }
   }
   return layout;
+}
+
+absl::StatusOr<SimulationSample> SampleSimulation(const v1::TableSpec& spec, const Key& key,
+                                                  const Scope& truths, size_t rows) {
+  ASSIGN_OR_RETURN(const Plan plan, ReadPlan(spec, key, truths));
+  const uint64_t seed = spec.simulation().seed();
+  // An even stride could miss one of two kinds of row that take turns.
+  Random random(seed, Purpose::kAudit);
+  std::vector<double> numbers(rows);
+  for (double& number : numbers) number = random.Below(spec.simulation().rows());
+  std::vector<uint32_t> all(rows);
+  std::iota(all.begin(), all.end(), 0);
+  SimulationSample sample;
+  ASSIGN_OR_RETURN(sample.table, DrawChunk(plan, seed, 0, numbers, all));
+  sample.kept = RowsWhere(plan.cut, plan.where, {&sample.table, all}, {});
+  for (const Recipe& recipe : plan.recipes) {
+    SimulationSample::Draw& draw = sample.draws.emplace_back();
+    if (!recipe.stream) continue;
+    draw.log_density = EvaluateColumn(recipe.graph, recipe.log_density, {&sample.table, all});
+    for (const NodeId leaf : ColumnsOf(recipe.graph, {{recipe.log_density}})) {
+      const size_t column = recipe.graph[leaf].index;
+      draw.reads.insert(column == 0 ? plan.recipes.size() : column - 1);
+    }
+  }
+  sample.table.columns.erase(sample.table.columns.begin());
+  return sample;
 }
 
 }  // namespace steelyard

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <vector>
+
 #include "core/base/parallel.h"
 #include "core/base/table.h"
 #include "core/formula/language/scope.h"
@@ -19,5 +22,25 @@ class TableSpec;
 // shorter one, and a new column leaves the others as they were.
 absl::StatusOr<Table> Simulate(const v1::TableSpec& spec, const Key& key, const Scope& truths,
                                const Execution& execution, const ModelLimits& limits);
+
+// Some rows of a simulation, drawn afresh, with how they were drawn.
+struct SimulationSample {
+  // Both are empty for a column that a formula gives.
+  struct Draw {
+    // For each row, given the columns before.
+    std::vector<double> log_density;
+    // The columns that it depends on. `row` counts as the one past the last.
+    std::set<size_t> reads;
+  };
+
+  // Before `where`, and the rows that pass it.
+  Table table;
+  std::vector<uint32_t> kept;
+  // For each column.
+  std::vector<Draw> draws;
+};
+
+absl::StatusOr<SimulationSample> SampleSimulation(const v1::TableSpec& spec, const Key& key,
+                                                  const Scope& truths, size_t rows);
 
 }  // namespace steelyard

@@ -13,6 +13,7 @@
 #include "core/base/parallel.h"
 #include "core/formula/runtime/row_function.h"
 #include "core/model/figure.h"
+#include "core/model/finding.h"
 #include "core/model/tables.h"
 #include "steelyard/v1/model.pb.h"
 #include "steelyard/v1/prediction.pb.h"
@@ -76,6 +77,11 @@ class Term {
 
   // `draws` are of the posterior, and the first is the most probable.
   virtual absl::StatusOr<Figure> Draw(Draws /*draws*/, const Execution&) const { return Figure(); }
+
+  // Tests the term against its data, or says why it cannot.
+  virtual absl::StatusOr<std::vector<Finding>> Check(const CheckContext&) const {
+    return std::vector{Finding::NotChecked(kMisfit, "it has nothing to compare its data with")};
+  }
 
   // For each bank, without the term's name.
   virtual std::vector<v1::BankHealth> Health(std::span<const double> /*point*/,

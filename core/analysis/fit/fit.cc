@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/analysis/checks/bank_audit.h"
-#include "core/analysis/checks/record_audit.h"
+#include "core/analysis/checks/model_checks.h"
 #include "core/analysis/checks/verdict.h"
 #include "core/analysis/summary.h"
 #include "core/base/numbers.h"
@@ -50,12 +49,22 @@ void AddModelsFacts(const Model& model, std::span<const ChainRecord> chains,
   }
 }
 
-std::vector<std::vector<double>> DrawsToAudit(const DrawTable& draws, size_t parameters) {
+std::span<const double> PointOf(const DrawTable& draws, size_t row, size_t parameters) {
+  const size_t per_chain = draws.shape().per_chain();
+  return draws.chains[row / per_chain].subspan(
+      row % per_chain * draws.columns.size() + draws.statistics, parameters);
+}
+
+std::span<const double> BestDraw(const DrawTable& draws, size_t parameters) {
+  const std::vector<double> heights = draws.Statistic("lp__");
+  return PointOf(draws, std::ranges::max_element(heights) - heights.begin(), parameters);
+}
+
+std::vector<std::vector<double>> DrawsToCheck(const DrawTable& draws, size_t parameters) {
   const ChainShape shape = draws.shape();
   std::vector<std::vector<double>> points;
-  for (const size_t row : SpreadEvenly(shape.size(), kAuditDraws, shape.walkers)) {
-    const auto point = draws.chains[row / shape.per_chain()].subspan(
-        row % shape.per_chain() * draws.columns.size() + draws.statistics, parameters);
+  for (const size_t row : SpreadEvenly(shape.size(), kCheckDraws, shape.walkers)) {
+    const std::span<const double> point = PointOf(draws, row, parameters);
     points.emplace_back(point.begin(), point.end());
   }
   return points;
@@ -88,14 +97,9 @@ absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& optio
   }
   for (const std::string& problem : verdict.problems) summary.add_problems(problem);
   AddModelsFacts(model, chains, summary);
-  if (model.has_bank()) {
-    ASSIGN_OR_RETURN(const AuditResult found,
-                     AuditBank(model, DrawsToAudit(draws, model.parameters().size()),
-                               options.seed(), execution));
-    RecordAudit(found, summary);
-    summary.set_bank_noise(found.audit.noise());
-    summary.set_bank_drift(found.audit.drift());
-  }
+  const size_t size = model.parameters().size();
+  RETURN_IF_ERROR(
+      CheckModel(model, BestDraw(draws, size), DrawsToCheck(draws, size), execution, summary));
   summary.set_ok(summary.problems().empty());
   return Review{.summary = std::move(summary)};
 }

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/analysis/checks/bank_audit.h"
-#include "core/analysis/checks/record_audit.h"
+#include "core/analysis/checks/model_checks.h"
 #include "core/analysis/guess.h"
 #include "core/analysis/optimize/laplace.h"
 #include "core/analysis/posterior.h"
@@ -109,8 +108,9 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
                                        ? Posterior::Form::kLikelihood
                                        : Posterior::Form::kPosterior);
   ASSIGN_OR_RETURN(const Peak peak, HighestPeak(posterior, starts, options.seed(), execution));
-  const Laplace laplace = ApproximateAt(posterior, peak, model.has_bank() ? kAuditDraws : 0,
-                                        Random(options.seed(), Purpose::kSampling), execution);
+  const Laplace laplace =
+      ApproximateAt(posterior, peak, model.has_bank() ? kCheckDraws : kAuditDraws,
+                    Random(options.seed(), Purpose::kSampling), execution);
 
   v1::Optimum optimum;
   optimum.set_converged(laplace.converged);
@@ -119,11 +119,7 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   optimum.set_gradient_evaluations(posterior.counts().gradients);
   ReportEstimates(model, laplace, optimum);
   for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
-  if (!laplace.draws.empty()) {
-    ASSIGN_OR_RETURN(const AuditResult found,
-                     AuditBank(model, laplace.draws, options.seed(), execution));
-    RecordAudit(found, optimum);
-  }
+  RETURN_IF_ERROR(CheckModel(model, laplace.point, laplace.draws, execution, optimum));
   RETURN_IF_ERROR(execution.status());
   optimum.set_ok(optimum.problems().empty());
   return optimum;

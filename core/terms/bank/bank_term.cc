@@ -84,6 +84,10 @@ std::vector<Histogram> BankTerm::Project(std::optional<std::span<const double>> 
   return histograms;
 }
 
+absl::StatusOr<std::vector<Finding>> BankTerm::Check(const CheckContext& context) const {
+  return CheckBinned(ToCheck(data_), context);
+}
+
 absl::StatusOr<Figure> BankTerm::Draw(Draws draws, const Execution& execution) const {
   Figure figure{.histograms = Project(draws.front(), execution)};
   const auto of_banks = banks().size() > 1 ? ExpectedOfBanks(draws.front(), execution)

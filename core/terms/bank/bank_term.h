@@ -5,26 +5,21 @@
 #include <span>
 #include <vector>
 
+#include "core/terms/bank/checks/bank_checks.h"
 #include "core/terms/bank/grouped_sum.h"
 
 namespace steelyard {
 
 class BankTerm : public GroupedSum {
  public:
-  // A column to draw the rows along, beside the grid's axes.
-  struct ShownColumn {
-    Axis axis;
-    const Column* of_data;
-    const Column* of_bank;
-  };
-
-  // `data` are the rows in the likelihood. The first `matched_axes` of the grid are strata in which
-  // the bank is scaled to the data.
-  BankTerm(GroupedSum sum, const TermScope& scope, KeptRows data, size_t matched_axes,
-           std::vector<ShownColumn> columns = {})
+  // `data` are the rows in the likelihood, and `uncovered` those left out for want of bank rows.
+  // The first `matched_axes` of the grid are strata in which the bank is scaled to the data.
+  BankTerm(GroupedSum sum, const TermScope& scope, KeptRows data, KeptRows uncovered,
+           size_t matched_axes, std::vector<ShownColumn> columns = {})
       : GroupedSum(std::move(sum)),
         scope_(scope),
         data_(std::move(data)),
+        uncovered_(std::move(uncovered)),
         matched_axes_(matched_axes),
         columns_(std::move(columns)) {}
 
@@ -39,7 +34,13 @@ class BankTerm : public GroupedSum {
 
   absl::StatusOr<Figure> Draw(Draws draws, const Execution& execution) const final;
 
+  absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override;
+
  protected:
+  BankAndData ToCheck(const KeptRows& data) const { return {*this, scope_, data, uncovered_}; }
+  const KeptRows& data() const { return data_; }
+  const std::vector<ShownColumn>& columns() const { return columns_; }
+
   // One for each axis of the grid, and then for each column. Without a point, nothing is expected.
   std::vector<Histogram> Project(std::optional<std::span<const double>> point,
                                  const Execution& execution) const;
@@ -64,6 +65,7 @@ class BankTerm : public GroupedSum {
 
   TermScope scope_;
   KeptRows data_;
+  KeptRows uncovered_;
   size_t matched_axes_;
   std::vector<ShownColumn> columns_;
 };

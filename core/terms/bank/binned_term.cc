@@ -109,6 +109,11 @@ absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
         .Error("chi2 needs bins with at least 4 data and 4 bank rows, and there is none");
   }
 
+  for (const Group& bin : binning.bins) {
+    if (std::min(bin.data, bin.rows) < statistic.fewest)
+      context.info.set_data_in_sparse_bins(context.info.data_in_sparse_bins() + bin.data);
+  }
+
   std::vector<GroupedSum::Source> banks;
   for (const auto& [name, keys, own] : components) {
     const KeptRows& table = *tables[banks.size()];
@@ -124,7 +129,7 @@ absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
                    GroupedSum::Make(std::move(banks), std::move(binning.grid),
                                     std::move(binning.bins), std::move(statistic), context));
   return std::make_unique<BankTerm>(std::move(sum), context, RowsInBins(*data, binning.of_data),
-                                    matched_axes);
+                                    std::move(binning.uncovered), matched_axes);
 }
 
 }  // namespace steelyard

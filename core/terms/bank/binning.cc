@@ -203,6 +203,11 @@ absl::StatusOr<Binning> BinRows(const AxisSpecs& strata, const AxisSpecs& axes,
     info.set_bank_outside(info.bank_outside() + bank->indices.size());
   RETURN_IF_ERROR(CheckCoverage(occupied, binning.grid, context));
 
+  binning.uncovered = {.name = data.name, .table = data.table};
+  for (size_t i = 0; i < cells[0].size(); ++i) {
+    if (cells[0][i] != kNoGroup && !places.contains(cells[0][i]))
+      binning.uncovered.indices.push_back(data.indices[i]);
+  }
   for (std::vector<uint32_t>& of_rows : cells) {
     for (uint32_t& cell : of_rows) {
       const auto place = places.find(cell);

@@ -28,6 +28,8 @@ struct Binning {
   std::vector<Group> bins;
   // For each stratum, the data in bins that have no bank row.
   std::vector<size_t> uncovered_data;
+  // Those data.
+  KeptRows uncovered;
   // For each kept row, its place in `bins`, or kNoGroup.
   std::vector<uint32_t> of_data;
   std::vector<std::vector<uint32_t>> of_banks;

@@ -79,6 +79,12 @@ class UnbinnedTerm final : public BankTerm {
     }};
   }
 
+  absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override {
+    if (samples_ == nullptr) return CheckUnbinned(ToCheck(data()), columns(), strata_, context);
+    const KeptRows drawn{data().name, data().table, DrawSamples(*samples_, context)};
+    return CheckUnbinned(ToCheck(drawn), columns(), strata_, context);
+  }
+
  private:
   static std::vector<v1::BankHealth> Joined(std::vector<v1::BankHealth> bank,
                                             std::span<const v1::BankHealth> samples) {
@@ -122,13 +128,12 @@ class UnbinnedTerm final : public BankTerm {
 };
 
 // The numeric columns that the density reads, in even bins over the data's range.
-absl::StatusOr<std::vector<BankTerm::ShownColumn>> ShownColumns(const std::string& log_density,
-                                                                const KeptRows& data,
-                                                                const Table& bank, const Grid& grid,
-                                                                const TermScope& scope) {
+absl::StatusOr<std::vector<ShownColumn>> ShownColumns(const std::string& log_density,
+                                                      const KeptRows& data, const Table& bank,
+                                                      const Grid& grid, const TermScope& scope) {
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId root, scope.Bind(graph, "log_density", log_density, &data));
-  std::vector<BankTerm::ShownColumn> columns;
+  std::vector<ShownColumn> columns;
   for (const NodeId leaf : ColumnsOf(graph, {{root}})) {
     const Column& column = data.table->columns[graph[leaf].index];
     const Column* of_bank = bank.Find(column.name);
@@ -237,8 +242,8 @@ absl::StatusOr<std::unique_ptr<Term>> MakeUnbinnedTerm(const v1::TermSpec& term,
       GroupedSum sum,
       GroupedSum::Make(std::move(banks), std::move(binning.grid), std::move(binning.bins),
                        {absolute ? "-mu" : "-k * (log_mu - log(n))"}, context));
-  BankTerm bank(std::move(sum), context, std::move(data), absolute ? 0 : spec.strata_size(),
-                std::move(columns));
+  BankTerm bank(std::move(sum), context, std::move(data), std::move(binning.uncovered),
+                absolute ? 0 : spec.strata_size(), std::move(columns));
   return std::make_unique<UnbinnedTerm>(std::move(bank), absolute, std::move(events), samples,
                                         std::move(binning.of_data));
 }

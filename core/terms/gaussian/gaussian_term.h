@@ -35,6 +35,8 @@ class GaussianTerm final : public SinglePointTerm {
   std::vector<Quantity> quantities() const override;
   absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options, const KeptRows* inputs,
                                           const Execution& execution) const override;
+  // In gaussian_checks.cc.
+  absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override;
   // In gaussian_figure.cc.
   absl::StatusOr<Figure> Draw(Draws draws, const Execution& execution) const override;
 

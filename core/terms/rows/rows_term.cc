@@ -5,14 +5,15 @@
 #include "core/formula/runtime/scalar_function.h"
 #include "core/model/blocks.h"
 #include "core/terms/bank/weights.h"
+#include "core/terms/rows/rows_checks.h"
 
 namespace steelyard {
 namespace {
 
 class RowsTerm final : public SinglePointTerm {
  public:
-  RowsTerm(RowFunction log_density, KeptRows data)
-      : log_density_(std::move(log_density)), data_(std::move(data)) {}
+  RowsTerm(const TermScope& scope, RowFunction log_density, KeptRows data)
+      : scope_(scope), log_density_(std::move(log_density)), data_(std::move(data)) {}
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
@@ -52,12 +53,17 @@ class RowsTerm final : public SinglePointTerm {
     return Cat("log_density is ", *bad, " for ", data_.Name(data_.indices[bad - values.begin()]));
   }
 
+  absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override {
+    return CheckRows(scope_, context.term.rows().log_density(), data_, context);
+  }
+
   size_t cost() const override { return log_density_.rows(); }
   size_t bytes() const override {
     return log_density_.bytes() + data_.indices.size() * sizeof(uint32_t);
   }
 
  private:
+  TermScope scope_;
   RowFunction log_density_;
   KeptRows data_;
 };
@@ -77,6 +83,9 @@ class ConstraintTerm final : public SinglePointTerm {
   std::vector<double> Pointwise(std::span<const double> point, const Execution&) const override {
     return {LogLikelihood(point)};
   }
+  absl::StatusOr<std::vector<Finding>> Check(const CheckContext&) const override {
+    return std::vector{Finding::NotChecked(kMisfit, "it has no data")};
+  }
 
   size_t cost() const override { return 0; }
   size_t bytes() const override { return 0; }
@@ -94,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_densi
   ASSIGN_OR_RETURN(const NodeId root, context.Bind(graph, "log_density", log_density, &data));
   ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, data.rows()));
   context.info.set_data_rows(data.indices.size());
-  return std::make_unique<RowsTerm>(std::move(function), data);
+  return std::make_unique<RowsTerm>(context, std::move(function), data);
 }
 
 TermTables TablesOfRowsTerm(const v1::TermSpec& term) { return {term.rows().data()}; }

@@ -31,6 +31,7 @@ class Fit:
 
     Attributes:
         summary: The FitSummary, as in summary.json.
+        checks: Its tests of each term against its data.
         parameters: Its rows by name, as in `fit.parameters["om"].mean`.
         draws: For each parameter and derived value, an array of shape (chains, draws). An ensemble
             has one row for each walker in each iteration.
@@ -52,6 +53,7 @@ class Fit:
         self.summary = run.summary
         self.ok = run.summary.ok
         self.problems = list(run.summary.problems)
+        self.checks = list(run.summary.checks)
         self.parameters = {parameter.name: parameter for parameter in run.summary.parameters}
         columns = {name: values[:, :, i] for i, name in enumerate(run.columns)}
         self.draws = {name: columns.pop(name) for name in self.parameters}
@@ -69,7 +71,8 @@ class Fit:
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
             for name, *cells in rows
         ]
-        return "\n".join([verdict("the fit", self.ok, self.problems), "", *lines])
+        checks = [f"{check.term}, {check.name}: {check.detail}." for check in self.checks]
+        return "\n".join([verdict("the fit", self.ok, self.problems), "", *checks, "", *lines])
 
     def to_arviz(self) -> Any:
         """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""

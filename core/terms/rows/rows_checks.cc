@@ -1,0 +1,65 @@
+#include "core/terms/rows/rows_checks.h"
+
+#include <algorithm>
+
+#include "core/base/thinning.h"
+#include "core/terms/checks/density_factors.h"
+#include "core/terms/checks/residuals.h"
+#include "core/terms/checks/statistics.h"
+
+namespace steelyard {
+namespace {
+
+// A CDF can cost a thousand times as much as a density. This many rows show any misfit that
+// matters.
+constexpr size_t kMostTransformed = 20'000;
+
+// Where x holds parameters, nothing tells the observed columns from those that explain them.
+std::vector<size_t> CovariatesOf(const Graph& graph, const DensityFactors::Factor& factor) {
+  if (graph[factor.x].varies_by_point()) return {};
+  const std::vector<size_t> observed = ColumnsUnder(graph, {{factor.x}});
+  std::vector<size_t> covariates = ColumnsUnder(graph, factor.locations);
+  std::erase_if(covariates,
+                [&](size_t column) { return std::ranges::count(observed, column) > 0; });
+  return covariates;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Finding>> CheckRows(const TermScope& scope,
+                                               const std::string& log_density, const KeptRows& data,
+                                               const CheckContext& context) {
+  ASSIGN_OR_RETURN(const DensityFactors read,
+                   DensityFactors::Read(scope, "log_density", log_density, data, context.best));
+  // What holds no parameter, such as a Jacobian, changes nothing. The rest may be a truncation.
+  const auto matters = [&](NodeId summand) { return read.graph[summand].varies_by_point(); };
+  if (read.factors.empty() || std::ranges::any_of(read.others, matters)) {
+    return std::vector{Finding::NotChecked(
+        kMisfit,
+        "log_density is not a sum of known distributions of columns, or mixtures of them")};
+  }
+
+  KeptRows sample{data.name, data.table, SpreadEvenly(data.indices.size(), kMostTransformed)};
+  for (uint32_t& row : sample.indices) row = data.indices[row];
+  std::vector<Finding> sizes;
+  std::vector<Finding> patterns;
+  for (const DensityFactors::Factor& factor : read.factors) {
+    const KeptRows& rows = factor.score ? data : sample;
+    const Residuals residuals{
+        .name = Cat(factor.score ? "the residuals of " : "the normal scores of ", factor.text),
+        .at =
+            [&](std::span<const double> point) { return read.Scores(factor, rows.rows(), point); },
+        .rows = rows,
+        .covariates = CovariatesOf(read.graph, factor)};
+    auto [size, pattern] = CheckResiduals(residuals, context);
+    if (size.checked && (read.factors.size() > 1 || !factor.score))
+      size.detail += Cat(", from ", residuals.name);
+    if (size.checked && rows.indices.size() < data.indices.size())
+      size.detail += Cat(" in ", rows.indices.size(), " of the rows");
+    sizes.push_back(std::move(size));
+    patterns.push_back(std::move(pattern));
+  }
+  return std::vector{Gravest(std::move(sizes)), Gravest(std::move(patterns))};
+}
+
+}  // namespace steelyard

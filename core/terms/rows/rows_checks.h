@@ -1,0 +1,15 @@
+// Whether rows follow the distributions that their log-density is made of.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/model/term.h"
+
+namespace steelyard {
+
+absl::StatusOr<std::vector<Finding>> CheckRows(const TermScope& scope,
+                                               const std::string& log_density, const KeptRows& data,
+                                               const CheckContext& context);
+
+}  // namespace steelyard
