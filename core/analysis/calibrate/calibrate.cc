@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_format.h"
 #include "core/analysis/fit/fit.h"
 #include "core/base/random.h"
 #include "core/base/text.h"
@@ -95,7 +96,10 @@ class Mocks {
     for (size_t term = 0; term < model_->term_count(); ++term) {
       const TermTables& tables = model_->term_tables(term);
       if (tables.data.empty()) continue;
-      if (tables.banks.size() != 1)
+      if (tables.banks.size() > 1)
+        return KeyOf(term).Error(
+            "has several banks, and mocks can be taken only from a single one");
+      if (tables.banks.empty())
         return KeyOf(term).Error("has data but no bank to take mocks of them from");
       if (std::ranges::count(banks_, tables.banks[0], &KeptRows::name) == 0)
         banks_.push_back(model_->KeptRowsOf(tables.banks[0]));
@@ -167,6 +171,26 @@ double RankOf(double truth, const FitResult& fit, const std::string& name) {
   return (below + 0.5) / (all + 1);
 }
 
+// Why a trial's fit cannot be relied on, or nothing. Its chains are too short for a fit's verdict.
+std::string FaultOf(const v1::FitSummary& summary) {
+  for (const v1::ParameterSummary& found : summary.parameters()) {
+    if (found.derived() ||
+        (found.r_hat() <= kLargestTrialRHat && found.ess_bulk() >= kLeastTrialEss))
+      continue;
+    return absl::StrFormat(
+        "the chains did not converge: %s has an R-hat of %.3f and a bulk ESS of %.0f", found.name(),
+        found.r_hat(), found.ess_bulk());
+  }
+  for (const v1::TermCheck& check : summary.checks()) {
+    if (!check.failed()) continue;
+    return Cat("term ", Quoted(check.term()), " failed its ", check.name(),
+               " check: ", check.detail());
+  }
+  if (!summary.has_audit() || summary.audit().ok()) return "";
+  return absl::StrFormat("the bank is too small: its noise reaches %.2f sd and its drift %.2f",
+                         summary.audit().noise(), summary.audit().drift());
+}
+
 absl::StatusOr<v1::Trial> RunTrial(const Mocks& mocks, int number, v1::FitOptions options,
                                    const Execution& execution, const ModelLimits& limits) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
@@ -179,12 +203,11 @@ absl::StatusOr<v1::Trial> RunTrial(const Mocks& mocks, int number, v1::FitOption
 
   v1::Trial trial;
   trial.set_number(number);
-  trial.set_ok(!fit.summary.has_audit() || fit.summary.audit().ok());
+  trial.set_reason(FaultOf(fit.summary));
+  trial.set_ok(trial.reason().empty());
   for (int i = 0; i < model->info().parameters_size(); ++i) {
     const v1::ParameterInfo& parameter = model->info().parameters(i);
     const v1::ParameterSummary& found = fit.summary.parameters(i);
-    if (!(found.r_hat() <= kLargestTrialRHat && found.ess_bulk() >= kLeastTrialEss))
-      trial.set_ok(false);
     v1::TrialEstimate& estimate = *trial.add_parameters();
     estimate.set_name(parameter.name());
     estimate.set_truth(parameter.has_truth() ? parameter.truth() : kNaN);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "core/analysis/calibrate/calibrate.h"
+#include "core/terms/checks/statistics.h"
 
 namespace steelyard {
 namespace {
@@ -14,8 +15,14 @@ namespace {
 constexpr double kSignificance = 3.5;
 constexpr double kHarmlessBias = 0.25;
 constexpr double kMostFailedTrials = 0.1;
+// With fewer trials, even a bias of 0.8 sd would not stand out.
+constexpr size_t kTrialsThatTell = 20;
+// Error bars that are wider than the scatter by less than a tenth waste little.
+constexpr double kNarrowestHarmlessPulls = 0.9;
 
 using Estimates = std::vector<const v1::TrialEstimate*>;
+
+double SignificantChance() { return std::erfc(kSignificance / std::sqrt(2)) / 2; }
 
 // The mean of a quantity over the trials, and its sd.
 template <typename Quantity>
@@ -99,14 +106,50 @@ void FindProblems(const v1::ParameterCalibration& parameter, int trials,
   }
   for (const auto& [level, coverage] :
        {std::pair(0.68, parameter.coverage_68()), std::pair(0.95, parameter.coverage_95())}) {
-    if (ChanceOfSoFew(coverage.value(), level, trials) >=
-        std::erfc(kSignificance / std::sqrt(2)) / 2)
-      continue;
+    if (ChanceOfSoFew(coverage.value(), level, trials) >= SignificantChance()) continue;
     calibration.add_problems(
         absl::StrFormat("The %.0f%% interval of %s holds the truth in only %.0f%% of the trials: "
                         "its error bars are too small.",
                         100 * level, parameter.name(), 100 * coverage.value()));
     return;
+  }
+}
+
+void CautionIfTooWide(const v1::ParameterCalibration& parameter, int trials,
+                      v1::Calibration& calibration) {
+  const double width = parameter.pull_width().value();
+  const double chance = ChiSquareCdf((trials - 1) * width * width, trials - 1);
+  if (!(width < kNarrowestHarmlessPulls && chance < SignificantChance())) return;
+  calibration.add_cautions(absl::StrFormat(
+      "%s scatters only %.2f times as much as its error bars say, so its intervals are too wide. "
+      "At "
+      "a fixed truth, a prior that is narrow beside what the data say does this too.",
+      parameter.name(), width));
+}
+
+void JudgeTrials(const std::map<int, const v1::Trial*>& trials, v1::Calibration& calibration) {
+  constexpr size_t kMostReasons = 5;
+  size_t failed = 0;
+  std::string reasons;
+  for (const auto& [number, trial] : trials) {
+    if (!trial->ok() && ++failed <= kMostReasons && !trial->reason().empty())
+      reasons += Cat(" In trial ", number, ", ", trial->reason(), ".");
+  }
+  const std::string failures =
+      Cat(failed, " of ", trials.size(), " fits failed.", reasons,
+          failed > kMostReasons ? " The list of trials has the other reasons." : "");
+  if (failed > kMostFailedTrials * trials.size()) {
+    calibration.add_problems(failures);
+  } else if (failed > 0) {
+    calibration.add_cautions(failures);
+  }
+  if (trials.size() == 1) {
+    calibration.add_problems(
+        "One trial shows neither a bias nor whether the intervals cover. Run 100 or more.");
+  } else if (trials.size() < kTrialsThatTell) {
+    calibration.add_cautions(absl::StrFormat(
+        "%d trials would miss a bias of up to %.1f sd. Run 100 or more before relying on this.",
+        trials.size(), kSignificance / std::sqrt(trials.size())));
   }
 }
 
@@ -132,15 +175,12 @@ absl::StatusOr<v1::Calibration> SummarizeTrials(std::span<const v1::Trial> trial
 
   v1::Calibration calibration;
   calibration.set_trials(trials.size());
-  if (const size_t failed = std::ranges::count(trials, false, &v1::Trial::ok);
-      failed > kMostFailedTrials * trials.size()) {
-    calibration.add_problems(Cat(failed, " of ", trials.size(),
-                                 " fits did not converge or failed their bank audit. `steelyard "
-                                 "fit` on the model says why."));
-  }
+  JudgeTrials(in_order, calibration);
   for (const Estimates& estimates : parameters) {
-    FindProblems(*calibration.add_parameters() = CalibrateParameter(estimates), estimates.size(),
-                 calibration);
+    const v1::ParameterCalibration& parameter = *calibration.add_parameters() =
+        CalibrateParameter(estimates);
+    FindProblems(parameter, estimates.size(), calibration);
+    CautionIfTooWide(parameter, estimates.size(), calibration);
   }
   calibration.set_ok(calibration.problems().empty());
   return calibration;

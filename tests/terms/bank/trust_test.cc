@@ -58,6 +58,14 @@ TEST(Audit, FailsASmallBankAndSaysWhatWouldPass) {
   EXPECT_TRUE(AuditOf(300 * small.audit.growth_needed(), 1).audit.ok());
 }
 
+// Theory gives these banks a noise of 0.4 and 0.63. One round's 15 splits would often cross 0.5.
+TEST(Audit, KeepsItsVerdictNearTheLimit) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    EXPECT_TRUE(AuditOf(2500, seed).audit.ok()) << seed;
+    EXPECT_FALSE(AuditOf(1000, seed).audit.ok()) << seed;
+  }
+}
+
 TEST(Audit, IgnoresAParameterThatDoesNotMove) {
   const std::vector<Values> draws(kAuditDraws, {0.1});
   EXPECT_TRUE(Must(AuditBank(*Must(TryModel(Population(300))), draws, 1)).audit.ok());
@@ -102,6 +110,40 @@ TEST(Calibration, FailsAWrongModel) {
   EXPECT_FALSE(calibration.ok());
   EXPECT_THAT(calibration.problems(0), ::testing::HasSubstr("mean is biased by +"));
 }
+
+TEST(Calibration, GivesTheReasonOfEachFailedTrial) {
+  const std::string wrong =
+      Replaced(Population(8000), "normal_lpdf(x, 0, 1)", "normal_lpdf(x, 0, 2)");
+  const std::vector<v1::Trial> trials = Must(TrialsOf(wrong, Trials(2)));
+  for (const v1::Trial& trial : trials)
+    EXPECT_THAT(trial.reason(), ::testing::HasSubstr("term 't' failed"));
+  EXPECT_THAT(Must(SummarizeTrials(trials)).problems(0),
+              ::testing::HasSubstr("In trial 1, term 't'"));
+}
+
+// Estimates that scatter by `width` of their error bars.
+v1::Calibration CalibrationOfPulls(int count, double width) {
+  Random random(1, Purpose::kTest);
+  std::vector<v1::Trial> trials(count);
+  for (int i = 0; i < count; ++i) {
+    trials[i].set_number(i);
+    trials[i].set_ok(true);
+    v1::TrialEstimate& estimate = *trials[i].add_parameters();
+    estimate.set_mean(width * random.Normal());
+    estimate.set_sd(1);
+    estimate.set_rank(std::erfc(estimate.mean() / std::sqrt(2)) / 2);
+  }
+  return Must(SummarizeTrials(trials));
+}
+
+TEST(Calibration, CautionsOfIntervalsThatAreTooWide) {
+  EXPECT_TRUE(CalibrationOfPulls(100, 1).cautions().empty());
+  const v1::Calibration wide = CalibrationOfPulls(100, 0.5);
+  EXPECT_TRUE(wide.ok());
+  EXPECT_THAT(wide.cautions(), ::testing::ElementsAre(::testing::HasSubstr("too wide")));
+}
+
+TEST(Calibration, DoesNotPassOnOneTrial) { EXPECT_FALSE(CalibrationOfPulls(1, 1).ok()); }
 
 TEST(Calibration, ATrialDependsOnlyOnItsNumber) {
   v1::CalibrateOptions options = Trials(3);
