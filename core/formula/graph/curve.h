@@ -14,7 +14,7 @@ namespace steelyard {
 // f(x; arguments). Immutable.
 class Curve {
  public:
-  static constexpr size_t kMostArguments = 4;
+  static constexpr size_t kMostArguments = 5;
   // f, then its derivatives by x and by each argument.
   using Outputs = std::array<double, kMostArguments + 2>;
 
