@@ -3,87 +3,49 @@
 #include <array>
 #include <cmath>
 
-#include "core/base/numbers.h"
+#include "core/astro/library.h"
+#include "core/astro/universe.h"
 
 namespace steelyard {
 namespace {
 
-// A quantity, then its derivatives by om, w0, wa and ok.
-using Slopes = std::array<double, 5>;
+using Slopes = Universe::Slopes;
 
-struct Universe {
-  double om;
-  double w0;
-  double wa;
-  double ok;
-  bool derivatives;
-
-  // 1 / E = H0 / H. NaN where H^2 <= 0.
-  Slopes InverseRate(double z) const {
-    const double x = 1 + z;
-    const bool constant_energy = w0 == -1 && wa == 0;
-    const double log_x = constant_energy && !derivatives ? 0 : std::log(x);
-    const double energy = constant_energy ? 1 : std::exp(3 * ((1 + w0 + wa) * log_x - wa * z / x));
-    const double dark = (1 - om - ok) * energy;
-    const double rate2 = x * x * (om * x + ok) + dark;
-    const double inverse = rate2 > 0 ? 1 / std::sqrt(rate2) : kNaN;
-    if (!derivatives) return {inverse};
-    const double slope = -0.5 * inverse * inverse * inverse;
-    return {inverse, slope * (x * x * x - energy), slope * 3 * dark * log_x,
-            slope * 3 * dark * (log_x - z / x), slope * (x * x - energy)};
+// Adds the integral of 1 / E from `low` to `high`, by the 7-point Kronrod rule. It halves
+// the interval until the 3-point Gauss rule agrees so well that the Kronrod rule is exact.
+void Integrate(const Universe& universe, double low, double high, Slopes& integral,
+               int halvings_left = 24) {
+  // The Kronrod rule's own error is then below 1e-14.
+  constexpr double kAgreement = 1e-8;
+  struct Knot {
+    double at;
+    double kronrod;
+    double gauss;
+  };
+  static constexpr std::array<Knot, 7> kKnots = {{
+      {-0.9604912687080203, 0.10465622602646726, 0},
+      {-0.7745966692414834, 0.26848808986833345, 5.0 / 9},
+      {-0.43424374934680254, 0.40139741477596225, 0},
+      {0, 0.45091653865847414, 8.0 / 9},
+      {0.43424374934680254, 0.40139741477596225, 0},
+      {0.7745966692414834, 0.26848808986833345, 5.0 / 9},
+      {0.9604912687080203, 0.10465622602646726, 0},
+  }};
+  const double middle = (low + high) / 2;
+  const double half = (high - low) / 2;
+  Slopes kronrod{};
+  double gauss = 0;
+  for (const Knot& knot : kKnots) {
+    const Slopes value = universe.InverseRate(middle + half * knot.at);
+    gauss += knot.gauss * value[0];
+    for (size_t i = 0; i < value.size(); ++i) kronrod[i] += knot.kronrod * value[i];
   }
-
-  // d(1 / E) / dz
-  double InverseRateSlope(double z, double inverse) const {
-    const double x = 1 + z;
-    const double dark = 1 / (inverse * inverse) - x * x * (om * x + ok);
-    return -0.5 * inverse * inverse * inverse *
-           (x * (3 * om * x + 2 * ok) + 3 * dark * (1 + w0 + wa * z / x) / x);
+  if (std::abs(kronrod[0] - gauss) > kAgreement * kronrod[0] && halvings_left > 0) {
+    Integrate(universe, low, middle, integral, halvings_left - 1);
+    if (!std::isnan(integral[0])) Integrate(universe, middle, high, integral, halvings_left - 1);
+    return;
   }
-
-  // Adds the integral of 1 / E from `low` to `high`, by the 7-point Kronrod rule. It halves
-  // the interval until the 3-point Gauss rule agrees so well that the Kronrod rule is exact.
-  void Integrate(double low, double high, Slopes& integral, int halvings_left = 24) const {
-    struct Knot {
-      double at;
-      double kronrod;
-      double gauss;
-    };
-    static constexpr std::array<Knot, 7> kKnots = {{
-        {-0.9604912687080203, 0.10465622602646726, 0},
-        {-0.7745966692414834, 0.26848808986833345, 5.0 / 9},
-        {-0.43424374934680254, 0.40139741477596225, 0},
-        {0, 0.45091653865847414, 8.0 / 9},
-        {0.43424374934680254, 0.40139741477596225, 0},
-        {0.7745966692414834, 0.26848808986833345, 5.0 / 9},
-        {0.9604912687080203, 0.10465622602646726, 0},
-    }};
-    const double middle = (low + high) / 2;
-    const double half = (high - low) / 2;
-    Slopes kronrod{};
-    double gauss = 0;
-    for (const Knot& knot : kKnots) {
-      const Slopes value = InverseRate(middle + half * knot.at);
-      gauss += knot.gauss * value[0];
-      for (size_t i = 0; i < value.size(); ++i) kronrod[i] += knot.kronrod * value[i];
-    }
-    if (std::abs(kronrod[0] - gauss) > 1e-8 * kronrod[0] && halvings_left > 0) {
-      Integrate(low, middle, integral, halvings_left - 1);
-      if (!std::isnan(integral[0])) Integrate(middle, high, integral, halvings_left - 1);
-      return;
-    }
-    for (size_t i = 0; i < integral.size(); ++i) integral[i] += half * kronrod[i];
-  }
-};
-
-// log(sinh(r) / r) with r^2 = y, which is log(sin(r) / r) where y < 0; and its derivative by y.
-std::array<double, 2> LogCurvatureFactor(double y) {
-  if (std::abs(y) < 1e-3) {
-    return {y * (1.0 / 6 - y * (1.0 / 180 - y / 2835)), 1.0 / 6 - y * (1.0 / 90 - y / 945)};
-  }
-  const double r = std::sqrt(std::abs(y));
-  return {std::log((y > 0 ? std::sinh(r) : std::sin(r)) / r),
-          (r / (y > 0 ? std::tanh(r) : std::tan(r)) - 1) / (2 * y)};
+  for (size_t i = 0; i < integral.size(); ++i) integral[i] += half * kronrod[i];
 }
 
 // The logarithm of a distance or volume in Hubble units, with its powers of z taken out, as a
@@ -96,12 +58,13 @@ class Distance final : public Curve {
 
   void Sample(std::span<const double> us, std::span<const double> arguments, bool derivatives,
               std::span<Outputs> outputs) const override {
-    const Universe universe{arguments[0], arguments[1], arguments[2], arguments[3], derivatives};
+    const Universe universe{arguments[0], arguments[1], arguments[2],
+                            arguments[3], arguments[4], derivatives};
     Slopes integral{};
     double reached = 0;
     for (size_t i = 0; i < us.size(); ++i) {
       const double z = std::expm1(us[i]);
-      universe.Integrate(reached, z, integral);
+      Integrate(universe, reached, z, integral);
       reached = z;
       outputs[i] = FromIntegral(universe, z, integral);
     }
@@ -110,7 +73,7 @@ class Distance final : public Curve {
  private:
   Outputs FromIntegral(const Universe& universe, double z, const Slopes& integral) const {
     const Slopes here = universe.InverseRate(z);
-    if (std::isnan(here[0] + integral[0])) return {kNaN, kNaN, kNaN, kNaN, kNaN, kNaN};
+    if (std::isnan(here[0] + integral[0])) return {kNaN, kNaN, kNaN, kNaN, kNaN, kNaN, kNaN};
     const double chi = integral[0];
     const auto [bend, bend_slope] =
         LogCurvatureFactor(kind_ == kLineOfSight ? 0 : universe.ok * chi * chi);
@@ -120,9 +83,12 @@ class Distance final : public Curve {
       const double by_bend = kind_ == kLineOfSight ? 0 : bend_slope;
       const double by_chi = z == 0 ? 0 : 1 / chi + 2 * by_bend * universe.ok * chi;
       rate_slope = (1 + z) * universe.InverseRateSlope(z, here[0]) / here[0];
-      result[1] = std::abs(z) < 1e-7 ? rate_slope / 2 : (1 + z) * (by_chi * here[0] - 1 / z);
+      // Nearer than this the difference cancels, and its limit serves.
+      constexpr double kNearest = 1e-7;
+      result[1] = std::abs(z) < kNearest ? rate_slope / 2 : (1 + z) * (by_chi * here[0] - 1 / z);
       for (size_t i = 1; i < integral.size(); ++i) result[i + 1] = by_chi * integral[i];
-      result.back() += by_bend * chi * chi;
+      // ok bends the path, besides changing the rate.
+      result[5] += by_bend * chi * chi;
     }
     if (kind_ != kVolumeElement) return result;
     result[0] = 2 * result[0] + std::log(here[0]);
@@ -134,32 +100,58 @@ class Distance final : public Curve {
   Kind kind_;
 };
 
+RowByRow::Values Radiation(std::span<const double> x, const Routine::Outputs& /*wanted*/) {
+  const auto [density, slope] = RadiationDensity(x[0]);
+  return {density, slope};
+}
+
+constexpr auto kRadiationRequirements =
+    std::to_array<Requirement>({{"radiation == 0 or radiation == 1", "radiation to be 0 or 1"}});
+
 }  // namespace
 
-const Library& LibraryWithCosmology() {
+void DefineCosmology(Library& library) {
   static const Distance line_of_sight(Distance::kLineOfSight);
   static const Distance transverse(Distance::kTransverse);
   static const Distance volume_element(Distance::kVolumeElement);
-  static const Library with_cosmology = [] {
-    Library library = Library::Standard();
-    library.Define("_line_of_sight(u, om, w0, wa, ok)", &line_of_sight);
-    library.Define("_transverse(u, om, w0, wa, ok)", &transverse);
-    library.Define("_volume_element(u, om, w0, wa, ok)", &volume_element);
-    library.Define("_hubble_distance(h0)", "299792.458 / h0");
-    library.Define("distmod(z, om, w0 = -1, wa = 0, ok = 0, h0 = 70, zhel = z)",
-                   "5 / log(10) * _transverse(log1p(z), om, w0, wa, ok)"
-                   "+ 5 * log10((1 + zhel) * z) + (5 * log10(_hubble_distance(h0)) + 25)",
-                   "distance modulus, in magnitudes");
-    library.Define("comoving_distance(z, om, w0 = -1, wa = 0, ok = 0, h0 = 70)",
-                   "_hubble_distance(h0) * (z * exp(_line_of_sight(log1p(z), om, w0, wa, ok)))",
-                   "along the line of sight, in Mpc");
-    library.Define(
-        "comoving_volume_element(z, om, w0 = -1, wa = 0, ok = 0, h0 = 70)",
-        "_hubble_distance(h0)^3 * (z^2 * exp(_volume_element(log1p(z), om, w0, wa, ok)))",
-        "dV / dz for one steradian, in Mpc^3");
-    return library;
-  }();
-  return with_cosmology;
+  static const RowByRow radiation(Radiation);
+  library.Define("_line_of_sight(u, om, w0, wa, ok, radiation)", &line_of_sight);
+  library.Define("_transverse(u, om, w0, wa, ok, radiation)", &transverse);
+  library.Define("_volume_element(u, om, w0, wa, ok, radiation)", &volume_element);
+  library.Define("_radiation_density(x)", &radiation);
+  library.Define("_hubble_distance(h0)", "299792.458 / h0");
+  // Turns the switch into Universe::radiation.
+  library.Define("_per_h2(radiation, h0)", "if(radiation, (100 / h0)^2, 0)");
+  // The share of dark energy at z, in units of today's critical density.
+  library.Define("_dark_energy(z, om, w0, wa, ok, per_h2)",
+                 "(1 - om - ok - per_h2 * _radiation_density(1))"
+                 "* exp(3 * (1 + w0 + wa) * log1p(z) - 3 * wa * (z / (1 + z)))");
+
+  const auto define = [&](std::string_view name, std::string_view more, std::string_view body,
+                          std::string_view help) {
+    DefineWithRequirements(
+        library, Cat(name, "(z, om, w0 = -1, wa = 0, ok = 0, h0 = 70, ", more, "radiation = 0)"),
+        body, help, kRadiationRequirements);
+  };
+  const std::string_view of_curve = "(log1p(z), om, w0, wa, ok, _per_h2(radiation, h0))";
+  define("hubble_rate", "",
+         "h0 * sqrt(om * (1 + z)^3 + ok * (1 + z)^2"
+         "          + _dark_energy(z, om, w0, wa, ok, _per_h2(radiation, h0))"
+         "          + if(radiation, _per_h2(radiation, h0) * _radiation_density(1 + z), 0))",
+         "H(z), in km/s/Mpc");
+  define("distmod", "zhel = z, ",
+         Cat("5 / log(10) * _transverse", of_curve,
+             "+ 5 * log10((1 + zhel) * z) + (5 * log10(_hubble_distance(h0)) + 25)"),
+         "distance modulus, in magnitudes");
+  define("comoving_distance", "",
+         Cat("_hubble_distance(h0) * (z * exp(_line_of_sight", of_curve, "))"),
+         "along the line of sight, in Mpc");
+  define("transverse_distance", "",
+         Cat("_hubble_distance(h0) * (z * exp(_transverse", of_curve, "))"),
+         "the comoving distance across the line of sight, D_M, in Mpc");
+  define("comoving_volume_element", "",
+         Cat("_hubble_distance(h0)^3 * (z^2 * exp(_volume_element", of_curve, "))"),
+         "dV / dz for one steradian, in Mpc^3");
 }
 
 }  // namespace steelyard

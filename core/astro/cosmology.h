@@ -1,11 +1,10 @@
 #pragma once
 
-#include "core/formula/language/library.h"
+#include "core/astro/library.h"
 
 namespace steelyard {
 
-// The standard functions, and distances in a universe of matter, curvature and dark energy
-// with w = w0 + wa (1 - a).
-const Library& LibraryWithCosmology();
+// Adds the expansion rate, distances and volumes.
+void DefineCosmology(Library& library);
 
 }  // namespace steelyard
