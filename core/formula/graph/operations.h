@@ -90,6 +90,8 @@ enum class Op : uint8_t {
   kGroupTotals,  // (a, i): the sums of a over the rows where i is 0, 1, ... `index` - 1.
   kElement,      // (group totals or routine): number `index` of its outputs.
   kLoop,         // No node: machine code in the place of some instructions.
+  kBranch,  // No node: the instructions up to the next kJoin run only on the rows that need them.
+  kJoin,
 };
 
 struct Operation {

@@ -25,7 +25,7 @@ constexpr size_t kSomeoneLater = kNobody - 1;
 std::vector<size_t> LastReaders(std::span<const Instruction> pass, std::vector<size_t>& of_slot) {
   std::vector<size_t> last(pass.size());
   for (size_t i = pass.size(); i-- > 0;) {
-    if (!IsReduction(pass[i].op)) last[i] = std::exchange(of_slot[pass[i].result], kNobody);
+    if (pass[i].writes_result()) last[i] = std::exchange(of_slot[pass[i].result], kNobody);
     for (const Operand& operand : pass[i].operands) {
       if (operand.by_row && of_slot[operand.slot] == kNobody) of_slot[operand.slot] = i;
     }

@@ -61,6 +61,13 @@ struct Instruction {
   bool hasty = false;
   // For Op::kLoop.
   Loop loop = nullptr;
+  // The operands of Op::kBranch are tests, and then the rows that the branch reads. These are the
+  // outcome that each test must have, and a spare slot for each of the rows. The operands of
+  // Op::kJoin are what the branch leaves for later.
+  std::vector<bool> outcomes = {};
+  std::vector<uint32_t> spares = {};
+
+  bool writes_result() const { return !IsReduction(op) && op != Op::kBranch && op != Op::kJoin; }
 };
 
 // In kernels_simd.cc.

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "core/formula/runtime/kernels_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
+#include "core/formula/runtime/branch_kernels-inl.h"
 #include "core/formula/runtime/curve_kernels-inl.h"
 #include "core/formula/runtime/recipes-inl.h"
 #include "core/formula/runtime/sum_kernels-inl.h"
@@ -206,7 +207,18 @@ HWY_INLINE void Run(const Task& task) {
 
 void RunInstructions(std::span<const Instruction> instructions, const TileState& state,
                      size_t count) {
-  for (const Instruction& instruction : instructions) kernels::Run({instruction, state, count});
+  for (auto next = instructions.begin(); next != instructions.end(); ++next) {
+    const kernels::Task task{*next, state, count};
+    if (next->op != Op::kBranch) {
+      kernels::Run(task);
+      continue;
+    }
+    const auto first = next + 1;
+    next = std::ranges::find(first, instructions.end(), Op::kJoin, &Instruction::op);
+    kernels::RunBranch(task, *next, [&](size_t rows) HWY_ATTR {
+      steelyard::RunInstructions({first, next}, state, rows);
+    });
+  }
 }
 
 }  // namespace steelyard::HWY_NAMESPACE

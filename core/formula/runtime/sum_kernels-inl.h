@@ -24,7 +24,10 @@ HWY_INLINE Vec AddProduct(Vec a, Vec b, Vec sum) {
 template <bool kAdjoint, size_t kVectors>
 HWY_INLINE void SumRows(const Task& task, size_t first) {
   std::array<Vec, kVectors> sums;
-  sums.fill(Splat(task.scalar(0)));
+  // Unlike 0, -0 leaves the sign of a zero that is added to it.
+  const bool has_offset =
+      task.instruction.operands[0].constant != 0 || task.instruction.operands.size() == 1;
+  sums.fill(Splat(has_offset ? task.scalar(0) : -0.0));
   for (size_t k = 1; k < task.instruction.operands.size(); k += 3) {
     const Vec scale = Splat(task.scalar(k));
     const double* const a = task.rows(k + 1) + first;
