@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/text.h"
 #include "core/base/status.h"
 
 namespace steelyard::cli {
@@ -83,7 +84,9 @@ absl::StatusOr<v1::ModelSpec> ReadSpec(const Arguments& arguments, const Client&
 
 absl::StatusOr<client::Model> LoadModel(const Arguments& arguments, const Client& client) {
   ASSIGN_OR_RETURN(v1::ModelSpec spec, ReadSpec(arguments, client));
-  return client::Model::Create(client, std::move(spec));
+  ASSIGN_OR_RETURN(client::Model model, client::Model::Create(client, std::move(spec)));
+  for (const std::string& remark : model.info().remarks()) Note(Cat("Remark: ", remark));
+  return model;
 }
 
 absl::StatusOr<std::vector<std::string>> UploadEach(const std::vector<std::string>& files,

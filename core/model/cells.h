@@ -14,7 +14,9 @@ namespace steelyard {
 absl::Status CheckEncoding(const Graph& graph, std::span<const NodeId> roots, const Rows& rows,
                            std::string_view table_name, const Key& reader);
 
-// Also fails at the first empty or non-numeric cell that `roots` read.
+// Also fails at a cell that is empty or no number, at a sentinel that is used as a number, and at a
+// row that breaks a requirement of the graph. A branch of an `if` reads only the rows that may take
+// it.
 absl::Status CheckCells(const Graph& graph, std::span<const NodeId> roots, const Rows& rows,
                         std::string_view table_name, const Key& reader);
 

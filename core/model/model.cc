@@ -5,12 +5,15 @@
 
 #include "absl/strings/str_join.h"
 #include "core/base/text.h"
+#include "core/formula/integral/integral.h"
 #include "core/model/priors.h"
 #include "core/model/scopes.h"
 #include "core/simd/instruction_set.h"
 
 namespace steelyard {
 namespace {
+
+bool IsNaN(double value) { return std::isnan(value); }
 
 absl::StatusOr<const TermKind*> KindOf(const v1::TermSpec& term, std::span<const TermKind> kinds,
                                        const Key& key) {
@@ -57,6 +60,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& s
   RETURN_IF_ERROR(execution.status());
   RETURN_IF_ERROR(added);
   model->info_.set_simd(SimdTargetName());
+  for (const std::string& remark : definitions.remarks->All()) model->info_.add_remarks(remark);
   return model;
 }
 
@@ -147,9 +151,10 @@ void Model::LogLikelihoods(std::span<Evaluation> evaluations, const Execution& e
     if (weights_[i] > 0) terms_[i]->AddTo(evaluations, weights_[i], execution);
   }
   for (auto& [point, gradient, value] : evaluations) {
-    // Infinite slopes that cancel leave no direction to prefer.
-    for (double& slope : gradient) slope = std::isfinite(value) && !std::isnan(slope) ? slope : 0;
-    if (!std::isfinite(value)) value = -kInfinity;
+    // An undefined slope would mislead a sampler as any number, so the point fails.
+    if (std::isfinite(value) && std::ranges::none_of(gradient, IsNaN)) continue;
+    value = -kInfinity;
+    std::ranges::fill(gradient, 0);
   }
 }
 
@@ -161,8 +166,17 @@ size_t Model::points_together() const {
 
 std::string Model::Explain(std::span<const double> point) const {
   for (size_t i = 0; i < terms_.size(); ++i) {
-    if (weights_[i] == 0 || std::isfinite(terms_[i]->LogLikelihood(point))) continue;
-    return Cat("term ", Quoted(spec_.terms(i).name()), ": ", terms_[i]->Explain(point));
+    if (weights_[i] == 0) continue;
+    std::vector<double> gradient(point.size());
+    Evaluation at{point, gradient};
+    const std::string integral = FailedIntegral([&] { terms_[i]->AddTo({&at, 1}, 1, {}); });
+    const std::string term = Cat("term ", Quoted(spec_.terms(i).name()), ": ");
+    if (!std::isfinite(terms_[i]->LogLikelihood(point)))
+      return Cat(term, terms_[i]->Explain(point), integral.empty() ? "" : "; ", integral);
+    const auto slope = std::ranges::find_if(gradient, IsNaN);
+    if (slope == gradient.end()) continue;
+    return Cat(term, "its slope by ", Quoted(info_.parameters(slope - gradient.begin()).name()),
+               " is undefined");
   }
   return "";
 }

@@ -100,9 +100,11 @@ absl::StatusOr<Scope> ScopeOfDefinitions(const v1::ModelSpec& spec) {
   RETURN_IF_ERROR(CheckOverrides(spec));
 
   Scope scope{.library = &LibraryWithCosmology()};
+  scope.remarks = std::make_shared<Remarks>();
   for (const v1::NamedFormula& definition : spec.define()) {
-    ASSIGN_OR_RETURN(scope.definitions[definition.name()],
+    ASSIGN_OR_RETURN(Formula body,
                      (top / "define" / definition.name()).Parse(definition.formula()));
+    RETURN_IF_ERROR(scope.Define(definition.name(), std::move(body)));
   }
   return scope;
 }

@@ -109,9 +109,10 @@ NodeId Truncation::Quantile(NodeId u) const {
       Bind("logaddexp(above_min + log1p(-u), above_max + log(u))", more), Bind("min"), Bind("max"),
       Bind("min(exp(below_min) + u * exp(mass), 1)", more)};
   arguments.insert(arguments.end(), distribution_.arguments.begin(), distribution_.arguments.end());
-  const NodeId root = graph_.Insert({.op = Op::kRoutine,
-                                     .arguments = std::move(arguments),
-                                     .routine = &InverseCdf::Of(*distribution_.distribution)});
+  const NodeId root =
+      graph_.Insert({.op = Op::kRoutine,
+                     .arguments = std::move(arguments),
+                     .routine = Unowned(&InverseCdf::Of(*distribution_.distribution))});
   if (!cuts_both()) return root;
   return Bind("if(narrow, min + (max - min) * u * (1 + (at_max - at_min) / 2 * (1 - u)), root)",
               {{"u", u}, {"root", root}});

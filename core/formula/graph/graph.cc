@@ -15,12 +15,14 @@ Stage StageOf(const Node& node, const Graph& graph) {
   switch (node.op) {
     case Op::kColumn:
     case Op::kCode:
+    case Op::kDate:
       return Stage::kColumn;
     case Op::kParameter:
     case Op::kTotal:
     case Op::kGroupTotals:
       return Stage::kParameter;
     case Op::kInput:
+    case Op::kVariable:
     case Op::kSum:
     case Op::kAdjointSum:
       return Stage::kMixed;
@@ -82,7 +84,7 @@ NodeId Graph::Insert(Node node) {
   if (const std::optional<NodeId> simpler = Simplify(node)) return *simpler;
   std::vector<uint64_t> key = {static_cast<uint64_t>(node.op), std::bit_cast<uint64_t>(node.value),
                                node.index, reinterpret_cast<uintptr_t>(node.curve),
-                               reinterpret_cast<uintptr_t>(node.routine)};
+                               reinterpret_cast<uintptr_t>(node.routine.get())};
   key.insert(key.end(), node.arguments.begin(), node.arguments.end());
   const auto [entry, is_new] = ids_.try_emplace(std::move(key), nodes_.size());
   if (is_new) nodes_.push_back(std::move(node));

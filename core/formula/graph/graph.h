@@ -3,8 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -31,7 +34,7 @@ struct Node {
   double value = 0;
   uint32_t index = 0;
   const Curve* curve = nullptr;
-  const Routine* routine = nullptr;
+  std::shared_ptr<const Routine> routine = nullptr;
   Stage stage = Stage::kConstant;
 
   bool varies_by_row() const { return stage == Stage::kColumn || stage == Stage::kMixed; }
@@ -44,6 +47,16 @@ class Graph {
   static constexpr NodeId kZero = 0;
   static constexpr NodeId kOne = 1;
 
+  // What the data must satisfy in each row that uses a call. The test reads columns alone.
+  struct RowRequirement {
+    NodeId call;
+    NodeId test;
+    // As in "kepler needs 0 <= e < 1".
+    std::string words;
+    // The value to show if the test fails.
+    std::optional<NodeId> culprit = std::nullopt;
+  };
+
   Graph();
 
   // References last until a node is added.
@@ -52,7 +65,7 @@ class Graph {
   std::optional<double> AsConstant(NodeId id) const;
 
   NodeId Constant(double value);
-  // `op` is kParameter, kColumn, kCode or kInput.
+  // `op` is kParameter, kColumn, kCode, kDate, kInput or kVariable.
   NodeId Leaf(Op op, size_t index);
   NodeId Apply(Op op, std::vector<NodeId> arguments);
   // Any node. Its stage is worked out here.
@@ -68,11 +81,15 @@ class Graph {
   std::vector<NodeId> Needs(std::span<const NodeId> roots,
                             std::span<const NodeId> stops = {}) const;
 
+  void Require(RowRequirement requirement) { requirements_.push_back(std::move(requirement)); }
+  const std::vector<RowRequirement>& requirements() const { return requirements_; }
+
  private:
   std::optional<NodeId> Simplify(const Node& node);
 
   std::vector<Node> nodes_;
   absl::flat_hash_map<std::vector<uint64_t>, NodeId> ids_;
+  std::vector<RowRequirement> requirements_;
 };
 
 // The value of an elementwise, kLookup, kSearch, kCurve or kRoutine node, from those of its

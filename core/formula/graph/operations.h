@@ -78,7 +78,9 @@ enum class Op : uint8_t {
   kParameter,  // Element `index` of the point.
   kColumn,     // The numbers of column `index`.
   kCode,       // The label codes of text column `index`.
+  kDate,       // The cells of column `index`, as modified Julian dates.
   kInput,      // Values that the caller supplies for each tile of rows.
+  kVariable,   // That of an integral, while its integrand is bound.
   kLookup,     // (i, values...): values[i], or NaN if there is none.
   kSearch,     // (x, values...): how many of the increasing values are at most x.
   kCurve,  // (x, arguments...): a Curve if `index` is 0, else its derivative by argument index - 1.

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 
 namespace steelyard {
@@ -11,7 +13,12 @@ namespace steelyard {
 // Immutable.
 class Routine {
  public:
-  static constexpr size_t kMostArguments = 12;
+  // A word has a bit for each output.
+  static constexpr size_t kMostArguments = 31;
+
+  // How the value depends on the first argument. Where it is known to be a curve, and that argument
+  // is the only one to vary by row, a series may stand in for the routine.
+  enum class Shape : uint8_t { kUnknown, kSmooth, kCumulative };
 
   struct Argument {
     const double* data = nullptr;
@@ -30,7 +37,15 @@ class Routine {
   virtual void Run(std::span<const Argument> arguments, size_t count,
                    const Outputs& outputs) const = 0;
 
-  // The same for one row.
+  virtual Shape shape() const { return Shape::kUnknown; }
+
+  // The same as Run, for the nodes of a series. The last digits of a row may depend on the others.
+  virtual void Sample(std::span<const Argument> arguments, size_t count,
+                      const Outputs& outputs) const {
+    Run(arguments, count, outputs);
+  }
+
+  // The same as Run, for one row.
   void RunOnce(std::span<const double> values, const Outputs& outputs) const {
     std::array<Argument, kMostArguments> arguments;
     for (size_t i = 0; i < values.size(); ++i) arguments[i].data = &values[i];
@@ -38,10 +53,16 @@ class Routine {
   }
 };
 
+// For a node whose routine outlives every graph.
+inline std::shared_ptr<const Routine> Unowned(const Routine* routine) {
+  return {std::shared_ptr<void>(), routine};
+}
+
 // A routine that is written for one row.
 class RowByRow final : public Routine {
  public:
-  using Values = std::array<double, kMostArguments + 1>;
+  // Of at most 12 arguments.
+  using Values = std::array<double, 13>;
   // It may leave out the derivatives that are null in `wanted`.
   using Function = Values (*)(std::span<const double> arguments, const Outputs& wanted);
 

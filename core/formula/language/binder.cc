@@ -87,7 +87,7 @@ NodeId Call(Graph& graph, const Library& library, const Function& function,
     return graph.Insert({.op = function.op.value_or(function.curve ? Op::kCurve : Op::kRoutine),
                          .arguments = {arguments.begin(), arguments.end()},
                          .curve = function.curve,
-                         .routine = function.routine});
+                         .routine = Unowned(function.routine)});
   }
   Bindings bindings;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -119,8 +119,11 @@ absl::StatusOr<NodeId> Binder::BindColumns(const Formula& formula, std::string_v
   ASSIGN_OR_RETURN(const NodeId node, Bind(formula));
   if (!graph_[node].varies_by_point()) return node;
   const Syntax& name = *Culprit(*this, formula, &formula.root);
-  return formula.Error(name, Cat(role, " may not depend on a parameter, but ", Quoted(name.text),
-                                 scope_.definitions.contains(name.text) ? " does" : " is one"));
+  return formula.Error(
+      name,
+      Cat(role, " may not depend on a parameter, but ", Quoted(name.text),
+          scope_.parameters.contains(name.text) || scope_.families.contains(name.text) ? " is one"
+                                                                                       : " does"));
 }
 
 absl::StatusOr<BoundDistribution> Binder::BindDistribution(const Formula& formula) {
@@ -192,7 +195,7 @@ absl::StatusOr<NodeId> Binder::BindPart(const Formula& formula, const Syntax& pa
     case Syntax::Kind::kString:
       return formula.Error(part, "text can only be compared with a column, by == or !=");
     default:
-      return formula.Error(part, "a list can only be an argument of interp");
+      return formula.Error(part, "a list can only be an argument of interp or multi_normal_lpdf");
   }
 }
 
@@ -210,83 +213,6 @@ absl::StatusOr<NodeId> Binder::BindOperator(const Formula& formula, const Syntax
   if (part.text == "^") return graph_.Power(a, b);
   const Operator& found = *std::ranges::find(kOperators, part.text, &Operator::token);
   return graph_.Apply(found.op, found.swapped ? std::vector{b, a} : std::vector{a, b});
-}
-
-absl::StatusOr<NodeId> Binder::BindCall(const Formula& formula, const Syntax& call) {
-  const Library& library = *scope_.library;
-  const Function* function = library.Find(call.text);
-  if (function == nullptr || (call.text.starts_with('_') && bindings_ == nullptr)) {
-    const std::string density = call.text + "_lpdf";
-    return formula.Error(call,
-                         Cat("unknown function ", Quoted(call.text),
-                             Suggestion(library.Find(density) != nullptr ? density : call.text,
-                                        library.PublicNames())));
-  }
-  ASSIGN_OR_RETURN(const auto parts, Match(formula, call, function->signature.root));
-  if (call.text == "interp") return BindInterpolation(formula, parts);
-
-  std::vector<NodeId> arguments;
-  Bindings earlier;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const Syntax& declared = function->arguments()[i];
-    Binder defaults(graph_, scope_);
-    defaults.bindings_ = &earlier;
-    ASSIGN_OR_RETURN(arguments.emplace_back(),
-                     parts[i] != nullptr
-                         ? Bind(formula, *parts[i])
-                         : defaults.Bind(function->signature, declared.children.front()));
-    earlier.emplace_back(declared.text, arguments.back());
-  }
-  for (const auto& [test, words] : function->requirements) {
-    if (bindings_ == nullptr && graph_.AsConstant(Expand(graph_, test, earlier, library)) == 0)
-      return formula.Error(call, Cat(call.text, " needs ", words));
-  }
-  return Call(graph_, library, *function, arguments);
-}
-
-absl::StatusOr<NodeId> Binder::BindInterpolation(const Formula& formula,
-                                                 std::span<const Syntax* const> parts) {
-  ASSIGN_OR_RETURN(const NodeId x, Bind(formula, *parts[0]));
-  std::array<std::vector<NodeId>, 2> lists;
-  for (size_t i = 0; i < lists.size(); ++i) {
-    const Syntax& list = *parts[i + 1];
-    if (list.kind != Syntax::Kind::kList || list.children.size() < 2) {
-      return formula.Error(list, "expected a list of two or more, such as [0, 0.5, 1]");
-    }
-    for (const Syntax& item : list.children) {
-      ASSIGN_OR_RETURN(const NodeId node, Bind(formula, item));
-      if (graph_[node].varies_by_row()) return formula.Error(item, "a list may not read a column");
-      const bool rises =
-          i == 1 || (graph_.AsConstant(node) &&
-                     (lists[0].empty() || graph_[lists[0].back()].value < graph_[node].value));
-      if (!rises) return formula.Error(item, "the knots must be increasing numbers");
-      lists[i].push_back(node);
-    }
-  }
-  const auto& [knots, values] = lists;
-  if (knots.size() != values.size()) {
-    return formula.Error(*parts[2], Cat(values.size(), " values for ", knots.size(), " knots"));
-  }
-
-  std::vector<NodeId> inner_knots(knots.begin(), knots.end() - 1);
-  inner_knots.front() = x;
-  const NodeId segment = graph_.Apply(Op::kSearch, inner_knots);
-  const auto of_segment = [&](auto entry) {
-    std::vector<NodeId> arguments = {segment};
-    for (size_t i = 0; i + 1 < lists[0].size(); ++i) arguments.push_back(entry(i));
-    return graph_.Apply(Op::kLookup, arguments);
-  };
-  const auto slope = [&](size_t i) {
-    return graph_.Divide(graph_.Subtract(lists[1][i + 1], lists[1][i]),
-                         graph_.Subtract(lists[0][i + 1], lists[0][i]));
-  };
-  return Expand(graph_, "value + slope * (_clamp(x, first, last) - knot)",
-                {{"x", x},
-                 {"first", knots.front()},
-                 {"last", knots.back()},
-                 {"knot", of_segment([&](size_t i) { return lists[0][i]; })},
-                 {"value", of_segment([&](size_t i) { return lists[1][i]; })},
-                 {"slope", of_segment(slope)}});
 }
 
 }  // namespace steelyard

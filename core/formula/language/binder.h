@@ -77,14 +77,40 @@ class Binder {
   friend NodeId Expand(Graph&, std::string_view, const Bindings&, const Library&);
   friend NodeId Call(Graph&, const Library&, const Function&, std::span<const NodeId>);
 
+  // An argument of the function that is being bound, or the variable of an integral.
+  struct Local {
+    std::string name;
+    NodeId node = Graph::kZero;
+    // If set, the name stands for this column, which may hold no numbers.
+    std::optional<size_t> text_column = std::nullopt;
+
+    auto operator<=>(const Local&) const = default;
+  };
+
   absl::StatusOr<NodeId> BindPart(const Formula& formula, const Syntax& part);
   absl::StatusOr<NodeId> BindOperator(const Formula& formula, const Syntax& part);
+
+  // In binder_calls.cc.
   absl::StatusOr<NodeId> BindCall(const Formula& formula, const Syntax& call);
+  absl::StatusOr<NodeId> BindModelFunction(const Formula& formula, const Syntax& call,
+                                           const Function& function);
+  absl::StatusOr<NodeId> BindIntegral(const Formula& formula, const Syntax& call,
+                                      std::span<const Syntax* const> parts, Integrator integrator);
   absl::StatusOr<NodeId> BindInterpolation(const Formula& formula,
                                            std::span<const Syntax* const> parts);
+  absl::StatusOr<NodeId> BindMultiNormal(const Formula& formula,
+                                         std::span<const Syntax* const> parts);
+  absl::StatusOr<std::vector<NodeId>> BindList(const Formula& formula, const Syntax& list,
+                                               size_t length, std::string_view what);
+  // Fails if the test is a constant that does not hold. One that reads columns is left to the
+  // graph.
+  absl::Status Require(const Formula& formula, const Syntax& call,
+                       Graph::RowRequirement requirement);
 
   // In binder_names.cc.
   absl::StatusOr<NodeId> BindName(const Formula& formula, const Syntax& name);
+  absl::StatusOr<NodeId> BindNumbers(const Formula& formula, const Syntax& name, size_t column);
+  absl::StatusOr<NodeId> BindDate(const Formula& formula, const Syntax& name);
   absl::StatusOr<NodeId> BindDefinition(const Formula& formula, const Syntax& name);
   absl::StatusOr<NodeId> BindMember(const Formula& formula, const Syntax& index);
   absl::StatusOr<NodeId> BindTextMatch(const Formula& formula, const Syntax& name,
@@ -93,6 +119,8 @@ class Binder {
   absl::StatusOr<std::optional<NodeId>> BindIdentity(const Formula& formula, const Syntax& left,
                                                      const Syntax& right);
   absl::Status UnknownName(const Formula& formula, const Syntax& name) const;
+  void RemarkOnAbsence(const Formula& formula, const Column& column, const std::string& text) const;
+  const Local* FindLocal(const std::string& name) const;
   std::vector<std::string> ScopeNames() const;
   std::optional<size_t> FindColumn(const std::string& name) const;
   NodeId NodeOf(const Variable& variable);
@@ -103,8 +131,12 @@ class Binder {
   std::string table_name_;
   // Set while a formula of the program's own is bound.
   const Bindings* bindings_ = nullptr;
+  // The innermost come last.
+  std::vector<Local> locals_;
   std::map<std::string, NodeId, std::less<>> bound_definitions_;
+  std::map<std::pair<std::string, std::vector<Local>>, NodeId> bound_calls_;
   std::set<std::string, std::less<>> open_definitions_;
+  int open_integrals_ = 0;
   int depth_ = 0;
 };
 

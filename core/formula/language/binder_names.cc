@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "core/base/dates.h"
+#include "core/base/encoding.h"
+#include "core/base/spelling.h"
 #include "core/base/text.h"
 #include "core/formula/language/binder.h"
 
@@ -88,7 +93,14 @@ std::optional<size_t> Binder::FindColumn(const std::string& name) const {
   return std::ranges::find_if(table_->columns, alike, &Column::name) - table_->columns.begin();
 }
 
+const Binder::Local* Binder::FindLocal(const std::string& name) const {
+  const auto found = std::ranges::find(locals_.rbegin(), locals_.rend(), name, &Local::name);
+  return found == locals_.rend() ? nullptr : &*found;
+}
+
 std::optional<size_t> Binder::TextColumn(const Syntax& part) const {
+  if (part.kind == Syntax::Kind::kName && FindLocal(part.text) != nullptr)
+    return FindLocal(part.text)->text_column;
   const Syntax* name = &part;
   for (size_t steps = 0; name->kind == Syntax::Kind::kName && steps <= scope_.definitions.size();
        ++steps) {
@@ -112,10 +124,22 @@ NodeId Binder::NodeOf(const Variable& variable) {
 
 absl::Status Binder::UnknownName(const Formula& formula, const Syntax& name) const {
   constexpr size_t kMostListed = 12;
+  if (scope_.functions.contains(name.text))
+    return formula.Error(name, Cat(Quoted(name.text), " is a function: write ",
+                                   scope_.functions.at(name.text).signature.text));
+  if (table_ != nullptr && !std::ranges::all_of(name.text, absl::ascii_isascii)) {
+    for (const Column& column : table_->columns) {
+      if (!column.garbled || !HasStrayBytes(column.name)) continue;
+      return formula.Error(
+          name, Cat("unknown name ", Quoted(name.text), ", but table ", Quoted(table_name_),
+                    " has a column ", Quoted(column.name), ", ", kNotUtf8));
+    }
+  }
   std::vector<std::string> columns =
       table_ == nullptr ? std::vector<std::string>() : table_->names();
   std::vector<std::string> known = ScopeNames();
   known.insert(known.begin(), columns.begin(), columns.end());
+  for (const Local& local : locals_) known.push_back(local.name);
   const std::string suggestion = Suggestion(name.text, known);
   if (table_ == nullptr)
     return formula.Error(name, Cat("unknown name ", Quoted(name.text), suggestion));
@@ -131,6 +155,8 @@ absl::Status Binder::UnknownName(const Formula& formula, const Syntax& name) con
 
 absl::StatusOr<NodeId> Binder::BindName(const Formula& formula, const Syntax& name) {
   const std::string& text = name.text;
+  if (const Local* local = FindLocal(text))
+    return local->text_column ? BindNumbers(formula, name, *local->text_column) : local->node;
   const std::optional<double> constant = NamedConstant(text);
   if (bindings_ != nullptr) {
     const auto bound = std::ranges::find(*bindings_, text, &Bindings::value_type::first);
@@ -155,15 +181,7 @@ absl::StatusOr<NodeId> Binder::BindName(const Formula& formula, const Syntax& na
   }
 
   if (constant) return graph_.Constant(*constant);
-  if (column) {
-    const Column& cells = table_->columns[*column];
-    if (cells.has_text() &&
-        std::ranges::all_of(cells.numbers, [](double x) { return std::isnan(x); })) {
-      return formula.Error(name, Cat("column ", Quoted(text), " holds text, not numbers: ",
-                                     table_->Locate(0), " has ", Quoted(cells.Cell(0))));
-    }
-    return graph_.Leaf(Op::kColumn, *column);
-  }
+  if (column) return BindNumbers(formula, name, *column);
   if (const auto barred = scope_.barred.find(text); barred != scope_.barred.end()) {
     return formula.Error(name, Cat("parameter ", Quoted(text), " ", barred->second));
   }
@@ -175,6 +193,32 @@ absl::StatusOr<NodeId> Binder::BindName(const Formula& formula, const Syntax& na
   return NodeOf(scope_.parameters.find(text)->second);
 }
 
+absl::StatusOr<NodeId> Binder::BindNumbers(const Formula& formula, const Syntax& name,
+                                           size_t column) {
+  const Column& cells = table_->columns[column];
+  if (cells.garbled && HasStrayBytes(cells.name))
+    return formula.Error(name, Cat("the column's name is ", Quoted(cells.name), ", ", kNotUtf8));
+  if (cells.has_text() &&
+      std::ranges::all_of(cells.numbers, [](double x) { return std::isnan(x); })) {
+    return formula.Error(name, Cat("column ", Quoted(cells.name), " holds text, not numbers: ",
+                                   table_->Locate(0), " has ", Quoted(cells.Cell(0))));
+  }
+  return graph_.Leaf(Op::kColumn, column);
+}
+
+absl::StatusOr<NodeId> Binder::BindDate(const Formula& formula, const Syntax& name) {
+  if (name.kind == Syntax::Kind::kString) {
+    if (const std::optional<double> date = ModifiedJulianDate(name.text))
+      return graph_.Constant(*date);
+    return formula.Error(name, "expected a date such as '2024-01-09T18:30'");
+  }
+  if (const std::optional<size_t> column = TextColumn(name)) return graph_.Leaf(Op::kDate, *column);
+  ASSIGN_OR_RETURN(const NodeId numbers, Bind(formula, name));
+  if (graph_[numbers].op != Op::kColumn)
+    return formula.Error(name, "expected a column of dates, or a date in quotes");
+  return graph_.Leaf(Op::kDate, graph_[numbers].index);
+}
+
 absl::StatusOr<NodeId> Binder::BindDefinition(const Formula& formula, const Syntax& name) {
   if (const auto bound = bound_definitions_.find(name.text); bound != bound_definitions_.end()) {
     return bound->second;
@@ -182,10 +226,24 @@ absl::StatusOr<NodeId> Binder::BindDefinition(const Formula& formula, const Synt
   if (!open_definitions_.insert(name.text).second) {
     return formula.Error(name, Cat(Quoted(name.text), " is defined in terms of itself"));
   }
+  // A definition means the same wherever it is used.
+  const std::vector<Local> of_user = std::exchange(locals_, {});
   const absl::StatusOr<NodeId> node = Bind(scope_.definitions.find(name.text)->second);
+  locals_ = of_user;
   open_definitions_.erase(name.text);
   if (node.ok()) bound_definitions_[name.text] = *node;
   return node;
+}
+
+// A misspelt string is no error, since the table of another night or survey may hold it.
+void Binder::RemarkOnAbsence(const Formula& formula, const Column& column,
+                             const std::string& text) const {
+  if (scope_.remarks == nullptr || text.empty()) return;
+  const std::string* const nearest = Nearest(text, column.labels);
+  scope_.remarks->Add(Cat(formula.place, ": no row of table ", Quoted(table_name_), " has ",
+                          Quoted(text), " in column ", Quoted(column.name),
+                          nearest == nullptr ? ", which holds numbers"
+                                             : Cat("; the nearest value is ", Quoted(*nearest))));
 }
 
 absl::StatusOr<NodeId> Binder::BindTextMatch(const Formula& formula, const Syntax& name,
@@ -193,12 +251,16 @@ absl::StatusOr<NodeId> Binder::BindTextMatch(const Formula& formula, const Synta
   if (const std::optional<size_t> column = TextColumn(name)) {
     const std::vector<std::string>& labels = table_->columns[*column].labels;
     const double code = std::ranges::find(labels, text) - labels.begin();
+    if (code == labels.size()) RemarkOnAbsence(formula, table_->columns[*column], text);
     return graph_.Apply(Op::kEqual, {graph_.Leaf(Op::kCode, *column), graph_.Constant(code)});
   }
   // A column of names can happen to hold only numbers in one file.
   ASSIGN_OR_RETURN(const NodeId numbers, Bind(formula, name));
   if (graph_[numbers].op != Op::kColumn)
     return formula.Error(name, "only a column can be compared with text");
+  const Column& column = table_->columns[graph_[numbers].index];
+  if (std::ranges::count(column.numbers, NumberIn(text).value_or(kNaN)) == 0)
+    RemarkOnAbsence(formula, column, text);
   return graph_.Apply(Op::kEqual, {numbers, graph_.Constant(NumberIn(text).value_or(kNaN))});
 }
 
@@ -251,9 +313,9 @@ absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& 
   const Syntax& key = index.children.front();
 
   // One member, as in offset['PS1'], offset[15] or offset[PS1].
-  const bool bare_level = key.kind == Syntax::Kind::kName && !FindColumn(key.text) &&
-                          !scope_.definitions.contains(key.text) &&
-                          family.members.contains(key.text);
+  const bool bare_level =
+      key.kind == Syntax::Kind::kName && !FindColumn(key.text) && FindLocal(key.text) == nullptr &&
+      !scope_.definitions.contains(key.text) && family.members.contains(key.text);
   if (bare_level || key.kind == Syntax::Kind::kString || key.kind == Syntax::Kind::kNumber) {
     const std::string digits = DigitsOf(formula, key);
     const bool by_number = key.kind == Syntax::Kind::kNumber && !NeedsDigits(digits);

@@ -1,24 +1,6 @@
 #include "core/formula/language/library.h"
 
-#include "core/formula/language/distributions.h"
-
 namespace steelyard {
-
-const Library& Library::Standard() {
-  static const Library standard = [] {
-    Library library;
-    for (const Operation& operation : Operations()) {
-      library.Declare(operation.signature, operation.help).op = operation.op;
-    }
-    // The binder expands this one itself, since it takes lists.
-    library.Declare(
-        "interp(x, knots, values)",
-        "straight lines through lists such as [0, 1] and [a, b]; level beyond the ends");
-    DefineDistributions(library);
-    return library;
-  }();
-  return standard;
-}
 
 Function& Library::Declare(std::string_view signature, std::string_view help) {
   Formula parsed = Formula::Parse(std::string(signature), "built-in").value();
@@ -40,6 +22,10 @@ void Library::Define(std::string_view signature, const Routine* routine) {
 
 void Library::Define(std::string_view signature, const Curve* curve) {
   Declare(signature, "").curve = curve;
+}
+
+void Library::Define(std::string_view signature, Integrator integrator, std::string_view help) {
+  Declare(signature, help).integrator = integrator;
 }
 
 const Function* Library::Find(std::string_view name) const {

@@ -2,6 +2,7 @@
 // are called, so that they are staged and differentiated like the rest.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -11,7 +12,7 @@
 #include <vector>
 
 #include "core/formula/graph/curve.h"
-#include "core/formula/graph/operations.h"
+#include "core/formula/graph/graph.h"
 #include "core/formula/graph/routine.h"
 #include "core/formula/language/syntax.h"
 
@@ -25,16 +26,23 @@ struct Requirement {
   std::string_view words;
 };
 
+// Makes the node for an integral over `variable`. `parts` are the integrand and the two limits, and
+// `place` says where it is written.
+using Integrator = absl::StatusOr<NodeId> (*)(Graph& graph, NodeId variable,
+                                              std::array<NodeId, 3> parts,
+                                              const std::string& place);
+
 struct Function {
   // A call of names, and of keywords for the defaults.
   Formula signature;
   // Empty for a helper, which is not listed.
   std::string help;
-  // Exactly one of these.
+  // One of these, unless the binder expands the function itself.
   std::optional<Formula> body = std::nullopt;
   std::optional<Op> op = std::nullopt;
   const Curve* curve = nullptr;
   const Routine* routine = nullptr;
+  Integrator integrator = nullptr;
 
   std::span<const Requirement> requirements = {};
 
@@ -45,7 +53,7 @@ struct Function {
 // Filled once, from text that is part of the program, and then shared as const.
 class Library {
  public:
-  // The operations and the distributions.
+  // The operations, integrals and the distributions. It is made in standard_library.cc.
   static const Library& Standard();
 
   // Formulas of users cannot call a name that begins with an underscore.
@@ -53,6 +61,7 @@ class Library {
               std::span<const Requirement> requirements = {});
   void Define(std::string_view signature, const Curve* curve);
   void Define(std::string_view signature, const Routine* routine);
+  void Define(std::string_view signature, Integrator integrator, std::string_view help);
 
   // Null if there is none.
   const Function* Find(std::string_view name) const;

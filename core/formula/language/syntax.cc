@@ -38,6 +38,17 @@ constexpr std::array<Infix, 14> kInfixes = {{
     {"^", kPower},
 }};
 
+// What to write for the operators of other languages. A token comes before any that it begins with.
+constexpr std::array<std::array<std::string_view, 2>, 7> kForeignOperators = {{
+    {"&&", "write 'and'"},
+    {"&", "write bit_and(a, b) for the bits of a flag, or 'and' to join two tests"},
+    {"|", "write 'or' to join two tests"},
+    {"%", "write mod(a, b)"},
+    {"!=", "expected a value before !="},
+    {"!", "write 'not'"},
+    {"~", "write 'not'"},
+}};
+
 bool IsContinuationByte(char c) { return (c & 0xC0) == 0x80; }
 
 // How UTF-8 begins the spaces, dashes, quotes and signs that come with text pasted from a paper.
@@ -65,7 +76,6 @@ class Parser {
   absl::StatusOr<Syntax> ParseAll() {
     ASSIGN_OR_RETURN(Syntax root, Expression(kLowest));
     if (Peek() == '=') return formula_.Error(at_, "write == to compare");
-    if (Peek() == '&' || Peek() == '|') return formula_.Error(at_, "write 'and' or 'or'");
     if (at_ < text_.size()) return Expected("an operator");
     return root;
   }
@@ -90,7 +100,9 @@ class Parser {
   }
 
   absl::Status Expected(std::string_view what) {
-    Peek();
+    for (const auto& [token, advice] : kForeignOperators) {
+      if (Sees(token)) return formula_.Error(at_, advice);
+    }
     if (StartsTypographic(text_.substr(at_))) {
       return formula_.Error(at_,
                             "this is a typographic character, such as a no-break space or a long "
@@ -105,14 +117,24 @@ class Parser {
     parent.depth = std::max(parent.depth, child->depth + 1);
     parent.children.push_back(*std::move(child));
     if (parent.depth <= kDeepestFormula) return absl::OkStatus();
-    return formula_.Error(parent, Cat("more than ", kDeepestFormula, " operations in a chain"));
+    return formula_.Error(parent,
+                          Cat("more than ", kDeepestFormula, " values in a chain of operations"));
+  }
+
+  // An expression inside brackets, a call or a sign.
+  absl::StatusOr<Syntax> Nested(Precedence floor) { return Deeper(nesting_, floor); }
+
+  absl::StatusOr<Syntax> Deeper(int& depth, Precedence floor) {
+    if (depth == kDeepestNesting)
+      return formula_.Error(at_, Cat("nested more than ", kDeepestNesting, " deep"));
+    ++depth;
+    absl::StatusOr<Syntax> inner = Expression(floor);
+    --depth;
+    return inner;
   }
 
   // Reads the operators that bind tighter than `floor`.
   absl::StatusOr<Syntax> Expression(Precedence floor) {
-    if (++nesting_ > kDeepestNesting) {
-      return formula_.Error(at_, Cat("nested more than ", kDeepestNesting, " deep"));
-    }
     ASSIGN_OR_RETURN(Syntax left, Prefixed());
     bool compared = false;
     while (true) {
@@ -127,19 +149,19 @@ class Parser {
           .kind = Kind::kOperator, .text = std::string(power ? "^" : infix->token), .offset = at_};
       at_ += infix->token.size();
       RETURN_IF_ERROR(Adopt(node, std::move(left)));
-      RETURN_IF_ERROR(Adopt(node, Expression(power ? kSign : infix->precedence)));
+      RETURN_IF_ERROR(
+          Adopt(node, power ? Deeper(exponents_, kSign) : Expression(infix->precedence)));
       left = std::move(node);
     }
-    --nesting_;
     return left;
   }
 
   absl::StatusOr<Syntax> Prefixed() {
-    if (Take("+")) return Expression(kSign);
+    if (Take("+")) return Nested(kSign);
     for (const Infix prefix : {Infix{"-", kSign}, Infix{"not", kNot}}) {
       Syntax node{.kind = Kind::kOperator, .text = std::string(prefix.token), .offset = at_};
       if (!Take(prefix.token)) continue;
-      RETURN_IF_ERROR(Adopt(node, Expression(prefix.precedence)));
+      RETURN_IF_ERROR(Adopt(node, Nested(prefix.precedence)));
       return node;
     }
     return Primary();
@@ -151,7 +173,7 @@ class Parser {
     if (absl::ascii_isdigit(first) || first == '.') return Number();
     if (first == '\'' || first == '"') return Quotation(Kind::kString);
     if (Take("(")) {
-      ASSIGN_OR_RETURN(node, Expression(kLowest));
+      ASSIGN_OR_RETURN(node, Nested(kLowest));
       if (!Take(")")) return Expected("')'");
     } else if (Take("[")) {
       node.kind = Kind::kList;
@@ -163,7 +185,7 @@ class Parser {
         RETURN_IF_ERROR(Items(node, ")"));
       } else if (Take("[")) {
         node.kind = Kind::kIndex;
-        RETURN_IF_ERROR(Adopt(node, Expression(kLowest)));
+        RETURN_IF_ERROR(Adopt(node, Nested(kLowest)));
         if (!Take("]")) return Expected("']'");
       }
     }
@@ -172,10 +194,10 @@ class Parser {
 
   absl::Status Items(Syntax& parent, std::string_view closer) {
     while (!Take(closer)) {
-      ASSIGN_OR_RETURN(Syntax item, Expression(kLowest));
+      ASSIGN_OR_RETURN(Syntax item, Nested(kLowest));
       if (parent.kind == Kind::kCall && item.kind == Kind::kName && Take("=")) {
         item.kind = Kind::kKeyword;
-        RETURN_IF_ERROR(Adopt(item, Expression(kLowest)));
+        RETURN_IF_ERROR(Adopt(item, Nested(kLowest)));
       }
       RETURN_IF_ERROR(Adopt(parent, std::move(item)));
       if (!Take(",") && !Sees(closer)) return Expected(Cat("',' or '", closer, "'"));
@@ -216,6 +238,8 @@ class Parser {
   std::string_view text_;
   size_t at_;
   int nesting_ = 0;
+  // Exponents within exponents, which nest without brackets.
+  int exponents_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/dates.h"
 #include "core/base/numbers.h"
 #include "core/formula/graph/sums.h"
 #include "core/formula/runtime/tile_program.h"
@@ -14,7 +15,9 @@ constexpr size_t kRowsOfATask = 16 * kTileRows;
 void Gather(const Node& leaf, const Table& table, std::span<const uint32_t> rows, double* tile) {
   const Column& column = table.columns[leaf.index];
   for (size_t i = 0; i < rows.size(); ++i) {
-    tile[i] = leaf.op == Op::kCode ? column.codes[rows[i]] : column.numbers[rows[i]];
+    tile[i] = leaf.op == Op::kColumn ? column.numbers[rows[i]]
+              : leaf.op == Op::kCode ? column.codes[rows[i]]
+                                     : ModifiedJulianDate(column.Cell(rows[i])).value_or(kNaN);
   }
   std::fill(tile + rows.size(), tile + RoundUp(rows.size(), kLanes), tile[0]);
 }
@@ -23,8 +26,9 @@ void Gather(const Node& leaf, const Table& table, std::span<const uint32_t> rows
 
 std::vector<NodeId> ColumnsOf(const Graph& graph, std::span<const NodeId> roots) {
   std::vector<NodeId> nodes = graph.Needs(roots);
-  std::erase_if(
-      nodes, [&](NodeId id) { return graph[id].op != Op::kColumn && graph[id].op != Op::kCode; });
+  std::erase_if(nodes, [&](NodeId id) {
+    return graph[id].stage != Stage::kColumn || !graph[id].arguments.empty();
+  });
   return nodes;
 }
 

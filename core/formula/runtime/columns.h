@@ -20,7 +20,7 @@ struct Rows {
   size_t size() const { return indices.size(); }
 };
 
-// The kColumn and kCode nodes that `roots` need.
+// The kColumn, kCode and kDate nodes that `roots` need.
 std::vector<NodeId> ColumnsOf(const Graph& graph, std::span<const NodeId> roots);
 
 // Writes rows.size() values of each root to its destination. No root may depend on a parameter.

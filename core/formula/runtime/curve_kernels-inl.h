@@ -93,6 +93,53 @@ HWY_NOINLINE inline void EvaluateCurve(const Task& task) {
   std::fill(result + task.count, result + task.padded(), result[0]);
 }
 
+#if STEELYARD_AVX512
+// Writes the rows from the group's first edge up to `end`, and leaves the others alone.
+HWY_INLINE void SumGroup(const PiecewiseSeries::Group& group, double end, const double* xs,
+                         size_t count, double* result) {
+  for (size_t i = 0; i < count; i += kWidth) {
+    const Vec x = Get(xs + i);
+    const Mask inside = hn::And(x >= Splat(group.edges.front()), x < Splat(end));
+    if (hn::AllFalse(kDoubles, inside)) continue;
+    Vec piece = Splat(0);
+    for (uint64_t step = PiecewiseSeries::kPiecesOfAGroup / 2; step > 0; step /= 2) {
+      const Vec further = AddBits(piece, SplatBits<Vec>(step));
+      piece = hn::IfThenElse(x >= Pick(further, group.edges), further, piece);
+    }
+    const Vec t = (x - Pick(piece, group.middles)) * Pick(piece, group.scales);
+    std::array<Vec, 2> sums = {Splat(0), Splat(0)};
+#pragma GCC unroll 16
+    for (size_t k = 1; k <= PiecewiseSeries::kTerms; ++k)
+      sums[k % 2] = hn::MulAdd(sums[k % 2], t * t, Pick(piece, group.coefficients.end()[-k]));
+    Put(hn::IfThenElse(inside, hn::MulAdd(t, sums[1], sums[0]), Get(result + i)), result + i);
+  }
+}
+#endif
+
+HWY_INLINE void SumPiecewise(const Task& task, size_t output, double* result) {
+  const PiecewiseSeries& series = task.state.piecewise[*task.instruction.series];
+  const double* const xs = task.rows(0);
+#if STEELYARD_AVX512
+  // Each group takes a look at every row, so past this many a search is quicker.
+  constexpr size_t kMostGroupsInTurn = 24;
+  if (const auto groups = series.groups(output); groups.size() <= kMostGroupsInTurn) {
+    std::fill_n(result, task.padded(), kNaN);
+    for (size_t i = 0; i < groups.size(); ++i)
+      SumGroup(groups[i], i + 1 < groups.size() ? groups[i + 1].edges.front() : kInfinity, xs,
+               task.padded(), result);
+    return;
+  }
+#endif
+  for (size_t i = 0; i < task.padded(); ++i) result[i] = series.At(output, xs[i]);
+}
+
+// A routine, with the derivatives that are read, from the series that stands in for it.
+HWY_NOINLINE inline void SumPiecewise(const Task& task) {
+  SumPiecewise(task, 0, task.result());
+  for (const auto& [output, slot] : task.instruction.derivatives)
+    SumPiecewise(task, output, task.state.rows[slot]);
+}
+
 }  // namespace steelyard::HWY_NAMESPACE::kernels
 HWY_AFTER_NAMESPACE();
 

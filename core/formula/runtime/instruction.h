@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "core/formula/graph/curve.h"
 #include "core/formula/graph/operations.h"
 #include "core/formula/graph/routine.h"
+#include "core/formula/runtime/piecewise_series.h"
 
 namespace steelyard {
 
@@ -25,6 +27,7 @@ struct TileState {
   const double* scalars = nullptr;
   const Series* series = nullptr;
   double* totals = nullptr;
+  const PiecewiseSeries* piecewise = nullptr;
 };
 
 // Machine code that does the work of several instructions. `count` is a multiple of kLanes.
@@ -46,10 +49,11 @@ struct Instruction {
   // As in the node.
   uint32_t index = 0;
   const Curve* curve = nullptr;
-  const Routine* routine = nullptr;
+  std::shared_ptr<const Routine> routine = nullptr;
   // (output of the routine, slot) for each of its derivatives that is read.
   std::vector<std::pair<uint32_t, uint32_t>> derivatives = {};
-  // Which of the evaluation's series stands for the curve. If none, each tile fits its own.
+  // Which of the evaluation's series stands for the curve or routine. A curve that has none fits
+  // its own for each tile.
   std::optional<uint32_t> series = std::nullopt;
   // Does nothing if the series is in powers, which a Loop then sums.
   bool unless_in_powers = false;

@@ -177,7 +177,7 @@ HWY_INLINE void Run(const Task& task) {
     case Op::kSearch:
       return Search(task);
     case Op::kRoutine:
-      return RunRoutine(task);
+      return task.instruction.series ? SumPiecewise(task) : RunRoutine(task);
     case Op::kCurve:
       return EvaluateCurve(task);
       STEELYARD_MAP(kPower, Power(a, b, c));

@@ -66,6 +66,25 @@ std::vector<Version> VersionsOf(Graph& graph, std::span<const NodeId> roots, con
   return {quick, {Fuse(graph, roots, {facts_of})}};
 }
 
+// The columns in which some routine is a curve.
+std::vector<NodeId> AbscissasOf(const Graph& graph, std::span<const NodeId> outputs) {
+  std::vector<NodeId> abscissas;
+  for (const NodeId id : graph.Needs(outputs)) {
+    const Node& node = graph[id];
+    if (node.op == Op::kRoutine && node.stage == Stage::kMixed &&
+        node.routine->shape() != Routine::Shape::kUnknown)
+      abscissas.push_back(node.arguments.front());
+  }
+  return abscissas;
+}
+
+std::vector<double> DistinctValues(std::span<const double> column) {
+  std::vector<double> values;
+  std::ranges::copy_if(column, std::back_inserter(values), [](double x) { return !std::isnan(x); });
+  std::ranges::sort(values);
+  return {values.begin(), std::ranges::unique(values).begin()};
+}
+
 // The column-only results that the mixed stage reads; or, if those would take much more
 // memory than the table's own columns, the columns themselves.
 std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
@@ -92,6 +111,13 @@ std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> o
     if (node.stage == Stage::kColumn && (node.op == Op::kPower || node.op == Op::kLog10))
       read.push_back(id);
   }
+  // And a routine is too slow to run again for each point.
+  for (const NodeId id : graph.Needs(outputs)) {
+    if (graph[id].stage == Stage::kColumn && graph[id].op == Op::kRoutine) read.push_back(id);
+  }
+  std::ranges::copy(AbscissasOf(graph, outputs), std::back_inserter(read));
+  std::ranges::sort(read);
+  read.erase(std::unique(read.begin(), read.end()), read.end());
   return read;
 }
 
@@ -142,7 +168,19 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
   // The padding repeats a real row, so that it takes no slow path.
   for (double* values : destinations)
     std::fill(values + count, values + staging.stride, count == 0 ? 0 : values[count - 1]);
+  for (const NodeId x : AbscissasOf(staging.graph, fused)) {
+    const size_t index = std::ranges::find(staging.stored, x) - staging.stored.begin();
+    std::vector<double> values = DistinctValues({staging.column(index), count});
+    if (!values.empty() && std::isfinite(values.back() - values.front()))
+      staging.abscissas[x] = std::move(values);
+  }
   return staging;
+}
+
+size_t Staging::bytes() const {
+  size_t values = columns.size();
+  for (const auto& [x, distinct] : abscissas) values += distinct.size();
+  return values * sizeof(double);
 }
 
 absl::StatusOr<RowProgram> RowProgram::Compile(const Staging& staging, Graph graph,
@@ -193,6 +231,7 @@ absl::StatusOr<RowProgram> RowProgram::Compile(const Staging& staging, Graph gra
                            .first_total = program.first_total,
                            .amend = [&](const Node& node, Instruction& instruction) {
                              program.ShareCurve(staging, node, gradient, instruction);
+                             program.ShareRoutine(staging, node, gradient, instruction);
                            }};
     Append(plan.leaves, inputs);
     Append(plan.leaves, seeds);
@@ -227,6 +266,24 @@ void RowProgram::ShareCurve(const Staging& staging, const Node& node, bool gradi
   }
   shared->wanted[gradient ? 1 : 0].set(node.index);
   instruction.series = shared - curves.begin();
+}
+
+void RowProgram::ShareRoutine(const Staging& staging, const Node& node, bool gradient,
+                              Instruction& instruction) {
+  if (node.op != Op::kRoutine || node.routine->shape() == Routine::Shape::kUnknown ||
+      !staging.abscissas.contains(node.arguments.front()))
+    return;
+  auto shared = std::ranges::find_if(routines, [&](const SharedRoutine& known) {
+    return known.routine == node.routine && known.arguments == node.arguments;
+  });
+  if (shared == routines.end()) {
+    shared = routines.insert(routines.end(), {node.routine, node.arguments});
+    for (const Operand& argument : std::span(instruction.operands).subspan(1))
+      shared->argument_slots.push_back(argument.slot);
+  }
+  for (const auto& [output, slot] : instruction.derivatives)
+    shared->wanted[gradient ? 1 : 0] |= 1U << output;
+  instruction.series = shared - routines.begin();
 }
 
 absl::StatusOr<RowFunction> RowFunction::Build(Graph graph, std::span<const NodeId> outputs,
@@ -298,11 +355,19 @@ RowFunction::Point::Point(const RowFunction& function, std::span<const double> p
     for (const uint32_t element : function.rescue_->parameters())
       parameters_.push_back(point[element]);
   }
-  for (const RowProgram::SharedCurve& shared : program_->curves) {
-    absl::InlinedVector<double, Curve::kMostArguments> arguments;
+  const auto arguments_of = [&](const auto& shared) {
+    absl::InlinedVector<double, Routine::kMostArguments> arguments;
     for (const uint32_t slot : shared.argument_slots) arguments.push_back(scalars_[slot]);
-    series_.emplace_back(*shared.curve, arguments, shared.low, shared.high,
+    return arguments;
+  };
+  for (const RowProgram::SharedCurve& shared : program_->curves) {
+    series_.emplace_back(*shared.curve, arguments_of(shared), shared.low, shared.high,
                          shared.wanted[gradient ? 1 : 0]);
+  }
+  for (const RowProgram::SharedRoutine& shared : program_->routines) {
+    piecewise_.emplace_back(*shared.routine,
+                            function.staging_->abscissas.at(shared.arguments.front()),
+                            arguments_of(shared), shared.wanted[gradient ? 1 : 0]);
   }
 }
 
@@ -320,7 +385,7 @@ RowFunction::Tiles::Tiles(const Point& point, bool backward)
     : point_(point),
       function_(point.function_),
       runner_(point.program_->tiles[point.gradient_ && backward ? 1 : 0], point.scalars_.data(),
-              point.series_.data(), function_.outputs_) {
+              point.series_.data(), function_.outputs_, point.piecewise_.data()) {
   for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.staging_->inputs + i, seed(i));
 }
 

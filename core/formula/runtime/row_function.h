@@ -13,6 +13,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <memory>
 #include <span>
 #include <utility>
@@ -44,13 +45,15 @@ struct Staging {
                                        size_t most_bytes);
 
   const double* column(size_t index) const { return columns.data() + index * stride; }
-  size_t bytes() const { return columns.size() * sizeof(double); }
+  size_t bytes() const;
 
   Graph graph;
   // The quickest comes first. The last assumes nothing.
   std::vector<Version> versions = {};
   std::vector<NodeId> stored = {};
   Buffer columns = {};
+  // The distinct values of each stored column in which a routine is a curve, in increasing order.
+  std::map<NodeId, std::vector<double>> abscissas = {};
   size_t rows = 0;
   size_t stride = 0;
   // How many kInput nodes there are.
@@ -68,6 +71,14 @@ struct RowProgram {
     double high;
     // For an evaluation without and with the gradient.
     std::array<Series::Wanted, 2> wanted = {};
+  };
+
+  // The same for a routine.
+  struct SharedRoutine {
+    std::shared_ptr<const Routine> routine;
+    std::vector<NodeId> arguments;
+    std::vector<uint32_t> argument_slots = {};
+    std::array<uint32_t, 2> wanted = {};
   };
 
   // Up to this many, a tile's totals are checked before they count.
@@ -94,10 +105,13 @@ struct RowProgram {
   size_t check_totals = 0;
 
   std::vector<SharedCurve> curves;
+  std::vector<SharedRoutine> routines;
   // Without and with the gradient.
   std::array<TileProgram, 2> tiles;
 
  private:
+  void ShareRoutine(const Staging& staging, const Node& node, bool gradient,
+                    Instruction& instruction);
   void ShareCurve(const Staging& staging, const Node& node, bool gradient,
                   Instruction& instruction);
 };
@@ -158,6 +172,7 @@ class RowFunction::Point {
   absl::InlinedVector<double, 16> parameters_;
   ScalarProgram::Values scalars_;
   absl::InlinedVector<Series, 1> series_;
+  std::vector<PiecewiseSeries> piecewise_;
 };
 
 class RowFunction::Tiles {

@@ -191,10 +191,11 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
 size_t TileProgram::code_bytes() const { return code_ == nullptr ? 0 : code_->bytes(); }
 
 TileRunner::TileRunner(const TileProgram& program, const double* scalars, const Series* series,
-                       size_t spare)
+                       size_t spare, const PiecewiseSeries* piecewise)
     : program_(program),
       scalars_(scalars),
       series_(series),
+      piecewise_(piecewise),
       scratch_((spare + program.slots_ - program.leaves_) * kStride),
       rows_(program.slots_) {
   for (size_t slot = program.leaves_; slot < program.slots_; ++slot) {

@@ -67,7 +67,8 @@ class TileProgram {
 class TileRunner {
  public:
   // `spare` is how many tiles of memory the caller wants for itself.
-  TileRunner(const TileProgram& program, const double* scalars, const Series* series, size_t spare);
+  TileRunner(const TileProgram& program, const double* scalars, const Series* series, size_t spare,
+             const PiecewiseSeries* piecewise = nullptr);
 
   double* spare(size_t index) const { return scratch_.data() + index * kStride; }
   // Instructions never write to a leaf.
@@ -75,7 +76,8 @@ class TileRunner {
 
   // Adds to `totals`, if the pass has any.
   void Run(TileProgram::Pass pass, size_t count, double* totals = nullptr) {
-    RunInstructions(program_.passes_[pass], {rows_.data(), scalars_, series_, totals}, count);
+    RunInstructions(program_.passes_[pass], {rows_.data(), scalars_, series_, totals, piecewise_},
+                    count);
   }
   const double* result(TileProgram::Pass pass, size_t index) const {
     return rows_[program_.result_slots_[pass][index]];
@@ -88,6 +90,7 @@ class TileRunner {
   const TileProgram& program_;
   const double* scalars_;
   const Series* series_;
+  const PiecewiseSeries* piecewise_;
   Scratch scratch_;
   absl::InlinedVector<double*, 48> rows_;
 };

@@ -58,6 +58,10 @@ TEST(Language, AnErrorHasAPlaceACaretAndTheNearestName) {
   ExpectBadInput(bench.Bind("a\u2212b"), "a typographic character");
   ExpectBadInput(bench.Bind("\u03A9\u2080"), "unknown name '\u03A9\u2080'");
   ExpectBadInput(bench.Bind("a = 1"), "write ==");
+  ExpectBadInput(bench.Bind("(a & 4) == 0"), "write bit_and(a, b)");
+  ExpectBadInput(bench.Bind("a > 0 && b > 0"), "write 'and'");
+  ExpectBadInput(bench.Bind("sin(a % 2)"), "write mod(a, b)");
+  ExpectBadInput(bench.Bind("median(a)"), "unknown function 'median'\n");
   ExpectBadInput(bench.Bind("1e999"), "not a number");
   ExpectBadInput(bench.Bind("'PS1"), "never closed");
 }
@@ -94,7 +98,26 @@ TEST(Language, HugeFormulasAreRefused) {
   std::string sum = "x";
   for (int i = 0; i < 1000; ++i) sum += " + a * x";
   EXPECT_TRUE(bench.Bind(sum).ok());
-  ExpectBadInput(bench.Bind(sum + " + " + sum), "operations in a chain");
+  ExpectBadInput(bench.Bind(sum + " + " + sum), "a chain of operations");
+}
+
+TEST(Language, TheLimitsAreExact) {
+  Workbench bench;
+  const auto repeated = [](const std::string& text, int times) {
+    std::string all;
+    for (int i = 0; i < times; ++i) all += text;
+    return all;
+  };
+  for (const std::string opening : {"abs(", "(", "1 + 2 * (", "max(1, b = "}) {
+    const auto nested = [&](int depth) {
+      return bench.Bind(repeated(opening, depth) + "a" + repeated(")", depth));
+    };
+    EXPECT_TRUE(nested(200).ok()) << opening;
+    ExpectBadInput(nested(201), "nested more than 200 deep");
+  }
+  EXPECT_TRUE(bench.Bind("a" + repeated(" + x", 1499)).ok());
+  ExpectBadInput(bench.Bind("a" + repeated(" + x", 1500)), "more than 1500");
+  ExpectBadInput(bench.Bind("a" + repeated("^a", 100'000)), "nested more than");
 }
 
 TEST(Language, TextIsComparedWithQuotedStrings) {
