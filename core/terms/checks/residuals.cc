@@ -27,7 +27,7 @@ double SumOfSquares(std::span<const double> values) {
 
 double NormalTail(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
 
-Finding JudgeSize(const Residuals& residuals, double chi_square, size_t degrees,
+Finding JudgeSize(const ResidualSource& residuals, double chi_square, size_t degrees,
                   const CheckContext& context) {
   // Beyond this chi-square for each degree of freedom, error bars should be over 22% wider.
   constexpr double kMostDispersion = 1.5;
@@ -54,7 +54,7 @@ Finding JudgeSize(const Residuals& residuals, double chi_square, size_t degrees,
   return finding;
 }
 
-Finding FindOutlier(const Residuals& residuals, std::span<const double> values, double rms) {
+Finding FindOutlier(const ResidualSource& residuals, std::span<const double> values, double rms) {
   const auto farthest = std::ranges::max_element(values, {}, [](double z) { return std::abs(z); });
   const KeptRows& rows = residuals.rows;
   // Errors that are all too small are for chi-square to report.
@@ -69,7 +69,7 @@ Finding FindOutlier(const Residuals& residuals, std::span<const double> values, 
 }
 
 // `values` have an rms of 1 and are clipped.
-Finding CompareShape(const Residuals& residuals, std::span<const double> values,
+Finding CompareShape(const ResidualSource& residuals, std::span<const double> values,
                      const CheckContext& context) {
   constexpr size_t kBins = 32;
   constexpr double kWidth = 2 * kFarthestResidual / kBins;
@@ -123,8 +123,8 @@ std::vector<double> OrderedAlong(const Column& column, const KeptRows& rows,
 
 // An analysis of variance between runs of neighbours, for runs of several lengths. The variance of
 // a run's mean, over what independent rows would give, is the factor that error bars miss.
-Finding FindTrend(const Residuals& residuals, const Column& column, std::span<const double> values,
-                  const CheckContext& context) {
+Finding FindTrend(const ResidualSource& residuals, const Column& column,
+                  std::span<const double> values, const CheckContext& context) {
   constexpr size_t kFewestRuns = 3;
   // Over longer runs the faintest trend would count as large, given enough rows.
   constexpr size_t kLongestTellingRun = 8;
@@ -164,7 +164,7 @@ Finding FindTrend(const Residuals& residuals, const Column& column, std::span<co
               "too small. Add the trend to the model, or the correlation with a `kernel`."};
 }
 
-Finding FindPattern(const Residuals& residuals, std::vector<double> values, size_t fitted,
+Finding FindPattern(const ResidualSource& residuals, std::vector<double> values, size_t fitted,
                     const CheckContext& context) {
   constexpr size_t kMostCovariates = 8;
   // A fit that has more parameters shapes the residuals itself.
@@ -189,7 +189,7 @@ Finding FindPattern(const Residuals& residuals, std::vector<double> values, size
 
 }  // namespace
 
-ResidualFindings CheckResiduals(const Residuals& residuals, const CheckContext& context) {
+ResidualFindings CheckResiduals(const ResidualSource& residuals, const CheckContext& context) {
   // Few rows need their degrees of freedom to within one, and can afford that.
   constexpr size_t kRowsOverAllDraws = 20'000;
   constexpr size_t kFewestDraws = 8;

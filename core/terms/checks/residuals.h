@@ -11,7 +11,7 @@
 
 namespace steelyard {
 
-struct Residuals {
+struct ResidualSource {
   // What to call them, as in "the whitened residuals".
   std::string name;
   // One for each row, or none where they are undefined. Several threads may call it at once.
@@ -28,6 +28,6 @@ struct ResidualFindings {
   Finding pattern;
 };
 
-ResidualFindings CheckResiduals(const Residuals& residuals, const CheckContext& context);
+ResidualFindings CheckResiduals(const ResidualSource& residuals, const CheckContext& context);
 
 }  // namespace steelyard

@@ -45,7 +45,7 @@ absl::StatusOr<std::vector<Finding>> CheckRows(const TermScope& scope,
   std::vector<Finding> patterns;
   for (const DensityFactors::Factor& factor : read.factors) {
     const KeptRows& rows = factor.score ? data : sample;
-    const Residuals residuals{
+    const ResidualSource residuals{
         .name = Cat(factor.score ? "the residuals of " : "the normal scores of ", factor.text),
         .at =
             [&](std::span<const double> point) { return read.Scores(factor, rows.rows(), point); },
