@@ -2,7 +2,7 @@
 
 install(TARGETS steelyard steelyard-server COMPONENT programs)
 install(FILES systemd/steelyard.service DESTINATION lib/systemd/system COMPONENT system)
-install(FILES systemd/lab.conf DESTINATION share/doc/steelyard COMPONENT system)
+install(FILES systemd/lab.conf systemd/machine.conf DESTINATION share/doc/steelyard COMPONENT system)
 install(FILES ../LICENSE DESTINATION share/doc/steelyard RENAME copyright COMPONENT system)
 
 set(CPACK_GENERATOR DEB)

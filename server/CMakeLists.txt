@@ -1,3 +1,4 @@
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
@@ -6,13 +7,6 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_program(PROTOC protoc REQUIRED)
-
-# Debian describes it to pkg-config alone, and conda-forge to CMake alone.
-find_package(httplib CONFIG QUIET)
-if(NOT httplib_FOUND)
-  pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
-  add_library(httplib::httplib ALIAS PkgConfig::HTTPLIB)
-endif()
 
 set(health health.pb.cc health.grpc.pb.cc)
 add_custom_command(
@@ -30,7 +24,7 @@ set_target_properties(steelyard_health PROPERTIES UNITY_BUILD OFF)
 steelyard_library(server
   PUBLIC steelyard_analysis steelyard_ids steelyard_io steelyard_stubs
   PRIVATE steelyard_health steelyard_report absl::cleanup absl::str_format ${GRPC_REFLECTION}
-          nlohmann_json::nlohmann_json OpenSSL::SSL httplib::httplib PkgConfig::PROMETHEUS
+          Boost::headers nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::PROMETHEUS
           spdlog::spdlog SQLite::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(steelyard_server PUBLIC STEELYARD_VERSION="${PROJECT_VERSION}")
 # The time goes in core and in gRPC. Optimising harder here would only slow the build.

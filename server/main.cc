@@ -31,6 +31,8 @@ namespace steelyard::server {
 namespace {
 
 constexpr int kBadInputExit = 2;
+// A socket's path has at most 107 bytes, and a cluster's TMPDIR may be longer than that.
+constexpr size_t kLongestSocketParent = 80;
 
 // --data-dir has the variable STEELYARD_DATA_DIR.
 CLI::Option* WithVariable(CLI::Option* option) {
@@ -67,8 +69,8 @@ void AddSharedServerFlags(CLI::App& app, ServerOptions& options, Level& log_leve
   add("--tls-key", options.tls_key, "FILE", "Its private key, as PEM");
   add("--tokens", options.tokens, "FILE", "Lines of NAME TOKEN, or NAME TOKEN admin");
   WithVariable(app.add_flag("--no-tls", options.no_tls, "Let other machines in without TLS"));
-  WithVariable(
-      app.add_flag("--no-tokens", options.no_tokens, "Let other machines in without tokens"));
+  WithVariable(app.add_flag("--no-tokens", options.no_tokens,
+                            "Let other accounts and machines in without tokens"));
   const std::map<std::string, Level> levels = {{"debug", Level::kDebug},
                                                {"info", Level::kInfo},
                                                {"warning", Level::kWarning},
@@ -106,11 +108,11 @@ void AwaitStop(const Descriptor& signals, int input) {
 }
 
 absl::StatusOr<std::string> MakeSocketFolder() {
-  // A socket's path must be short, which that of a cluster's TMPDIR may not be.
   const char* chosen = std::getenv("TMPDIR");
   const std::string parent = chosen == nullptr ? "" : chosen;
   std::string folder =
-      Cat(parent.starts_with('/') && parent.size() < 80 ? parent : "/tmp", "/steelyard-XXXXXX");
+      Cat(parent.starts_with('/') && parent.size() < kLongestSocketParent ? parent : "/tmp",
+          "/steelyard-XXXXXX");
   if (mkdtemp(folder.data()) == nullptr) return SystemError(Cat("make ", folder));
   return folder;
 }
@@ -132,6 +134,7 @@ absl::Status ServePrivately(ServerOptions options) {
 
 absl::Status ServeShared(const ServerOptions& options) {
   const Descriptor signals = CatchStopSignals(false);
+  RaiseOpenFileLimit();
   ASSIGN_OR_RETURN(auto server, Server::Start(options));
   std::cout << server->address() << '\n';
   if (!options.http.empty()) std::cout << server->http_url() << '\n';
@@ -174,6 +177,7 @@ int Main(std::span<char*> arguments) {
   setenv("GRPC_VERBOSITY", "NONE", 0);
   // Debian's Abseil would search for deadlocks each time that gRPC takes a lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  TuneAllocator(options.service.memory_bytes, options.service.threads);
   // The store and the socket are their owner's alone.
   umask(077);
   const absl::Status status =

@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   if (!options.tls_key.empty()) {
     ASSIGN_OR_RETURN(tls, LoadTls(options.tls_certificate, options.tls_key));
   }
-  Access access;
+  Access access(options.no_tokens ? Access::kEveryAccount : Access::kOwnerOnly);
   if (!options.tokens.empty()) {
     ASSIGN_OR_RETURN(access, LoadTokens(options.tokens));
   }
@@ -45,11 +45,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   RETURN_IF_ERROR(server->service_.Recover());
 
   server->address_ = address;
-  ASSIGN_OR_RETURN(server->grpc_, ServeGrpc(backend, server->address_, options.service.threads));
+  ASSIGN_OR_RETURN(server->grpc_, ServeGrpc(backend, server->address_));
   if (http_address) {
     ASSIGN_OR_RETURN(server->http_, ServeHttp(backend, *http_address));
     server->http_address_ = http_address;
   }
+  if (server->service_.runs().CountActive() == 0) server->service_.budget().NoteIdleSize();
   backend.ready = true;
   return server;
 }

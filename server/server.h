@@ -21,6 +21,7 @@ struct ServerOptions {
   std::string tls_key = {};
   std::string tokens = {};
   // An address that other machines can reach needs TLS and tokens, unless these waive them.
+  // Without tokens, `no_tokens` also lets in this machine's other accounts.
   bool no_tls = false;
   bool no_tokens = false;
 };

@@ -2,10 +2,14 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <new>
+#include <span>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 namespace steelyard {
@@ -13,45 +17,81 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr size_t kMostLargeSpareBytes = size_t{256} << 20;
-
-std::atomic<size_t> large_spare_bytes = 0;
+// From this size on, spare buffers are kept where any thread can use or free them. An evaluation
+// that needs so much takes far longer than the lock does.
+constexpr size_t kLargeSpareSize = (size_t{128} << 10) / sizeof(double);
+constexpr size_t kMostLargeSpareSize = (size_t{256} << 20) / sizeof(double);
 
 // Scratch lives on the call stack, so a stack of buffers gives each user its own back.
-class Spares {
+class SmallSpares {
  public:
-  ~Spares() {
-    while (count_ > 0) Take();
-  }
-
-  Buffer Take() {
-    if (count_ == 0) return {};
-    if (const size_t bytes = LargeBytes(buffers_[--count_])) large_spare_bytes -= bytes;
-    return std::move(buffers_[count_]);
-  }
+  Buffer Take() { return count_ == 0 ? Buffer() : std::move(buffers_[--count_]); }
 
   void Keep(Buffer buffer) {
-    if (count_ == buffers_.size()) return;
-    const size_t bytes = LargeBytes(buffer);
-    if (bytes > 0 && large_spare_bytes.fetch_add(bytes) + bytes > kMostLargeSpareBytes) {
-      large_spare_bytes -= bytes;
-    } else {
-      buffers_[count_++] = std::move(buffer);
-    }
+    if (count_ < buffers_.size()) buffers_[count_++] = std::move(buffer);
   }
 
  private:
-  // Small buffers go uncounted, so that quick evaluations share no cache line.
-  static size_t LargeBytes(const Buffer& buffer) {
-    const size_t bytes = buffer.size() * sizeof(double);
-    return bytes >= kHugePage ? bytes : 0;
-  }
-
   std::array<Buffer, 8> buffers_;
   size_t count_ = 0;
 };
 
-thread_local Spares spares;
+// Allocates nothing under its lock, since an allocation may itself ask for spares to be freed.
+class LargeSpares {
+ public:
+  // The smallest that is large enough. This thread's own come first, since they are in its cache.
+  Buffer Take(size_t size) {
+    const auto rank = [size, me = std::this_thread::get_id()](const Spare& spare) {
+      return std::tuple(!Suits(spare.buffer, size), spare.thread != me, spare.buffer.size());
+    };
+    const std::scoped_lock lock(mutex_);
+    const auto best = std::ranges::min_element(spares(), {}, rank);
+    return count_ > 0 && Suits(best->buffer, size) ? Remove(*best) : Buffer();
+  }
+
+  void Keep(Buffer buffer) {
+    if (buffer.size() > kMostLargeSpareSize) return;
+    const std::scoped_lock lock(mutex_);
+    while (count_ == spares_.size() || size_ + buffer.size() > kMostLargeSpareSize) {
+      Remove(spares_.front());
+    }
+    size_ += buffer.size();
+    spares_[count_++] = {std::move(buffer), std::this_thread::get_id()};
+  }
+
+  Buffer TakeOldest() {
+    const std::scoped_lock lock(mutex_);
+    return count_ == 0 ? Buffer() : Remove(spares_.front());
+  }
+
+ private:
+  struct Spare {
+    Buffer buffer;
+    std::thread::id thread;
+  };
+
+  static bool Suits(const Buffer& buffer, size_t size) {
+    return buffer.size() >= size && buffer.size() <= 2 * size;
+  }
+
+  std::span<Spare> spares() { return {spares_.data(), count_}; }
+
+  Buffer Remove(Spare& spare) {
+    Buffer buffer = std::move(spare.buffer);
+    std::move(&spare + 1, spares_.data() + count_--, &spare);
+    size_ -= buffer.size();
+    return buffer;
+  }
+
+  std::mutex mutex_;
+  // Oldest first.
+  std::array<Spare, 128> spares_;
+  size_t count_ = 0;
+  size_t size_ = 0;
+};
+
+thread_local SmallSpares small_spares;
+LargeSpares large_spares;
 
 }  // namespace
 
@@ -67,10 +107,19 @@ Buffer::Buffer(size_t size) : size_(size) {
 
 void Buffer::Free::operator()(double* data) const { std::free(data); }
 
-Scratch::Scratch(size_t size) : buffer_(spares.Take()) {
+Scratch::Scratch(size_t size)
+    : buffer_(size < kLargeSpareSize ? small_spares.Take() : large_spares.Take(size)) {
   if (buffer_.size() < size) buffer_ = Buffer(size);
 }
 
-Scratch::~Scratch() { spares.Keep(std::move(buffer_)); }
+Scratch::~Scratch() {
+  if (buffer_.size() < kLargeSpareSize) {
+    small_spares.Keep(std::move(buffer_));
+  } else {
+    large_spares.Keep(std::move(buffer_));
+  }
+}
+
+bool Scratch::FreeOneSpare() { return large_spares.TakeOldest().size() > 0; }
 
 }  // namespace steelyard

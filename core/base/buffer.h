@@ -23,8 +23,8 @@ class Buffer {
   size_t size_ = 0;
 };
 
-// Working memory for one evaluation. Each thread keeps it for the next, within a budget for the
-// whole process, so that a sampler's loop neither allocates nor faults pages in.
+// Working memory for one evaluation. It is kept for the next, up to a limit for the whole process,
+// so that a sampler's loop neither allocates nor faults pages in.
 class Scratch {
  public:
   explicit Scratch(size_t size);
@@ -33,6 +33,9 @@ class Scratch {
   ~Scratch();
 
   double* data() const { return buffer_.data(); }
+
+  // Frees one large buffer that is being kept. False if there is none.
+  static bool FreeOneSpare();
 
  private:
   Buffer buffer_;

@@ -10,7 +10,6 @@ dependencies:
   - libarchive
   - cfitsio
   - cli11
-  - cpp-httplib
   - eigen >=3.4,<4
   - fast_float
   - libboost-devel

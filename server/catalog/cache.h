@@ -2,15 +2,21 @@
 // under way. Thread-safe.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <condition_variable>
+#include <cstddef>
+#include <list>
 #include <map>
 #include <memory>
-#include <mutex>
+#include <set>
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
+#include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "server/sharing/heap.h"
 
 namespace steelyard::server {
 
@@ -22,69 +28,84 @@ class Cache {
   // Null if it is not loaded.
   Pointer Find(const std::string& key) {
     const std::scoped_lock lock(mutex_);
-    const auto found = slots_.find(key);
-    if (found == slots_.end()) return nullptr;
-    found->second->last_use = ++uses_;
+    const auto found = places_.find(key);
+    if (found == places_.end()) return nullptr;
+    entries_.splice(entries_.end(), entries_, found->second);
     return found->second->value;
   }
 
-  // Loads it if need be. Of many callers with one key, one loads and the others wait.
-  absl::StatusOr<Pointer> Get(const std::string& key,
-                              absl::FunctionRef<absl::StatusOr<Pointer>()> load) {
-    const std::shared_ptr<Slot> slot = SlotOf(key);
-    const std::scoped_lock loading(slot->loading);
-    if (Pointer value = Find(key)) return value;
-    absl::StatusOr<Pointer> loaded = load();
+  // Returns the one that is kept, which is the earlier if there were two.
+  Pointer Put(const std::string& key, Pointer value) {
     const std::scoped_lock lock(mutex_);
-    if (loaded.ok()) {
-      slot->value = *loaded;
-    } else if (const auto found = slots_.find(key);
-               found != slots_.end() && found->second == slot && slot.use_count() == 2) {
-      slots_.erase(found);
+    const auto [place, is_new] = places_.try_emplace(key);
+    if (is_new) place->second = entries_.insert(entries_.end(), {key, std::move(value)});
+    return place->second->value;
+  }
+
+  // Loads it if need be. Of many callers with one key, one loads and the others wait.
+  absl::StatusOr<Pointer> Get(const std::string& key, const Execution& execution,
+                              absl::FunctionRef<absl::StatusOr<Pointer>()> load) {
+    if (Pointer value = Find(key)) return value;
+    while (!BeginLoading(key)) {
+      RETURN_IF_ERROR(execution.status());
+      const Turn::Waiting waiting;
+      std::unique_lock lock(mutex_);
+      loaded_.wait(lock, execution.stop, [&] { return !loading_.contains(key); });
     }
-    return loaded;
+    const absl::Cleanup end_loading = [&] {
+      const std::scoped_lock lock(mutex_);
+      loading_.erase(key);
+      loaded_.notify_all();
+    };
+    if (Pointer value = Find(key)) return value;
+    ASSIGN_OR_RETURN(Pointer value, load());
+    return Put(key, std::move(value));
   }
 
   void Erase(const std::string& key) {
     // Freed after the lock is released.
-    typename Slots::node_type erased;
+    Entries erased;
     const std::scoped_lock lock(mutex_);
-    erased = slots_.extract(key);
+    if (const auto place = places_.extract(key)) {
+      erased.splice(erased.end(), entries_, place.mapped());
+    }
   }
 
   // Drops the least recently used of those that nobody pins. False if there is none.
   bool EvictOne() {
-    typename Slots::node_type evicted;
+    Entries evicted;
     const std::scoped_lock lock(mutex_);
-    auto oldest = slots_.end();
-    for (auto entry = slots_.begin(); entry != slots_.end(); ++entry) {
-      const Slot& slot = *entry->second;
-      if (slot.value.use_count() != 1) continue;
-      if (oldest == slots_.end() || slot.last_use < oldest->second->last_use) oldest = entry;
-    }
-    if (oldest != slots_.end()) evicted = slots_.extract(oldest);
-    return !evicted.empty();
+    const auto oldest = std::ranges::find_if(
+        entries_, [](const Entry& entry) { return entry.value.use_count() == 1; });
+    if (oldest == entries_.end()) return false;
+    places_.erase(oldest->key);
+    evicted.splice(evicted.end(), entries_, oldest);
+    return true;
+  }
+
+  size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return entries_.size();
   }
 
  private:
-  struct Slot {
-    std::mutex loading;
-    // Guarded by the cache's mutex.
+  struct Entry {
+    std::string key;
     Pointer value;
-    uint64_t last_use = 0;
   };
-  using Slots = std::map<std::string, std::shared_ptr<Slot>>;
+  using Entries = std::list<Entry>;
 
-  std::shared_ptr<Slot> SlotOf(const std::string& key) {
+  bool BeginLoading(const std::string& key) {
     const std::scoped_lock lock(mutex_);
-    std::shared_ptr<Slot>& slot = slots_.try_emplace(key, std::make_shared<Slot>()).first->second;
-    slot->last_use = ++uses_;
-    return slot;
+    return loading_.insert(key).second;
   }
 
-  std::mutex mutex_;
-  Slots slots_;
-  uint64_t uses_ = 0;
+  Mutex mutex_;
+  // The least recently used first.
+  Entries entries_;
+  std::map<std::string, typename Entries::iterator> places_;
+  std::set<std::string> loading_;
+  std::condition_variable_any loaded_;
 };
 
 }  // namespace steelyard::server

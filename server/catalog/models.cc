@@ -13,16 +13,16 @@ namespace steelyard::server {
 namespace {
 
 constexpr size_t kIdLength = 64;
-constexpr size_t kLargeModelBytes = size_t{8} << 20;
+// Sorting a bank of this size leaves the allocator with enough to be worth returning.
+constexpr int64_t kLargeModelBytes = 8 << 20;
+// Each has a mapping for its machine code, and the kernel allows a process 65,530.
+constexpr size_t kMostCompiledModels = 4'096;
+// A model's own estimate of its size is the same on every run, so it is shown unless it is further
+// than this below the measured one.
+constexpr int64_t kNegligibleBytes = 1 << 20;
 
 // Ids have one length, so no two pairs give one key.
 std::string ModelKey(const std::string& owner, const std::string& id) { return id + owner; }
-
-v1::ModelInfo Described(const Model& model, const std::string& id) {
-  v1::ModelInfo info = model.info();
-  info.set_id(id);
-  return info;
-}
 
 // A client that is told NOT_FOUND creates the model again, which mends its record.
 absl::Status LostModel(const std::string& id) {
@@ -31,13 +31,23 @@ absl::Status LostModel(const std::string& id) {
 
 }  // namespace
 
+v1::ModelInfo Models::Compiled::Describe(const std::string& id) const {
+  v1::ModelInfo info = model->info();
+  info.set_id(id);
+  if (measured_bytes > info.bytes() + kNegligibleBytes) info.set_bytes(measured_bytes);
+  return info;
+}
+
 absl::StatusOr<v1::ModelInfo> Models::Create(const std::string& owner, const v1::ModelSpec& spec,
                                              const Execution& execution) {
   ASSIGN_OR_RETURN(const std::string id, ModelId(spec));
   const std::string key = ModelKey(owner, id);
-  ASSIGN_OR_RETURN(const auto model,
-                   cache_.Get(key, [&] { return Build(owner, spec, execution); }));
-  v1::ModelInfo info = Described(*model, id);
+  if (!store_.durable() && !store_.Resolve("model", owner, id).ok()) {
+    RETURN_IF_ERROR(budget_.CheckPermanent(spec.ByteSizeLong(), "the model"));
+  }
+  ASSIGN_OR_RETURN(const auto compiled,
+                   cache_.Get(key, execution, [&] { return Compile(owner, spec, execution); }));
+  v1::ModelInfo info = compiled->Describe(id);
   absl::Status recorded = store_.database().Transaction([&] { return Record(owner, spec, info); });
   if (recorded.ok()) return info;
   cache_.Erase(key);
@@ -82,15 +92,15 @@ absl::StatusOr<std::string> Models::Resolve(const std::string& owner,
   return id;
 }
 
-std::shared_ptr<const Model> Models::InMemory(const std::string& owner,
-                                              const std::string& reference) {
+std::shared_ptr<const Models::Compiled> Models::InMemory(const std::string& owner,
+                                                         const std::string& reference) {
   // With any other length, the key could be another user's.
   return reference.size() == kIdLength ? cache_.Find(ModelKey(owner, reference)) : nullptr;
 }
 
 absl::StatusOr<v1::ModelInfo> Models::Info(const std::string& owner, const std::string& reference) {
   // UM-Bridge asks in every call.
-  if (const auto model = InMemory(owner, reference)) return Described(*model, reference);
+  if (const auto compiled = InMemory(owner, reference)) return compiled->Describe(reference);
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   v1::ModelInfo info;
   RETURN_IF_ERROR(store_.database().Query(
@@ -141,19 +151,29 @@ absl::Status Models::Delete(const std::string& owner, const std::string& referen
 absl::StatusOr<std::shared_ptr<const Model>> Models::Get(const std::string& owner,
                                                          const std::string& reference,
                                                          const Execution& execution) {
-  if (auto model = InMemory(owner, reference)) return model;
+  std::shared_ptr<const Compiled> compiled = InMemory(owner, reference);
+  if (compiled == nullptr) {
+    ASSIGN_OR_RETURN(compiled, Load(owner, reference, execution));
+  }
+  return std::shared_ptr<const Model>(compiled, compiled->model.get());
+}
+
+absl::StatusOr<std::shared_ptr<const Models::Compiled>> Models::Load(const std::string& owner,
+                                                                     const std::string& reference,
+                                                                     const Execution& execution) {
   ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
-  return cache_.Get(ModelKey(owner, id), [&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
-    v1::ModelSpec spec;
-    absl::Status found = NoSuch("model", reference);
-    RETURN_IF_ERROR(store_.database().Query(
-        "SELECT spec, spec_sum = checksum(id, spec) FROM models WHERE id = ? AND owner = ?",
-        {id, owner}, [&](const Row& row) {
-          return found = row.Parse(0, spec) ? absl::OkStatus() : LostModel(id);
-        }));
-    RETURN_IF_ERROR(found);
-    return Build(owner, spec, execution);
-  });
+  return cache_.Get(
+      ModelKey(owner, id), execution, [&]() -> absl::StatusOr<std::shared_ptr<const Compiled>> {
+        v1::ModelSpec spec;
+        absl::Status found = NoSuch("model", reference);
+        RETURN_IF_ERROR(store_.database().Query(
+            "SELECT spec, spec_sum = checksum(id, spec) FROM models WHERE id = ? AND owner = ?",
+            {id, owner}, [&](const Row& row) {
+              return found = row.Parse(0, spec) ? absl::OkStatus() : LostModel(id);
+            }));
+        RETURN_IF_ERROR(found);
+        return Compile(owner, spec, execution);
+      });
 }
 
 absl::StatusOr<TableMap> Models::TablesOf(const std::string& owner, const v1::ModelSpec& spec,
@@ -171,20 +191,23 @@ absl::StatusOr<TableMap> Models::TablesOf(const std::string& owner, const v1::Mo
   return tables;
 }
 
+absl::StatusOr<std::shared_ptr<const Models::Compiled>> Models::Compile(
+    const std::string& owner, const v1::ModelSpec& spec, const Execution& execution) {
+  ASSIGN_OR_RETURN(const TableMap tables, TablesOf(owner, spec, execution));
+  if (cache_.size() >= kMostCompiledModels) cache_.EvictOne();
+  const int64_t before = Meter::HeldByCurrentWork();
+  ASSIGN_OR_RETURN(auto model, BuildModel(spec, tables, execution, {.bytes = budget_.limit()}));
+  RETURN_IF_ERROR(execution.status());
+  const int64_t bytes = Meter::HeldByCurrentWork() - before;
+  if (bytes > kLargeModelBytes) ReturnFreedMemory();
+  return std::make_shared<const Compiled>(Compiled{std::move(model), bytes});
+}
+
 absl::StatusOr<std::shared_ptr<const Model>> Models::Build(const std::string& owner,
                                                            const v1::ModelSpec& spec,
                                                            const Execution& execution) {
-  ASSIGN_OR_RETURN(const TableMap tables, TablesOf(owner, spec, execution));
-  std::shared_ptr<const Model> model;
-  Reservation memory(budget_);
-  RETURN_IF_ERROR(memory.Offer([&](size_t bytes) {
-    ASSIGN_OR_RETURN(model, BuildModel(spec, tables, execution, {.bytes = bytes}));
-    return execution.status();
-  }));
-  memory.Settle(model->info().bytes() + spec.SpaceUsedLong());
-  // Sorting a large bank leaves the allocator with a third as much again.
-  if (static_cast<size_t>(model->info().bytes()) > kLargeModelBytes) ReturnFreedMemory();
-  return Charged(std::move(model), std::move(memory));
+  ASSIGN_OR_RETURN(const auto compiled, Compile(owner, spec, execution));
+  return compiled->model;
 }
 
 }  // namespace steelyard::server

@@ -11,8 +11,8 @@
 #include "core/model/model.h"
 #include "server/catalog/cache.h"
 #include "server/catalog/tables.h"
+#include "server/sharing/budget.h"
 #include "server/store/store.h"
-#include "server/system/budget.h"
 #include "steelyard/v1/service.pb.h"
 
 namespace steelyard::server {
@@ -36,7 +36,7 @@ class Models {
                                                    const std::string& reference,
                                                    const Execution& execution);
 
-  // Compiles a spec within the budget, and keeps no record of it.
+  // Compiles a spec, and keeps no record of it.
   absl::StatusOr<std::shared_ptr<const Model>> Build(const std::string& owner,
                                                      const v1::ModelSpec& spec,
                                                      const Execution& execution);
@@ -48,8 +48,21 @@ class Models {
   bool EvictOne() { return cache_.EvictOne(); }
 
  private:
-  // Null unless `reference` is the whole id of a model that is.
-  std::shared_ptr<const Model> InMemory(const std::string& owner, const std::string& reference);
+  struct Compiled {
+    std::shared_ptr<const Model> model;
+    int64_t measured_bytes;
+
+    v1::ModelInfo Describe(const std::string& id) const;
+  };
+
+  // Null unless `reference` is the whole id of a model that is in memory.
+  std::shared_ptr<const Compiled> InMemory(const std::string& owner, const std::string& reference);
+  absl::StatusOr<std::shared_ptr<const Compiled>> Load(const std::string& owner,
+                                                       const std::string& reference,
+                                                       const Execution& execution);
+  absl::StatusOr<std::shared_ptr<const Compiled>> Compile(const std::string& owner,
+                                                          const v1::ModelSpec& spec,
+                                                          const Execution& execution);
   absl::StatusOr<std::string> Resolve(const std::string& owner, const std::string& reference);
   absl::Status Record(const std::string& owner, const v1::ModelSpec& spec,
                       const v1::ModelInfo& info);
@@ -58,7 +71,7 @@ class Models {
   Budget& budget_;
   Tables& tables_;
   // By id and owner.
-  Cache<Model> cache_;
+  Cache<Compiled> cache_;
 };
 
 }  // namespace steelyard::server

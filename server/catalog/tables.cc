@@ -4,8 +4,6 @@
 #include <system_error>
 #include <vector>
 
-#include "server/catalog/upload.h"
-#include "server/store/table_file.h"
 #include "server/system/errors.h"
 #include "server/system/log.h"
 #include "server/system/machine.h"
@@ -49,34 +47,44 @@ absl::Status Tables::Tidy() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::TableInfo> Tables::Add(const std::string& owner, Parts next,
-                                          const Execution& execution) {
-  Upload upload(budget_, limits_, Edition::kLatest);
-  TableFileWriter file(store_);
-  for (v1::UploadTableRequest part;;) {
-    ASSIGN_OR_RETURN(const bool more, next(part));
-    if (!more) break;
-    RETURN_IF_ERROR(upload.Add(part));
-    RETURN_IF_ERROR(file.Append(part));
-  }
-  const std::string upload_id = upload.Id();
+Tables::Incoming::Incoming(Tables& tables, std::string owner)
+    : tables_(tables),
+      owner_(std::move(owner)),
+      upload_(tables.budget_.limit(), tables.limits_, Edition::kLatest),
+      file_(tables.store_) {}
+
+absl::Status Tables::Incoming::Add(const v1::UploadTableRequest& part) {
+  RETURN_IF_ERROR(upload_.Add(part));
+  const Exempt exempt;
+  return file_.Append(part);
+}
+
+absl::StatusOr<v1::TableInfo> Tables::Incoming::Finish(const Execution& execution) {
   // It is read even if it is in memory, or the time would tell that someone else holds it.
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Table> table, upload.Read(execution));
-  ASSIGN_OR_RETURN(const std::string id, IdFor(owner, upload_id, *table, execution));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Table> table, upload_.Read(execution));
+  ASSIGN_OR_RETURN(const std::string id, tables_.IdFor(owner_, upload_.Id(), *table, execution));
   v1::TableInfo info = DescribeTable(*table);
   info.set_id(id);
   info.set_edition(static_cast<int>(Edition::kLatest));
-  RETURN_IF_ERROR(file.Sync());
+  const bool durable = tables_.store_.durable();
+  if (durable) {
+    const Turn::Waiting for_the_disk;
+    RETURN_IF_ERROR(file_.Sync());
+  }
 
-  const std::scoped_lock lock(changing_);
-  RETURN_IF_ERROR(file.Keep(id, [&] {
-    return store_.database().Execute(
+  const std::scoped_lock lock(tables_.changing_);
+  if (!durable && !tables_.Info(owner_, id).ok()) {
+    RETURN_IF_ERROR(tables_.budget_.CheckPermanent(table->bytes(), "the upload"));
+  }
+  RETURN_IF_ERROR(file_.Keep(id, [&] {
+    return tables_.store_.database().Execute(
         "INSERT INTO tables VALUES (?1, ?2, ?3, checksum(?2, ?3)) "
         "ON CONFLICT DO UPDATE SET info = ?3, info_sum = excluded.info_sum "
         "WHERE info != ?3 OR info_sum IS NOT excluded.info_sum",
-        {owner, id, Blob{info.SerializeAsString()}});
+        {owner_, id, Blob{info.SerializeAsString()}});
   }));
-  RETURN_IF_ERROR(cache_.Get(TableKey(id, Edition::kLatest), [&] { return table; }).status());
+  const bool is_new = tables_.cache_.Put(TableKey(id, Edition::kLatest), table) == table;
+  if (is_new && !durable) tables_.permanent_bytes_ += table->bytes();
   return info;
 }
 
@@ -144,6 +152,8 @@ absl::StatusOr<bool> Tables::IsOwned(const std::string& id) {
 absl::Status Tables::DropIfUnowned(const std::string& id) {
   ASSIGN_OR_RETURN(const bool owned, IsOwned(id));
   if (owned) return absl::OkStatus();
+  const auto held = cache_.Find(TableKey(id, Edition::kLatest));
+  if (held != nullptr && !store_.durable()) permanent_bytes_ -= held->bytes();
   for (const Edition edition : {Edition::kFirst, Edition::kLatest}) {
     cache_.Erase(TableKey(id, edition));
   }
@@ -159,7 +169,7 @@ absl::StatusOr<std::shared_ptr<const Table>> Tables::Get(const std::string& owne
   const std::string& full_id = info.id();
   const auto edition = static_cast<Edition>(info.edition());
   const std::string key = TableKey(full_id, edition);
-  auto table = cache_.Get(key, [&] { return Load(full_id, edition, execution); });
+  auto table = cache_.Get(key, execution, [&] { return Load(full_id, edition, execution); });
   if (!absl::IsDataLoss(table.status())) return table;
   const std::scoped_lock lock(changing_);
   if (auto uploaded_since = cache_.Find(key)) return uploaded_since;
@@ -173,7 +183,7 @@ absl::StatusOr<std::shared_ptr<const Table>> Tables::Get(const std::string& owne
 absl::StatusOr<std::shared_ptr<const Table>> Tables::Load(const std::string& id, Edition edition,
                                                           const Execution& execution) {
   if (!store_.durable()) return NoSuch("table", id);
-  Upload upload(budget_, limits_, edition);
+  Upload upload(budget_.limit(), limits_, edition);
   RETURN_IF_ERROR(ReadTableFile(store_.table_folder() / id, [&](const auto& part) {
     RETURN_IF_ERROR(execution.status());
     return upload.Add(part);

@@ -4,24 +4,37 @@
 // An id may be cut to any prefix that is unique.
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "core/base/parallel.h"
 #include "core/io/tables/read_table.h"
 #include "server/catalog/cache.h"
+#include "server/catalog/upload.h"
+#include "server/sharing/budget.h"
 #include "server/store/store.h"
-#include "server/system/budget.h"
+#include "server/store/table_file.h"
 #include "steelyard/v1/service.pb.h"
 
 namespace steelyard::server {
 
 class Tables {
  public:
-  // Fills in the next part of an upload, or returns false after the last.
-  using Parts = absl::FunctionRef<absl::StatusOr<bool>(v1::UploadTableRequest&)>;
+  // An upload under way. A call that runs short of memory can be made again.
+  class Incoming {
+   public:
+    Incoming(Tables& tables, std::string owner);
+
+    absl::Status Add(const v1::UploadTableRequest& part);
+    absl::StatusOr<v1::TableInfo> Finish(const Execution& execution);
+
+   private:
+    Tables& tables_;
+    const std::string owner_;
+    Upload upload_;
+    TableFileWriter file_;
+  };
 
   Tables(Store& store, Budget& budget, const TableLimits& limits)
       : store_(store), budget_(budget), limits_(limits) {}
@@ -30,8 +43,6 @@ class Tables {
   // kept, since it may be the record that was lost. Call it before serving.
   absl::Status Tidy();
 
-  absl::StatusOr<v1::TableInfo> Add(const std::string& owner, Parts next,
-                                    const Execution& execution);
   absl::StatusOr<v1::TableInfo> Info(const std::string& owner, const std::string& id);
   absl::StatusOr<v1::TableList> List(const std::string& owner);
   // Refuses while one of the owner's models uses it.
@@ -42,6 +53,8 @@ class Tables {
                                                    const Execution& execution);
 
   bool EvictOne() { return store_.durable() && cache_.EvictOne(); }
+  // Of the tables that cannot be evicted, since they have no files.
+  size_t permanent_bytes() const { return permanent_bytes_; }
 
  private:
   absl::StatusOr<std::shared_ptr<const Table>> Load(const std::string& id, Edition edition,
@@ -56,7 +69,8 @@ class Tables {
   Budget& budget_;
   const TableLimits limits_;
   // Held while a table's row, file and cache entry disagree.
-  std::mutex changing_;
+  Mutex changing_;
+  std::atomic<size_t> permanent_bytes_ = 0;
   Cache<Table> cache_;
 };
 

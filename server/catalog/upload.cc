@@ -1,10 +1,15 @@
 #include "server/catalog/upload.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdint>
+#include <new>
 #include <utility>
 
 #include "core/base/text.h"
-#include "core/io/tables/large_buffers.h"
+#include "server/sharing/budget.h"
 #include "server/system/limits.h"
 
 namespace steelyard::server {
@@ -12,75 +17,125 @@ namespace {
 
 // A text cell becomes a number, a code and perhaps a label, however short it is.
 constexpr size_t kBytesPerTextCell = 48;
-// Room to read all but the most compressed files.
-constexpr size_t kLikelyGrowth = 32;
-constexpr size_t kLikelyOverhead = 16 << 20;
+// A decompressed file is held twice as it grows, and then beside its table.
+constexpr size_t kCopiesWhileReading = 3;
+// Room that a column has not filled counts against the budget. Under this part of the budget, it is
+// not worth the time of a copy.
+constexpr size_t kSlacksInABudget = 256;
+// From this size on, malloc gives a block its own mapping.
+constexpr size_t kOwnMappingBytes = 32 << 20;
 
 absl::Status MixedUpload() { return BadInput("an upload holds files or columns, but not both"); }
 
 }  // namespace
 
-absl::Status Upload::Add(const v1::UploadTableRequest& part) {
-  RETURN_IF_ERROR(Count(part.ByteSizeLong() + kBytesPerTextCell * part.column().texts_size()));
-  if (part.has_file()) return AddFile(part.file());
-  if (part.has_column()) return AddColumn(part.column());
-  if (!part.has_format()) return BadInput("a part of the upload is empty");
-  if (digest_.parts() > 0) return BadInput("an upload's format must come first");
-  format_ = part.format();
-  return absl::OkStatus();
+void Upload::File::Reserve(size_t wanted) {
+  if (wanted <= capacity) return;
+  wanted = std::max(wanted, capacity + capacity / 4);
+  char* old = bytes.release();
+  char* grown = static_cast<char*>(std::realloc(old, wanted));
+  bytes.reset(grown == nullptr ? old : grown);
+  if (grown == nullptr) throw std::bad_alloc();
+  capacity = wanted;
+  // The first touch of small pages would take longer than parsing what goes into them.
+  const size_t offset = reinterpret_cast<uintptr_t>(grown) % getpagesize();
+  if (wanted >= kOwnMappingBytes) madvise(grown - offset, offset + wanted, MADV_HUGEPAGE);
 }
 
-absl::Status Upload::Count(size_t bytes) {
-  bytes_ += bytes;
-  if (bytes_ > limits_.bytes) {
+absl::Status Upload::Add(const v1::UploadTableRequest& part) {
+  const size_t bytes =
+      bytes_ + part.ByteSizeLong() + kBytesPerTextCell * part.column().texts_size();
+  if (bytes > limits_.bytes) {
     return OverLimit("the upload passes the limit of ", FormatBytes(limits_.bytes), " for a table");
   }
   if (digest_.parts() > kMostUploadParts) {
     return OverLimit("an upload may have at most ", kMostUploadParts, " files or columns");
   }
-  // A buffer that grows is held twice for a moment.
-  return memory_.Resize(2 * bytes_, "the upload");
+  // What was allocated under an exemption is checked here.
+  Meter::Expect(0);
+  if (part.has_file()) {
+    RETURN_IF_ERROR(AddFile(part.file()));
+  } else if (part.has_column()) {
+    RETURN_IF_ERROR(AddColumn(part.column()));
+  } else {
+    if (!part.has_format()) return BadInput("a part of the upload is empty");
+    if (digest_.parts() > 0) return BadInput("an upload's format must come first");
+    format_ = part.format();
+  }
+  bytes_ = bytes;
+  return absl::OkStatus();
 }
 
 absl::Status Upload::AddFile(const v1::FileChunk& chunk) {
-  if (digest_.parts() != files_.size()) return MixedUpload();
+  if (digest_.parts() > files_.size()) return MixedUpload();
+  if (files_.empty() || files_.back().name != chunk.name()) files_.push_back({chunk.name()});
+  File& file = files_.back();
+  file.Reserve(file.size + chunk.data().size());
+  const Exempt exempt;
   digest_.Add(chunk);
-  if (digest_.parts() > files_.size()) files_.emplace_back(chunk.name(), "");
-  AppendBytes(files_.back().second, chunk.data(), std::min(limits_.bytes, budget_.limit() / 2));
+  file.size += chunk.data().copy(file.bytes.get() + file.size, chunk.data().size());
   return absl::OkStatus();
 }
 
 absl::Status Upload::AddColumn(const v1::ColumnChunk& chunk) {
   if (!files_.empty()) return MixedUpload();
-  RETURN_IF_ERROR(digest_.Add(chunk));
-  return columns_.Add(chunk);
+  if (!chunk.texts().empty()) {
+    // Texts are added one by one, so room is made first for their column to double.
+    Meter::Expect(2 * sizeof(double) * text_cells_);
+    text_cells_ += chunk.texts_size();
+    const Exempt exempt;
+    RETURN_IF_ERROR(digest_.Add(chunk));
+    return columns_.Add(chunk);
+  }
+  v1::ColumnChunk no_cells;
+  no_cells.set_name(chunk.name());
+  {
+    const Exempt exempt;
+    RETURN_IF_ERROR(columns_.Add(no_cells));
+  }
+  // To a column that exists, numbers are added whole or not at all.
+  RETURN_IF_ERROR(columns_.Add(chunk));
+  const Exempt exempt;
+  return digest_.Add(chunk);
+}
+
+const std::string& Upload::Id() {
+  const Exempt exempt;
+  if (id_.empty()) id_ = digest_.Finish(format_);
+  return id_;
+}
+
+absl::StatusOr<Table> Upload::ReadFiles(const Execution& execution) {
+  std::vector<FileBytes> files;
+  files.reserve(files_.size());
+  for (const File& file : files_) files.push_back({file.name, {file.bytes.get(), file.size}});
+  TableLimits limits = limits_;
+  limits.bytes = std::min(limits.bytes, budget_ / kCopiesWhileReading);
+  ASSIGN_OR_RETURN(Table table, ReadTable(files, format_, execution, limits, edition_));
+  RETURN_IF_ERROR(execution.status());
+  return table;
 }
 
 absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execution) {
   if (digest_.parts() == 0) return BadInput("the upload holds no file and no column");
-  const auto table = std::make_shared<Table>();
-  Reservation memory(budget_);
+  if (table_ != nullptr) return table_;
+  auto table = std::make_shared<Table>();
   if (files_.empty()) {
+    const Exempt exempt;
     ASSIGN_OR_RETURN(*table, std::move(columns_).Finish(format_));
   } else {
-    memory_.Settle(bytes_);
-    std::vector<FileBytes> files;
-    files.reserve(files_.size());
-    for (const auto& [name, bytes] : files_) files.push_back({name, bytes});
-    const auto read = [&](size_t bytes) {
-      TableLimits limits = limits_;
-      // The limit holds for the table, and for a decompressed file, held twice as it grows.
-      limits.bytes = std::min(limits.bytes, bytes / 3);
-      ASSIGN_OR_RETURN(*table, ReadTable(files, format_, execution, limits, edition_));
-      return absl::OkStatus();
-    };
-    RETURN_IF_ERROR(memory.Offer(read, kLikelyOverhead + kLikelyGrowth * bytes_));
-    files_.clear();
+    ASSIGN_OR_RETURN(*table, ReadFiles(execution));
   }
-  RETURN_IF_ERROR(execution.status());
-  memory.Settle(table->bytes());
-  memory_.Settle(0);
-  return Charged<Table>(table, std::move(memory));
+  table_ = std::move(table);
+  files_.clear();
+  const size_t most_slack =
+      budget_ / kSlacksInABudget / std::max<size_t>(1, table_->columns.size());
+  for (Column& column : table_->columns) {
+    std::vector<double>& numbers = column.numbers;
+    if ((numbers.capacity() - numbers.size()) * sizeof(double) > most_slack)
+      numbers.shrink_to_fit();
+  }
+  return table_;
 }
 
 }  // namespace steelyard::server

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "server/jobs/run_watch.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
 #include "server/system/log.h"
@@ -58,26 +59,6 @@ absl::Status StillActive(const std::string& id) {
       Cat("run ", id, " is still sampling: wait for it, or cancel it"));
 }
 
-// Sends the rows that `run` has beyond `rows_seen`, and counts them in.
-absl::Status SendNewRows(RunStore& records, const v1::Run& run, std::vector<int64_t>& rows_seen,
-                         absl::FunctionRef<absl::Status(const v1::WatchRunResponse&)> send) {
-  rows_seen.resize(run.chains_size());
-  for (int chain = 0; chain < run.chains_size(); ++chain) {
-    while (rows_seen[chain] < RowsAfter(run, run.chains(chain).done())) {
-      std::vector<double> rows;
-      RETURN_IF_ERROR(records.ReadSomeRows(run, chain, rows_seen[chain], rows));
-      v1::WatchRunResponse response;
-      v1::DrawBlock& block = *response.mutable_draws();
-      block.set_chain(chain);
-      block.set_first_row(rows_seen[chain]);
-      block.mutable_values()->Add(rows.begin(), rows.end());
-      RETURN_IF_ERROR(send(response));
-      rows_seen[chain] += rows.size() / run.columns_size();
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status Runs::Recover() {
@@ -87,7 +68,7 @@ absl::Status Runs::Recover() {
     const absl::StatusOr<v1::Run> run = records_.Read(id);
     if (!absl::IsDataLoss(run.status())) RETURN_IF_ERROR(run.status());
     if (run.ok() && IsActive(*run)) {
-      Launch(*run, nullptr);
+      RETURN_IF_ERROR(Launch(*run, nullptr));
     } else {
       records_.Deactivate(id).IgnoreError();
     }
@@ -99,7 +80,7 @@ void Runs::Suspend() {
   const std::scoped_lock lock(changing_);
   suspended_ = true;
   for (const auto& [id, sampling] : sampling_) sampling->Stop(Stopping());
-  for (const auto& [id, sampling] : sampling_) scheduler_.Finish(*sampling);
+  for (const auto& [id, sampling] : sampling_) sampling->AwaitEnd();
 }
 
 absl::StatusOr<v1::FitOptions> Runs::ResolveOptions(const Model& model,
@@ -115,17 +96,19 @@ absl::Status Runs::Admit(const std::string& owner) {
   return OverLimit("one user may have ", kMostActiveRunsPerUser, " runs sampling at once");
 }
 
-void Runs::Launch(const v1::Run& run, std::shared_ptr<const Model> model) {
+absl::Status Runs::Launch(const v1::Run& run, std::shared_ptr<const Model> model) {
   std::erase_if(sampling_, [](const auto& entry) {
     const Sampling::News news = entry.second->news();
     return news.over && news.unrecorded.ok();
   });
   Log(Level::kInfo, "run_started",
       {{"run", run.id()}, {"user", run.owner()}, {"model", run.model_id()}});
-  auto sampling = std::make_shared<Sampling>(run, std::move(model), records_, models_, budget_,
-                                             scheduler_.cores());
-  scheduler_.Start(sampling);
+  ASSIGN_OR_RETURN(auto job, scheduler_.NewJob(run.owner(), Queue::kRuns));
+  auto sampling =
+      std::make_shared<Sampling>(run, std::move(model), records_, models_, std::move(job));
+  sampling->Start();
   sampling_[run.id()] = std::move(sampling);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Run> Runs::Start(const User& user, const v1::StartRunRequest& request,
@@ -148,7 +131,7 @@ absl::StatusOr<v1::Run> Runs::Start(const User& user, const v1::StartRunRequest&
   if (!earlier.empty()) return Read(earlier.front());
   RETURN_IF_ERROR(Admit(user.name));
   RETURN_IF_ERROR(records_.Add(run, key, {.info = info, .spec = model->spec()}));
-  Launch(run, model);
+  RETURN_IF_ERROR(Launch(run, model));
   return run;
 }
 
@@ -184,7 +167,7 @@ absl::StatusOr<v1::Run> Runs::Resume(const User& user, const v1::ResumeRunReques
   run.clear_error_code();
   RETURN_IF_ERROR(Admit(run.owner()));
   RETURN_IF_ERROR(records_.Update(run));
-  Launch(run, model);
+  RETURN_IF_ERROR(Launch(run, model));
   return run;
 }
 
@@ -192,7 +175,7 @@ absl::StatusOr<v1::Run> Runs::Cancel(const User& user, const std::string& id) {
   ASSIGN_OR_RETURN(const std::string full_id, Resolve(user, id));
   if (const auto sampling = Find(full_id)) {
     sampling->Stop(absl::CancelledError("cancelled"));
-    scheduler_.Finish(*sampling);
+    sampling->AwaitEnd();
     RETURN_IF_ERROR(sampling->news().unrecorded);
   }
   ASSIGN_OR_RETURN(v1::Run run, Read(full_id));
@@ -256,31 +239,13 @@ absl::StatusOr<v1::RunList> Runs::List(const User& user) {
   return list;
 }
 
-absl::Status Runs::Watch(const User& user, const v1::WatchRunRequest& request,
-                         const std::stop_token& stop,
-                         absl::FunctionRef<absl::Status(const v1::WatchRunResponse&)> send) {
-  ASSIGN_OR_RETURN(const std::string id, Resolve(user, request.id()));
-  std::vector<int64_t> rows_seen(request.rows_seen().begin(), request.rows_seen().end());
-  if (std::ranges::any_of(rows_seen, [](int64_t rows) { return rows < 0; })) {
+absl::StatusOr<std::unique_ptr<RunWatch>> Runs::Watch(const User& user,
+                                                      const v1::WatchRunRequest& request) {
+  ASSIGN_OR_RETURN(std::string id, Resolve(user, request.id()));
+  if (std::ranges::any_of(request.rows_seen(), [](int64_t rows) { return rows < 0; })) {
     return BadInput("rows_seen cannot be negative");
   }
-  while (!stop.stop_requested()) {
-    // Taken before the read, so that no change falls between the two.
-    const auto sampling = Find(id);
-    const Sampling::News news = sampling ? sampling->news() : Sampling::News{.over = true};
-    v1::WatchRunResponse response;
-    ASSIGN_OR_RETURN(*response.mutable_run(), Read(id));
-    const bool active = IsActive(response.run());
-    if (active) RETURN_IF_ERROR(send(response));
-    if (request.draws()) RETURN_IF_ERROR(SendNewRows(records_, response.run(), rows_seen, send));
-    if (!active) return send(response);
-    if (!news.over) {
-      sampling->AwaitChange(news.version, stop);
-    } else if (Find(id) == sampling) {
-      return Stopping();
-    }
-  }
-  return absl::CancelledError("cancelled");
+  return std::make_unique<RunWatch>(*this, std::move(id), request);
 }
 
 size_t Runs::CountActive() {

@@ -6,18 +6,17 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
-#include <stop_token>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "server/catalog/models.h"
 #include "server/jobs/sampling.h"
-#include "server/jobs/scheduler.h"
+#include "server/sharing/scheduler.h"
 #include "server/store/run_store.h"
 #include "server/system/access.h"
 
 namespace steelyard::server {
+
+class RunWatch;
 
 class Runs {
  public:
@@ -45,15 +44,15 @@ class Runs {
 
   absl::StatusOr<v1::Run> Get(const User& user, const std::string& id);
   absl::StatusOr<v1::RunList> List(const User& user);
-  // Reads from the store at the caller's pace, so a slow caller holds up no chain.
-  absl::Status Watch(const User& user, const v1::WatchRunRequest& request,
-                     const std::stop_token& stop,
-                     absl::FunctionRef<absl::Status(const v1::WatchRunResponse&)> send);
+  absl::StatusOr<std::unique_ptr<RunWatch>> Watch(const User& user,
+                                                  const v1::WatchRunRequest& request);
 
   RunStore& records() { return records_; }
   size_t CountActive();
 
  private:
+  friend class RunWatch;
+
   absl::StatusOr<std::string> Resolve(const User& user, const std::string& id);
   absl::StatusOr<v1::Run> Read(const std::string& id);
   // Null if this server has not sampled it of late.
@@ -61,7 +60,7 @@ class Runs {
   absl::StatusOr<v1::FitOptions> ResolveOptions(const Model& model, const v1::FitOptions& asked);
   // The caller of each holds `changing_`.
   absl::Status Admit(const std::string& owner);
-  void Launch(const v1::Run& run, std::shared_ptr<const Model> model);
+  absl::Status Launch(const v1::Run& run, std::shared_ptr<const Model> model);
 
   Store& store_;
   RunStore records_;
@@ -70,7 +69,7 @@ class Runs {
   Scheduler& scheduler_;
 
   // Held from the check of a run's state to the change that depends on it.
-  std::recursive_mutex changing_;
+  RecursiveMutex changing_;
   bool suspended_ = false;
   std::map<std::string, std::shared_ptr<Sampling>> sampling_;
 };

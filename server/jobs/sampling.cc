@@ -1,6 +1,7 @@
 #include "server/jobs/sampling.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "server/system/errors.h"
@@ -14,7 +15,10 @@ namespace {
 constexpr int kWorkPerSave = 50;
 constexpr Clock::duration kShortestSaveInterval = std::chrono::milliseconds(50);
 constexpr Clock::duration kLongestSaveInterval = std::chrono::seconds(5);
-constexpr size_t kMostUnsavedValues = 1 << 20;
+// A quick chain saves sooner, so that its rows take little memory.
+constexpr size_t kMostUnsavedValues = 1 << 18;
+// A run has no caller who would notice a longer wait, and there may be hundreds.
+constexpr auto kRunMemoryPollInterval = 10 * kMemoryPollInterval;
 
 }  // namespace
 
@@ -29,24 +33,76 @@ void MarkFailed(v1::Run& run, const absl::Status& cause) {
 }
 
 Sampling::Sampling(v1::Run run, std::shared_ptr<const Model> model, RunStore& store, Models& models,
-                   Budget& budget, int cores)
+                   std::shared_ptr<Job> job)
     : store_(store),
       models_(models),
-      budget_(budget),
-      cores_(cores),
-      evaluation_memory_(budget),
+      job_(std::move(job)),
       run_(std::move(run)),
       model_(std::move(model)) {}
 
-size_t Sampling::Plan(ThreadPool* helpers) {
+void Sampling::Start() { job_->Post(std::bind_front(&Sampling::Plan, shared_from_this())); }
+
+bool Sampling::Try(absl::FunctionRef<absl::Status(const Execution&)> work) {
+  Meter& meter = job_->meter();
+  const absl::Status status =
+      meter.Run([&] { return work({.pool = job_.get(), .stop = stop_.get_token()}); });
+  if (status.ok()) return true;
+  if (meter.shortage() > 0) {
+    ran_short_ = true;
+  } else {
+    Stop(status);
+  }
+  return false;
+}
+
+bool Sampling::HasMemory() {
+  if (ran_short_.exchange(false)) {
+    lanes_.clear();
+    model_.reset();
+    run_.clear_summary();
+    // The store has the goal that belongs to its checkpoints.
+    if (absl::StatusOr<v1::Run> stored = store_.Read(run_.id()); stored.ok()) run_ = *stored;
+    awaiting_memory_ = job_->PlanRetry(0);
+    if (!awaiting_memory_) Stop(job_->meter().Refuse("the run"));
+  }
+  if (awaiting_memory_) awaiting_memory_ = !stop_.stop_requested() && !job_->meter().TakePromise();
+  return !awaiting_memory_;
+}
+
+void Sampling::Plan() {
+  const auto plan = std::bind_front(&Sampling::Plan, shared_from_this());
+  if (!HasMemory()) return job_->Post(plan, kRunMemoryPollInterval);
   bool sample_on = false;
-  const absl::Status status = Guarded([&] {
-    ASSIGN_OR_RETURN(sample_on, NextRound({.pool = helpers, .stop = stop_.get_token()}));
+  Try([&](const Execution& execution) {
+    ASSIGN_OR_RETURN(sample_on, NextRound(execution));
     return absl::OkStatus();
   });
-  if (!status.ok()) Stop(status);
-  if (!sample_on) End();
-  return lanes_.size();
+  if (ran_short_ && !stop_.stop_requested()) return job_->Post(plan);
+  if (!sample_on) return End();
+  job_->meter().ForgetShortage();
+
+  const std::scoped_lock lock(mutex_);
+  waiting_lanes_.resize(lanes_.size());
+  std::iota(waiting_lanes_.begin(), waiting_lanes_.end(), 0);
+  steppers_ = std::min<size_t>(lanes_.size(), job_->threads());
+  for (size_t i = 0; i < steppers_; ++i) {
+    job_->Repeat(std::bind_front(&Sampling::Step, shared_from_this()));
+  }
+}
+
+bool Sampling::Step() {
+  std::unique_lock lock(mutex_);
+  if (waiting_lanes_.empty() || ran_short_) {
+    if (--steppers_ == 0) Start();
+    return false;
+  }
+  const size_t index = waiting_lanes_.front();
+  waiting_lanes_.pop_front();
+  lock.unlock();
+  const bool has_more = Advance(index);
+  lock.lock();
+  if (has_more) waiting_lanes_.push_back(index);
+  return true;
 }
 
 absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
@@ -55,15 +111,11 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
     if (model_ == nullptr) {
       ASSIGN_OR_RETURN(model_, models_.Get(run_.owner(), run_.model_id(), execution));
     }
-    const size_t at_once = std::min(run_.chains_size(), cores_);
-    RETURN_IF_ERROR(evaluation_memory_.Resize(at_once * model_->info().evaluation_bytes(),
-                                              Cat("sampling ", at_once, " chains at once")));
     lanes_.resize(run_.chains_size());
     run_.set_state(v1::Run::RUNNING);
   } else {
     for (auto& chain : *run_.mutable_chains()) chain.set_done(chain.total());
-    Reservation memory(budget_);
-    ASSIGN_OR_RETURN(auto rows, store_.ReadAllRows(run_, memory));
+    ASSIGN_OR_RETURN(auto rows, store_.ReadAllRows(run_));
     std::vector<ChainRecord> chains;
     chains.reserve(lanes_.size());
     for (size_t i = 0; i < lanes_.size(); ++i) {
@@ -82,12 +134,12 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
   return true;
 }
 
-bool Sampling::Advance(size_t index, ThreadPool* helpers, Clock::time_point deadline) {
+bool Sampling::Advance(size_t index) {
   Lane& lane = lanes_[index];
   bool has_more = false;
-  const absl::Status status = Guarded([&] {
+  const bool advanced = Try([&](const Execution& execution) {
     const Clock::time_point start = Clock::now();
-    absl::Status sampled = Sample(index, {.pool = helpers, .stop = stop_.get_token()}, deadline);
+    absl::Status sampled = Sample(index, execution, start + kSlice);
     if (lane.chain == nullptr) return sampled;
     lane.worked += Clock::now() - start;
     has_more = sampled.ok() && lane.chain->iterations() < run_.chains(index).total();
@@ -96,8 +148,7 @@ bool Sampling::Advance(size_t index, ThreadPool* helpers, Clock::time_point dead
     if (due || !has_more) RETURN_IF_ERROR(Save(index));
     return sampled;
   });
-  if (!status.ok()) Stop(status);
-  return status.ok() && has_more;
+  return advanced && has_more;
 }
 
 absl::Status Sampling::Open(int index, const Execution& execution) {
@@ -120,7 +171,7 @@ absl::Status Sampling::Sample(int index, const Execution& execution, Clock::time
   const int64_t goal = run_.chains(index).total();
   while (lane.chain->iterations() < goal) {
     RETURN_IF_ERROR(lane.chain->Advance(execution, lane.rows));
-    if (Clock::now() >= deadline) break;
+    if (Turn::IsOver() || Clock::now() >= deadline) break;
   }
   return absl::OkStatus();
 }
@@ -143,6 +194,7 @@ void Sampling::Stop(const absl::Status& reason) {
   {
     const std::scoped_lock lock(mutex_);
     stop_reason_.Update(reason);
+    if (job_) job_->Hurry();
   }
   stop_.request_stop();
 }
@@ -150,8 +202,9 @@ void Sampling::Stop(const absl::Status& reason) {
 void Sampling::End() {
   lanes_.clear();
   model_.reset();
-  evaluation_memory_.Settle(0);
+  job_->meter().Rest();
   std::unique_lock lock(mutex_);
+  job_.reset();
   const absl::Status reason = stop_reason_;
   lock.unlock();
 
@@ -171,15 +224,17 @@ void Sampling::End() {
        {"state", v1::Run::State_Name(run_.state())},
        {"error", error}});
 
-  lock.lock();
-  news_ = {.version = news_.version + 1, .over = true, .unrecorded = recorded};
-  changed_.notify_all();
+  Announce(/*over=*/true, recorded);
 }
 
-void Sampling::Announce() {
-  const std::scoped_lock lock(mutex_);
-  ++news_.version;
-  changed_.notify_all();
+void Sampling::Announce(bool over, const absl::Status& unrecorded) {
+  const Exempt exempt;
+  std::unique_lock lock(mutex_);
+  news_ = {.version = news_.version + 1, .over = over, .unrecorded = unrecorded};
+  if (over) ended_.notify_all();
+  const auto watchers = std::exchange(watchers_, {});
+  lock.unlock();
+  for (const auto& wake : watchers) wake();
 }
 
 Sampling::News Sampling::news() const {
@@ -187,9 +242,17 @@ Sampling::News Sampling::news() const {
   return news_;
 }
 
-void Sampling::AwaitChange(int64_t version, const std::stop_token& stop) const {
+void Sampling::OnChange(int64_t version, std::function<void()> wake) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, stop, [&] { return news_.version != version; });
+  if (news_.version == version) return watchers_.push_back(std::move(wake));
+  lock.unlock();
+  wake();
+}
+
+void Sampling::AwaitEnd() const {
+  const Turn::Waiting waiting;
+  std::unique_lock lock(mutex_);
+  ended_.wait(lock, [&] { return news_.over; });
 }
 
 }  // namespace steelyard::server

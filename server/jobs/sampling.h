@@ -2,30 +2,33 @@
 // it has not first written there.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <vector>
 
 #include "core/analysis/fit/fit.h"
 #include "server/catalog/models.h"
-#include "server/jobs/scheduler.h"
+#include "server/sharing/scheduler.h"
 #include "server/store/run_store.h"
 
 namespace steelyard::server {
 
-class Sampling : public Job {
+// It works in rounds. Before each, Plan() runs alone, and reviews the last. Then the chains advance
+// side by side, a slice at a time, and hold no thread between slices.
+class Sampling : public std::enable_shared_from_this<Sampling> {
  public:
   // `model` may be null, and is then loaded when the run's turn comes.
   Sampling(v1::Run run, std::shared_ptr<const Model> model, RunStore& store, Models& models,
-           Budget& budget, int cores);
+           std::shared_ptr<Job> job);
 
-  size_t Plan(ThreadPool* helpers) override;
-  bool Advance(size_t index, ThreadPool* helpers, Clock::time_point deadline) override;
+  void Start();
 
-  // Makes the job save its chains and end. The first reason holds. CANCELLED cancels the run,
+  // Makes the run save its chains and end. The first reason holds. CANCELLED cancels the run,
   // UNAVAILABLE leaves it for the next server, and any other fails it.
   void Stop(const absl::Status& reason);
 
@@ -37,7 +40,9 @@ class Sampling : public Job {
     absl::Status unrecorded = {};
   };
   News news() const;
-  void AwaitChange(int64_t version, const std::stop_token& stop) const;
+  // Calls `wake` once the news is later than `version`. It may be called on any thread.
+  void OnChange(int64_t version, std::function<void()> wake);
+  void AwaitEnd() const;
 
  private:
   struct Lane {
@@ -49,27 +54,42 @@ class Sampling : public Job {
     int64_t saved_iterations = 0;
   };
 
+  void Plan();
+  // Unless the run ran short of memory and must wait for more. It then starts again from the store.
+  bool HasMemory();
+  // Advances the next chain that is waiting. False if there was none.
+  bool Step();
+  // Whether the chain has more to do in this round.
+  bool Advance(size_t index);
+  // Runs `work` within the budget. A failure stops the run, unless it was for want of memory.
+  bool Try(absl::FunctionRef<absl::Status(const Execution&)> work);
+
   // Returns whether to sample on.
   absl::StatusOr<bool> NextRound(const Execution& execution);
   absl::Status Open(int index, const Execution& execution);
   absl::Status Sample(int index, const Execution& execution, Clock::time_point deadline);
   absl::Status Save(int index);
   void End();
-  void Announce();
+  void Announce(bool over = false, const absl::Status& unrecorded = {});
 
   RunStore& store_;
   Models& models_;
-  Budget& budget_;
-  const int cores_;
-  Reservation evaluation_memory_;
+  // Let go at the end, since a watcher may keep the rest for long.
+  std::shared_ptr<Job> job_;
+  std::atomic<bool> ran_short_ = false;
+  bool awaiting_memory_ = false;
   // Lanes only read these, and their own Lane.
   v1::Run run_;
   std::shared_ptr<const Model> model_;
   std::vector<Lane> lanes_;
 
   std::stop_source stop_;
-  mutable std::mutex mutex_;
-  mutable std::condition_variable_any changed_;
+  mutable Mutex mutex_;
+  mutable std::condition_variable_any ended_;
+  std::deque<size_t> waiting_lanes_;
+  // Tasks that are calling Step().
+  size_t steppers_ = 0;
+  std::vector<std::function<void()>> watchers_;
   absl::Status stop_reason_;
   News news_;
 };

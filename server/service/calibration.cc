@@ -3,29 +3,30 @@
 #include "core/analysis/calibrate/calibrate.h"
 #include "core/report/report.h"
 #include "server/service/service.h"
-#include "server/transport/streams.h"
+#include "server/service/streams.h"
 
 namespace steelyard::server {
 
 absl::Status Service::Calibrate(const Caller& caller, const v1::CalibrateRequest& request,
                                 Send<v1::CalibrateResponse> send) {
   ASSIGN_OR_RETURN(const TableMap tables,
-                   models_.TablesOf(caller.user.name, request.spec(), Promptly(caller)));
+                   models_.TablesOf(caller.user.name, request.spec(), caller.execution));
   std::vector<v1::Trial> trials;
   const auto report = [&](const v1::Trial& trial) {
+    const Exempt exempt;
     v1::CalibrateResponse response;
     *response.mutable_trial() = trials.emplace_back(trial);
     return send(response);
   };
-  RETURN_IF_ERROR(Aside(caller, nullptr, [&](const Execution& execution) {
-    absl::Status status;
-    return Reservation(budget_).Offer([&](size_t bytes) {
-      // Trials that were sent cannot be taken back.
-      if (!trials.empty()) return status;
-      const size_t at_once = execution.pool->threads();
-      return status = RunTrials(request.spec(), tables, request.options(), report, execution,
-                                {.bytes = bytes / at_once});
-    });
+  // If memory runs short, it goes on after the trials that were sent.
+  RETURN_IF_ERROR(caller.job.WithinBudget("the calibration", caller.execution.stop, [&] {
+    v1::CalibrateOptions rest = request.options();
+    const int done = static_cast<int>(trials.size());
+    if (done > 0 && done == rest.trials()) return absl::OkStatus();
+    rest.set_first_trial(rest.first_trial() + done);
+    if (rest.trials() > 0) rest.set_trials(rest.trials() - done);
+    return RunTrials(request.spec(), tables, rest, report, caller.execution,
+                     {.bytes = budget_.limit()});
   }));
   v1::CalibrateResponse response;
   ASSIGN_OR_RETURN(*response.mutable_calibration(), steelyard::SummarizeTrials(trials));

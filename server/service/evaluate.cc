@@ -17,6 +17,10 @@ using Doubles = google::protobuf::RepeatedField<double>;
 
 // Enough that threads end together, and few enough that handing them out costs nothing.
 constexpr size_t kBlocksPerThread = 64;
+// With this many points for every thread, sharing each point between threads would only add cost.
+constexpr size_t kPointsPerThread = 8;
+// The points under way may take this part of the budget, which leaves room for their model.
+constexpr size_t kBatchesInABudget = 2;
 
 absl::StatusOr<size_t> CountPoints(const Model& model, const Request& request) {
   const size_t size = model.parameters().size();
@@ -154,15 +158,8 @@ class Batch {
 
 }  // namespace
 
-absl::StatusOr<size_t> ReserveEvaluations(const Model& model, size_t wanted, Reservation& memory) {
-  const size_t bytes = model.info().evaluation_bytes();
-  RETURN_IF_ERROR(memory.Resize(bytes, "an evaluation"));
-  while (wanted > 1 && !memory.Resize(wanted * bytes, "evaluations").ok()) wanted /= 2;
-  return wanted;
-}
-
 absl::StatusOr<v1::EvaluateResponse> EvaluateBatch(const Model& model, const Request& request,
-                                                   Budget& budget, const Execution& execution) {
+                                                   size_t budget, const Execution& execution) {
   ASSIGN_OR_RETURN(const size_t count, CountPoints(model, request));
   RETURN_IF_ERROR(CheckSpace(model, request));
   RETURN_IF_ERROR(CheckValues(model, request));
@@ -170,14 +167,13 @@ absl::StatusOr<v1::EvaluateResponse> EvaluateBatch(const Model& model, const Req
   const size_t threads = execution.pool == nullptr ? 1 : execution.pool->threads();
   const size_t together = model.points_together();
   const size_t wanted = std::min(DivideUp(count, together), threads);
-  Reservation memory(budget);
-  ASSIGN_OR_RETURN(const size_t room, ReserveEvaluations(model, wanted, memory));
+  const size_t point_bytes = std::max<size_t>(1, model.info().evaluation_bytes());
+  const size_t room = std::max<size_t>(1, budget / kBatchesInABudget / point_bytes);
   const bool cramped = room < wanted;
   const size_t block_size =
       cramped ? DivideUp(count, room)
               : RoundUp(std::max<size_t>(1, count / (threads * kBlocksPerThread)), together);
-  // Where there are points enough for every thread, sharing each one would only add cost.
-  const bool share_points = cramped || count < 8 * threads * together;
+  const bool share_points = cramped || count < kPointsPerThread * threads * together;
   const Execution within_point = {.pool = share_points ? execution.pool : nullptr,
                                   .stop = execution.stop};
   Batch batch(model, request, count);

@@ -7,7 +7,7 @@
 #include "core/io/chains/writers.h"
 #include "core/report/report.h"
 #include "server/service/service.h"
-#include "server/transport/streams.h"
+#include "server/service/streams.h"
 
 namespace steelyard::server {
 namespace {
@@ -55,32 +55,43 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
                                 Send<v1::FileChunk> send) {
   ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.id()));
   ASSIGN_OR_RETURN(const std::set<int> formats, FormatsOf(request, run));
-  ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
-  Reservation memory(budget_);
-  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run, memory));
+  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
 
   const FileSink sink = FilesTo(send);
   if (formats.contains(Export::SUMMARY)) RETURN_IF_ERROR(WriteSummary(run.summary(), sink));
   if (formats.contains(Export::STAN_CSV)) RETURN_IF_ERROR(WriteStanCsv(run, chains, sink));
-  if (formats.contains(Export::MODEL)) RETURN_IF_ERROR(WriteSpec(origin.spec, sink));
-  if (!formats.contains(Export::GETDIST) && !formats.contains(Export::REPORT)) {
-    return absl::OkStatus();
+  if (formats.contains(Export::MODEL)) {
+    ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
+    RETURN_IF_ERROR(WriteSpec(origin.spec, sink));
   }
 
-  // The model may have been deleted, and even its tables. A report can do without them.
-  auto model = models_.Get(run.owner(), run.model_id(), Promptly(caller));
-  if (absl::IsNotFound(model.status())) {
-    model = models_.Build(run.owner(), origin.spec, Promptly(caller));
+  // These need the model, for which they may have to wait although other files have been sent.
+  for (const int format : {Export::GETDIST, Export::REPORT}) {
+    if (!formats.contains(format)) continue;
+    bool begun = false;
+    const FileSink noting = [&](std::string_view name, std::string_view piece) {
+      begun = true;
+      return sink(name, piece);
+    };
+    const auto write = [&] {
+      ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
+      // The model may have been deleted, and even its tables. A report can do without them.
+      auto model = models_.Get(run.owner(), run.model_id(), caller.execution);
+      if (absl::IsNotFound(model.status())) {
+        model = models_.Build(run.owner(), origin.spec, caller.execution);
+      }
+      if (format == Export::GETDIST) {
+        RETURN_IF_ERROR(At("GetDist files need the run's model", model.status()));
+        return WriteGetDist(run, chains, origin.info, noting, LogJacobianOf(**model));
+      }
+      if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
+      return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, noting,
+                            caller.execution);
+    };
+    RETURN_IF_ERROR(caller.job.WithinBudget(format == Export::REPORT ? "the report" : "the export",
+                                            caller.execution.stop, write, [&] { return !begun; }));
   }
-  if (formats.contains(Export::GETDIST)) {
-    RETURN_IF_ERROR(At("GetDist files need the run's model", model.status()));
-    RETURN_IF_ERROR(WriteGetDist(run, chains, origin.info, sink, LogJacobianOf(**model)));
-  }
-  if (!formats.contains(Export::REPORT)) return absl::OkStatus();
-  if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
-  return Aside(caller, model.ok() ? model->get() : nullptr, [&](const Execution& execution) {
-    return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, sink, execution);
-  });
+  return absl::OkStatus();
 }
 
 }  // namespace steelyard::server

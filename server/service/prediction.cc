@@ -2,7 +2,7 @@
 #include "core/report/report.h"
 #include "server/service/points.h"
 #include "server/service/service.h"
-#include "server/transport/streams.h"
+#include "server/service/streams.h"
 
 namespace steelyard::server {
 
@@ -16,8 +16,7 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
   Points points;
   if (from_run) {
     ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.run_id()));
-    Reservation memory(budget_);
-    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run, memory));
+    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
     const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
     for (const auto& rows : chains) {
       RETURN_IF_ERROR(AddDraws(model.info(), columns, rows, kMostPredictionPoints, points));
@@ -25,7 +24,7 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
   } else if (from_tables) {
     RETURN_IF_ERROR(CheckTableCount(request.draws_table_ids_size()));
     for (const std::string& id : request.draws_table_ids()) {
-      ASSIGN_OR_RETURN(const auto draws, tables_.Get(caller.user.name, id, Promptly(caller)));
+      ASSIGN_OR_RETURN(const auto draws, tables_.Get(caller.user.name, id, caller.execution));
       RETURN_IF_ERROR(AddDraws(model.info(), *draws, kMostPredictionPoints, points));
     }
   } else {
@@ -38,22 +37,16 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
 absl::Status Service::Predict(const Caller& caller, const v1::PredictRequest& request,
                               Send<v1::TablePart> send) {
   const std::string& owner = caller.user.name;
-  ASSIGN_OR_RETURN(const auto model, models_.Get(owner, request.model_id(), Promptly(caller)));
+  ASSIGN_OR_RETURN(const auto model, models_.Get(owner, request.model_id(), caller.execution));
   ASSIGN_OR_RETURN(const Points points, PointsFor(caller, *model, request));
   std::shared_ptr<const Table> inputs;
   if (!request.table_id().empty()) {
-    ASSIGN_OR_RETURN(inputs, tables_.Get(owner, request.table_id(), Promptly(caller)));
+    ASSIGN_OR_RETURN(inputs, tables_.Get(owner, request.table_id(), caller.execution));
   }
-  Table prediction;
-  Reservation memory(budget_);
-  RETURN_IF_ERROR(Aside(caller, nullptr, [&](const Execution& execution) {
-    return memory.Offer([&](size_t bytes) {
-      ASSIGN_OR_RETURN(prediction, steelyard::Predict(*model, request.options(), inputs, points,
-                                                      execution, bytes));
-      return absl::OkStatus();
-    });
-  }));
-  memory.Settle(prediction.bytes());
+  ASSIGN_OR_RETURN(const Table prediction,
+                   steelyard::Predict(*model, request.options(), inputs, points, caller.execution,
+                                      budget_.limit()));
+  RETURN_IF_ERROR(caller.execution.status());
   if (request.files()) return WritePredictionFiles(prediction, FilesTo(send));
   return SendColumns(prediction, send);
 }

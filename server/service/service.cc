@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/astro/cosmology.h"
+#include "core/base/buffer.h"
 #include "core/formula/language/distributions.h"
 #include "core/io/model_file/model_file.h"
 #include "core/io/model_file/starter_model.h"
@@ -24,14 +25,17 @@ absl::StatusOr<v1::Empty> EmptyOr(const absl::Status& status) {
 Service::Service(std::unique_ptr<Store> store, const ServiceOptions& options)
     : store_(std::move(store)),
       budget_(options.memory_bytes),
-      pool_(options.threads),
+      scheduler_(options.threads, budget_),
       tables_(*store_, budget_, options.table_limits),
       models_(*store_, budget_, tables_),
-      scheduler_(options.threads),
       runs_(*store_, budget_, models_, scheduler_) {
+  budget_.AddEvictor(Scratch::FreeOneSpare);
   // A model pins its tables, so a table that can be evicted is one that no loaded model reads.
   budget_.AddEvictor([this] { return tables_.EvictOne(); });
   budget_.AddEvictor([this] { return models_.EvictOne(); });
+  if (store_->durable()) return;
+  budget_.AddPermanent(Database::BytesInMemory);
+  budget_.AddPermanent([this] { return tables_.permanent_bytes(); });
 }
 
 absl::Status Service::Recover() {
@@ -42,7 +46,7 @@ absl::Status Service::Recover() {
 Service::Reply<v1::ServerInfo> Service::GetServerInfo(const Caller&, const v1::Empty&) {
   v1::ServerInfo info;
   info.set_version(std::string(kVersion));
-  info.set_threads(pool_.threads());
+  info.set_threads(scheduler_.cores());
   info.set_simd(std::string(SimdTargetName()));
   return info;
 }
@@ -68,11 +72,6 @@ Service::Reply<v1::FunctionList> Service::ListFunctions(const Caller&, const v1:
   return list;
 }
 
-Service::Reply<v1::TableInfo> Service::UploadTable(const Caller& caller,
-                                                   Receive<v1::UploadTableRequest> receive) {
-  return tables_.Add(caller.user.name, receive, Promptly(caller));
-}
-
 Service::Reply<v1::TableInfo> Service::GetTable(const Caller& caller, const v1::Id& request) {
   return tables_.Info(caller.user.name, request.id());
 }
@@ -92,7 +91,7 @@ Service::Reply<v1::ModelSpec> Service::ParseModel(const Caller&, const v1::Model
 Service::Reply<v1::ModelFile> Service::SuggestModel(const Caller& caller,
                                                     const v1::SuggestModelRequest& request) {
   ASSIGN_OR_RETURN(const auto table,
-                   tables_.Get(caller.user.name, request.table_id(), Promptly(caller)));
+                   tables_.Get(caller.user.name, request.table_id(), caller.execution));
   v1::ModelFile file;
   ASSIGN_OR_RETURN(*file.mutable_text(), StarterModel(request.path(), *table));
   return file;
@@ -100,7 +99,7 @@ Service::Reply<v1::ModelFile> Service::SuggestModel(const Caller& caller,
 
 Service::Reply<v1::ModelInfo> Service::CreateModel(const Caller& caller,
                                                    const v1::ModelSpec& request) {
-  return models_.Create(caller.user.name, request, Promptly(caller));
+  return models_.Create(caller.user.name, request, caller.execution);
 }
 
 Service::Reply<v1::ModelInfo> Service::GetModel(const Caller& caller, const v1::Id& request) {
@@ -118,14 +117,14 @@ Service::Reply<v1::Empty> Service::DeleteModel(const Caller& caller, const v1::I
 Service::Reply<v1::EvaluateResponse> Service::Evaluate(const Caller& caller,
                                                        const v1::EvaluateRequest& request) {
   scheduler_.NoteEvaluation();
-  const Execution execution = Promptly(caller);
-  ASSIGN_OR_RETURN(const auto model, models_.Get(caller.user.name, request.model_id(), execution));
-  return EvaluateBatch(*model, request, budget_, execution);
+  ASSIGN_OR_RETURN(const auto model,
+                   models_.Get(caller.user.name, request.model_id(), caller.execution));
+  return EvaluateBatch(*model, request, budget_.limit(), caller.execution);
 }
 
 Service::Reply<v1::Run> Service::StartRun(const Caller& caller,
                                           const v1::StartRunRequest& request) {
-  return runs_.Start(caller.user, request, Promptly(caller));
+  return runs_.Start(caller.user, request, caller.execution);
 }
 
 Service::Reply<v1::Run> Service::GetRun(const Caller& caller, const v1::Id& request) {
@@ -136,35 +135,17 @@ Service::Reply<v1::RunList> Service::ListRuns(const Caller& caller, const v1::Em
   return runs_.List(caller.user);
 }
 
-absl::Status Service::WatchRun(const Caller& caller, const v1::WatchRunRequest& request,
-                               Send<v1::WatchRunResponse> send) {
-  return runs_.Watch(caller.user, request, caller.stop, send);
-}
-
 Service::Reply<v1::Run> Service::CancelRun(const Caller& caller, const v1::Id& request) {
   return runs_.Cancel(caller.user, request.id());
 }
 
 Service::Reply<v1::Run> Service::ResumeRun(const Caller& caller,
                                            const v1::ResumeRunRequest& request) {
-  return runs_.Resume(caller.user, request, Promptly(caller));
+  return runs_.Resume(caller.user, request, caller.execution);
 }
 
 Service::Reply<v1::Empty> Service::DeleteRun(const Caller& caller, const v1::Id& request) {
   return EmptyOr(runs_.Delete(caller.user, request.id()));
-}
-
-absl::Status Service::Aside(const Caller& caller, const Model* model,
-                            absl::FunctionRef<absl::Status(const Execution&)> work) {
-  size_t threads = pool_.threads();
-  Reservation memory(budget_);
-  if (model != nullptr) {
-    ASSIGN_OR_RETURN(threads, ReserveEvaluations(*model, threads, memory));
-  }
-  ThreadPool pool(static_cast<int>(threads));
-  const Execution execution = {.pool = &pool, .stop = caller.stop};
-  RETURN_IF_ERROR(work(execution));
-  return execution.status();
 }
 
 }  // namespace steelyard::server

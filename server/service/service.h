@@ -1,10 +1,12 @@
 // The calls of service.proto, free of any transport: gRPC and UM-Bridge both come here.
-// Thread-safe. Every handler blocks until it is done, or until its caller is gone.
+// Thread-safe.
+//
+// A handler runs as a task of its caller's job, which shares the cores and measures its memory. If
+// it runs short of memory before it has sent anything, it is called again once there is room.
 #pragma once
 
 #include <cstddef>
 #include <memory>
-#include <stop_token>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -12,27 +14,24 @@
 #include "server/catalog/models.h"
 #include "server/catalog/tables.h"
 #include "server/jobs/runs.h"
-#include "server/jobs/scheduler.h"
+#include "server/sharing/budget.h"
+#include "server/sharing/scheduler.h"
 #include "server/store/store.h"
 #include "server/system/access.h"
-#include "server/system/budget.h"
 #include "steelyard/v1/service.pb.h"
 
 namespace steelyard::server {
 
 struct Caller {
   const User& user;
-  // Requested when the call is cancelled or its deadline passes.
-  std::stop_token stop = {};
+  Job& job;
+  // It stops when the call is cancelled or its deadline passes.
+  Execution execution;
 };
 
 // Sends one message of a stream. An error means that the caller is gone.
 template <typename Message>
 using Send = absl::FunctionRef<absl::Status(const Message&)>;
-
-// Fills in the next message of a stream, or returns false after the last.
-template <typename Message>
-using Receive = absl::FunctionRef<absl::StatusOr<bool>(Message&)>;
 
 struct ServiceOptions {
   int threads = 1;
@@ -50,13 +49,15 @@ class Service {
   // Cleans up after the last server and takes up its runs. Call it once, before any handler.
   absl::Status Recover();
 
-  const Budget& budget() const { return budget_; }
+  Budget& budget() { return budget_; }
+  Scheduler& scheduler() { return scheduler_; }
+  // UploadTable and WatchRun mostly wait, so they go in steps: see Tables::Incoming and RunWatch.
+  Tables& tables() { return tables_; }
   Runs& runs() { return runs_; }
 
   Reply<v1::ServerInfo> GetServerInfo(const Caller& caller, const v1::Empty& request);
   Reply<v1::FunctionList> ListFunctions(const Caller& caller, const v1::Empty& request);
 
-  Reply<v1::TableInfo> UploadTable(const Caller& caller, Receive<v1::UploadTableRequest> receive);
   Reply<v1::TableInfo> GetTable(const Caller& caller, const v1::Id& request);
   Reply<v1::TableList> ListTables(const Caller& caller, const v1::Empty& request);
   Reply<v1::Empty> DeleteTable(const Caller& caller, const v1::Id& request);
@@ -86,8 +87,6 @@ class Service {
   Reply<v1::Run> StartRun(const Caller& caller, const v1::StartRunRequest& request);
   Reply<v1::Run> GetRun(const Caller& caller, const v1::Id& request);
   Reply<v1::RunList> ListRuns(const Caller& caller, const v1::Empty& request);
-  absl::Status WatchRun(const Caller& caller, const v1::WatchRunRequest& request,
-                        Send<v1::WatchRunResponse> send);
   Reply<v1::Run> CancelRun(const Caller& caller, const v1::Id& request);
   Reply<v1::Run> ResumeRun(const Caller& caller, const v1::ResumeRunRequest& request);
   Reply<v1::Empty> DeleteRun(const Caller& caller, const v1::Id& request);
@@ -96,23 +95,15 @@ class Service {
                          Send<v1::FileChunk> send);
 
  private:
-  // For work that a caller is waiting on.
-  Execution Promptly(const Caller& caller) { return {.pool = &pool_, .stop = caller.stop}; }
-  // For work that may take long, and so must not hold the threads that Evaluate uses.
-  // Given the model that it evaluates, it gets no more threads than there is memory for.
-  absl::Status Aside(const Caller& caller, const Model* model,
-                     absl::FunctionRef<absl::Status(const Execution&)> work);
-
   absl::StatusOr<std::vector<std::vector<double>>> PointsFor(const Caller& caller,
                                                              const Model& model,
                                                              const v1::PredictRequest& request);
 
   std::unique_ptr<Store> store_;
   Budget budget_;
-  ThreadPool pool_;
+  Scheduler scheduler_;
   Tables tables_;
   Models models_;
-  Scheduler scheduler_;
   Runs runs_;
 };
 

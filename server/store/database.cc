@@ -74,6 +74,8 @@ absl::Status Database::Open(const std::string& path, bool with_locks) {
                                        nullptr, nullptr));
 }
 
+size_t Database::BytesInMemory() { return sqlite3_memory_used(); }
+
 absl::Status Database::Script(const char* sql) {
   const std::scoped_lock lock(mutex_);
   errno = 0;

@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/base/status.h"
+#include "server/sharing/heap.h"
 #include "server/system/errors.h"
 
 struct sqlite3;
@@ -65,6 +66,9 @@ class Database {
   // ":memory:" makes one that touches no disk.
   absl::Status Open(const std::string& path, bool with_locks);
 
+  // Of all connections, and so of a database in memory.
+  static size_t BytesInMemory();
+
   // Several statements, without values.
   absl::Status Script(const char* sql);
   absl::Status Execute(std::string_view sql, Values values = {});
@@ -82,7 +86,7 @@ class Database {
 
   absl::Status Check(int code) const;
 
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   std::unique_ptr<sqlite3, Closer> connection_;
 };
 

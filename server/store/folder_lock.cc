@@ -18,6 +18,7 @@
 
 #include "server/system/errors.h"
 #include "server/system/log.h"
+#include "server/system/machine.h"
 
 namespace steelyard::server {
 namespace {
@@ -29,12 +30,6 @@ constexpr auto kLeaseTime = 10 * kRenewalInterval;
 constexpr std::chrono::milliseconds kSettlingTime(100);
 // A holder's name is padded to this, so that replacing it needs no room on the disk.
 constexpr size_t kHolderBytes = HOST_NAME_MAX + 16;
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name = {};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
 
 struct Lease {
   std::string host;

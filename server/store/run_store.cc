@@ -29,7 +29,7 @@ absl::Status RunStore::CheckModelExists(const v1::Run& run) {
 
 absl::Status RunStore::Add(const v1::Run& run, const std::string& request_key,
                            const RunModel& model) {
-  RETURN_IF_ERROR(store_.CheckRoom(0));
+  RETURN_IF_ERROR(MakeRoom(model.info.ByteSizeLong() + model.spec.ByteSizeLong()));
   return store_.database().Transaction([&] {
     RETURN_IF_ERROR(CheckModelExists(run));
     return store_.database().Execute(
@@ -56,17 +56,12 @@ absl::Status RunStore::Deactivate(const std::string& id) {
 
 absl::Status RunStore::Delete(const std::string& id) {
   Database& database = store_.database();
-  ASSIGN_OR_RETURN(
-      const size_t bytes,
-      database.Integer("SELECT sum(length(doubles)) FROM draws WHERE run_id = ?", {id}));
   RETURN_IF_ERROR(store_.EvenIfFull([&] {
     RETURN_IF_ERROR(database.Execute("DELETE FROM draws WHERE run_id = ?", {id}));
     RETURN_IF_ERROR(database.Execute("DELETE FROM chains WHERE run_id = ?", {id}));
     return database.Execute("DELETE FROM runs WHERE id = ?", {id});
   }));
   store_.Shrink();
-  const std::scoped_lock lock(memory_mutex_);
-  if (!store_.durable()) memory_.Settle(memory_.bytes() - bytes);
   return absl::OkStatus();
 }
 
@@ -132,9 +127,8 @@ absl::StatusOr<std::vector<std::string>> RunStore::WithKey(const std::string& ow
 }
 
 absl::Status RunStore::MakeRoom(size_t bytes) {
-  if (store_.durable()) return store_.CheckRoom(2 * bytes);
-  const std::scoped_lock lock(memory_mutex_);
-  return memory_.Resize(memory_.bytes() + bytes, "holding every run's draws");
+  // On disk they are written twice: to the log, and then to the database.
+  return store_.durable() ? store_.CheckRoom(2 * bytes) : budget_.CheckPermanent(bytes, "the run");
 }
 
 absl::Status RunStore::SaveChain(const v1::Run& run, int chain, int64_t iterations,
@@ -191,13 +185,8 @@ absl::Status RunStore::ReadSomeRows(const v1::Run& run, int chain, int64_t first
   return DamagedUnless(false, run.id(), Cat(", in chain ", chain + 1, " from row ", first_row + 1));
 }
 
-absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1::Run& run,
-                                                                       Reservation& memory) {
+absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1::Run& run) {
   const size_t width = run.columns_size();
-  size_t total = 0;
-  for (const auto& chain : run.chains()) total += RowsAfter(run, chain.done()) * width;
-  RETURN_IF_ERROR(memory.Resize(kDrawCopies * total * sizeof(double), "working on the draws"));
-
   std::vector<std::vector<double>> chains(run.chains_size());
   for (int i = 0; i < run.chains_size(); ++i) {
     const size_t values = RowsAfter(run, run.chains(i).done()) * width;

@@ -6,14 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "server/sharing/budget.h"
 #include "server/store/store.h"
-#include "server/system/budget.h"
 #include "steelyard/v1/service.pb.h"
 
 namespace steelyard::server {
@@ -33,7 +32,7 @@ struct RunModel {
 
 class RunStore {
  public:
-  RunStore(Store& store, Budget& budget) : store_(store), memory_(budget) {}
+  RunStore(Store& store, Budget& budget) : store_(store), budget_(budget) {}
 
   absl::Status Add(const v1::Run& run, const std::string& request_key, const RunModel& model);
   // Ignores how far the chains are, which only SaveChain() changes.
@@ -60,9 +59,8 @@ class RunStore {
   // Appends rows from `first_row` on, at least one and about kChunkValues values at most.
   absl::Status ReadSomeRows(const v1::Run& run, int chain, int64_t first_row,
                             std::vector<double>& rows);
-  // The rows of every chain, as far as `run` says that it is. Reserves room to work on them.
-  absl::StatusOr<std::vector<std::vector<double>>> ReadAllRows(const v1::Run& run,
-                                                               Reservation& memory);
+  // The rows of every chain, as far as `run` says that it is.
+  absl::StatusOr<std::vector<std::vector<double>>> ReadAllRows(const v1::Run& run);
 
  private:
   absl::StatusOr<std::vector<std::string>> Select(std::string_view condition,
@@ -72,8 +70,7 @@ class RunStore {
   absl::Status MakeRoom(size_t bytes);
 
   Store& store_;
-  std::mutex memory_mutex_;
-  Reservation memory_;
+  Budget& budget_;
 };
 
 // Summarising or drawing chains takes up to this many times their own size.

@@ -49,7 +49,7 @@ class Store {
 
   std::filesystem::path folder_;
   std::unique_ptr<FolderLock> lock_;
-  std::mutex reserve_mutex_;
+  Mutex reserve_mutex_;
   bool has_reserve_ = false;
   Database database_;
 };

@@ -1,12 +1,16 @@
 #include "server/system/machine.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -16,6 +20,11 @@
 
 namespace steelyard::server {
 namespace {
+
+// The process may pass its budget by a fifth, and the system needs some memory for files.
+constexpr double kBudgetPartOfMemory = 0.75;
+// Stacks and malloc's arenas take much address space that holds no memory.
+constexpr double kBudgetPartOfAddresses = 0.3;
 
 // The numbers at the start of a file. "max" and -1, which mean no limit, end them.
 std::vector<double> LeadingNumbers(const std::filesystem::path& path) {
@@ -72,10 +81,9 @@ int UsableCores() {
 
 size_t DefaultMemoryBudget() {
   double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  bytes = 0.75 * std::min(bytes, ReadCgroupLimits().bytes.value_or(bytes));
-  // Stacks and malloc's arenas take much address space that holds no memory.
+  bytes = kBudgetPartOfMemory * std::min(bytes, ReadCgroupLimits().bytes.value_or(bytes));
   if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0) {
-    bytes = std::min(bytes, 0.3 * static_cast<double>(space.rlim_cur));
+    bytes = std::min(bytes, kBudgetPartOfAddresses * static_cast<double>(space.rlim_cur));
   }
   return static_cast<size_t>(bytes);
 }
@@ -84,6 +92,47 @@ void ReturnFreedMemory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+}
+
+void TuneAllocator([[maybe_unused]] size_t budget, [[maybe_unused]] int cores) {
+#ifdef __GLIBC__
+  // Each arena keeps freed memory at its top, up to the threshold, and no call can return that.
+  constexpr size_t kArenaTopsInABudget = 16;
+  // The range over which malloc would move the threshold itself.
+  constexpr size_t kLeastThreshold = 128 << 10;
+  constexpr size_t kMostThreshold = 64 << 20;
+  const int arenas = 2 * cores + 2;
+  const size_t threshold =
+      std::clamp(budget / kArenaTopsInABudget / arenas, kLeastThreshold, kMostThreshold);
+  mallopt(M_ARENA_MAX, arenas);
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(threshold));
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(threshold / 2));
+#endif
+}
+
+ResidentMemory::ResidentMemory() : file_(open("/proc/self/statm", O_RDONLY | O_CLOEXEC)) {}
+
+int64_t ResidentMemory::Read() const {
+  std::array<char, 128> text = {};
+  if (pread(file_.number(), text.data(), text.size() - 1, 0) <= 0) return 0;
+  // Pages of address space, resident pages, and those of them that are of files.
+  std::array<int64_t, 3> pages = {};
+  char* rest = text.data();
+  for (int64_t& count : pages) count = std::strtoll(rest, &rest, 10);
+  return (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE);
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name = {};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
+
+size_t RaiseOpenFileLimit() {
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit raised = {files.rlim_max, files.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
 }
 
 }  // namespace steelyard::server

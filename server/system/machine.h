@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
+
+#include "server/system/descriptor.h"
 
 namespace steelyard::server {
 
@@ -25,5 +29,25 @@ CgroupLimits ReadCgroupLimits(const std::filesystem::path& membership = "/proc/s
 
 // Hands memory that was freed back to the system, which malloc does not do by itself.
 void ReturnFreedMemory();
+
+// Keeps the freed memory that malloc holds back to a small part of a budget. Call it before any
+// thread starts.
+void TuneAllocator(size_t budget, int cores);
+
+// The process's resident memory, apart from mapped files. Reading it allocates nothing.
+class ResidentMemory {
+ public:
+  ResidentMemory();
+  // 0 if it is unknown.
+  int64_t Read() const;
+
+ private:
+  Descriptor file_;
+};
+
+std::string HostName();
+
+// Allows as many open files as the system will, and returns how many.
+size_t RaiseOpenFileLimit();
 
 }  // namespace steelyard::server

@@ -1,16 +1,31 @@
 #include "server/transport/call.h"
 
-#include <condition_variable>
-#include <mutex>
-#include <optional>
+#include <future>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
+#include "server/system/peer.h"
 
 namespace steelyard::server {
 namespace {
+
+// Most writes end sooner than the core could be given up and got back.
+constexpr std::chrono::milliseconds kQuickWrite(1);
+// A stream is looked at this often, to see whether it has stalled.
+constexpr auto kStallCheckInterval = kStreamPatience / 12;
+
+// What to do when an operation on the completion queue ends.
+struct Completion {
+  std::shared_ptr<Call> call;
+  std::function<void(bool ok)> next;
+  // gRPC orders what came before the operation ahead of its end, but in a library where a race
+  // detector cannot see it. This repeats that order.
+  std::atomic<bool> started = false;
+};
 
 std::string_view AuthorizationOf(const grpc::ServerContext& context) {
   const auto found = context.client_metadata().find("authorization");
@@ -18,77 +33,145 @@ std::string_view AuthorizationOf(const grpc::ServerContext& context) {
   return {found->second.data(), found->second.size()};
 }
 
+// gRPC writes `ipv4:127.0.0.1:PORT` or `ipv6:%5B::1%5D:PORT`.
+Address PeerOf(const grpc::ServerContext& context) {
+  const std::string peer = absl::StrReplaceAll(context.peer(), {{"%5B", "["}, {"%5D", "]"}});
+  return Address::Parse(peer.substr(peer.find(':') + 1)).value_or(Address());
+}
+
 }  // namespace
 
-Call::Call(const Method& method)
-    : method_(method),
-      arrived_([this](bool ok) { Arrive(ok); }),
-      finished_([this](bool) { Release(); }),
-      closed_([this](bool) {
-        if (context_.IsCancelled()) stop_.request_stop();
-        Release();
-      }) {
-  method.dispatcher.CallBegan();
-  context_.AsyncNotifyWhenDone(closed_.Tag());
+bool HandleCompletion(grpc::CompletionQueue& completions) {
+  void* tag = nullptr;
+  bool ok = false;
+  if (!completions.Next(&tag, &ok)) return false;
+  const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
+  static_cast<void>(completion->started.load(std::memory_order_acquire));
+  completion->next(ok);
+  return true;
 }
 
-void Call::Arrive(bool ok) {
-  // The server has shut down, and no other completion will come.
-  if (!ok) {
-    delete this;
-    return;
-  }
-  arrival_time_ = Clock::now();
-  method_.expect();
-  const Access& access = method_.access;
-  const absl::StatusOr<const User*> user =
-      access.Identify(access.needs_token() ? AuthorizationOf(context_) : "");
-  if (!user.ok()) return End(user.status());
-  user_ = *user;
-  if (!method_.dispatcher.Admit(method_.queue, [this] { Run(); })) {
-    End(absl::UnavailableError("the server is busy: its queue is full"));
-  }
+Call::Call(const Method& method) : open_(method.setting.open_calls.Open()), method_(method) {}
+
+void* Call::Tag(Continuation next) {
+  auto* completion = new Completion{shared_from_this(), std::move(next)};
+  completion->started.store(true, std::memory_order_release);
+  return completion;
 }
 
-void Call::Run() {
-  const absl::Status status = Guarded([this] {
-    return stop_.stop_requested() ? CallerGone()
-                                  : Handle({.user = *user_, .stop = stop_.get_token()});
+void* Call::ArrivalTag() {
+  void* closed = Tag([this](bool) { Close(); });
+  context_.AsyncNotifyWhenDone(closed);
+  return Tag([this, closed](bool arrived) {
+    // The server has shut down, and no other completion will come.
+    if (!arrived) return delete static_cast<Completion*>(closed);
+    arrival_time_ = Clock::now();
+    method_.expect();
+    const absl::Status admitted = method_.queue ? Admit() : absl::OkStatus();
+    admitted.ok() ? Begin() : End(admitted);
   });
-  method_.queue.Answering();
-  End(status);
+}
+
+absl::Status Call::Admit() {
+  const CallSetting& setting = method_.setting;
+  const Access& access = setting.backend.access;
+  // Only its owner can open a Unix socket.
+  if (access.owner_only() && !setting.address.is_unix()) {
+    RETURN_IF_ERROR(CheckSameAccount(PeerOf(context_), setting.address));
+  }
+  ASSIGN_OR_RETURN(user_, access.Identify(access.needs_token() ? AuthorizationOf(context_) : ""));
+  ASSIGN_OR_RETURN(job_, service().scheduler().NewJob(user_->name, *method_.queue));
+  return absl::OkStatus();
+}
+
+void Call::Close() {
+  if (context_.IsCancelled()) stop_.request_stop();
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  if (alarm_) alarm_->Cancel();
+  const std::function<void()> wake = std::exchange(on_cancel_, nullptr);
+  lock.unlock();
+  if (wake) wake();
+}
+
+void Call::OnCancel(std::function<void()> wake) {
+  std::unique_lock lock(mutex_);
+  if (!closed_) return on_cancel_.swap(wake);
+  lock.unlock();
+  wake();
 }
 
 void Call::End(const absl::Status& status) {
-  // Once it is finished, another thread may delete the call.
-  ++holds_;
+  if (job_) job_->meter().Rest();
   Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
-         finished_.Tag());
+         Tag([](bool) {}));
   method_.record(user_, status, Clock::now() - arrival_time_);
-  Release();
 }
 
-void Call::Release() {
-  if (--holds_ == 0) delete this;
+absl::Status Call::Handle(const std::function<absl::Status(const Caller&)>& handle) {
+  if (cancelled()) return CallerGone();
+  const Caller caller = {*user_, *job_, {.pool = job_.get(), .stop = stop_.get_token()}};
+  return job_->WithinBudget(
+      subject_, caller.execution.stop, [&] { return handle(caller); }, [&] { return !has_sent_; });
 }
 
-bool Call::Await(absl::FunctionRef<void(void*)> start) {
-  std::mutex mutex;
-  std::condition_variable ended;
-  std::optional<bool> result;
-  Completion completion([&](bool ok) {
-    const std::scoped_lock lock(mutex);
-    result = ok;
-    ended.notify_one();
+void Call::Compute(std::function<absl::Status(const Caller&)> handle, std::function<void()> next) {
+  job_->Post([self = shared_from_this(), handle = std::move(handle), next = std::move(next)] {
+    const absl::Status status = self->Handle(handle);
+    status.ok() ? next() : self->End(status);
   });
-  start(completion.Tag());
-  std::unique_lock lock(mutex);
-  const auto has_ended = [&] { return result.has_value(); };
-  if (!ended.wait_for(lock, kStreamPatience, has_ended)) {
-    context_.TryCancel();
-    ended.wait(lock, has_ended);
+}
+
+void Call::Answer(size_t request_bytes, std::function<absl::Status(const Caller&)> handle) {
+  absl::Status status;
+  if (method_.queue == Queue::kEvaluations &&
+      method_.setting.listeners.RunHere(*job_, [&] { status = Handle(handle); })) {
+    return End(status);
   }
-  return result.value_or(false);
+  if (status = job_->HoldRequest(request_bytes); !status.ok()) return End(status);
+  Compute(std::move(handle), [this] { End(absl::OkStatus()); });
+}
+
+void* Call::StreamTag(Continuation next) {
+  const std::scoped_lock lock(mutex_);
+  waiting_since_ = Clock::now();
+  if (!alarm_) {
+    alarm_.emplace();
+    SetAlarm();
+  }
+  return Tag([this, next = std::move(next)](bool ok) {
+    std::unique_lock ended(mutex_);
+    waiting_since_.reset();
+    ended.unlock();
+    next(ok);
+  });
+}
+
+void Call::SetAlarm() {
+  if (closed_) return;
+  const auto check = [this](bool rang) {
+    const std::scoped_lock lock(mutex_);
+    if (!rang) return;
+    if (waiting_since_ && Clock::now() - *waiting_since_ > kStreamPatience) context_.TryCancel();
+    SetAlarm();
+  };
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): StreamTag() has made it.
+  alarm_->Set(&method_.setting.completions, std::chrono::system_clock::now() + kStallCheckInterval,
+              Tag(check));
+}
+
+absl::Status Call::AwaitWrite(absl::FunctionRef<void(void*)> start) {
+  const Exempt exempt;
+  has_sent_ = true;
+  const auto written = std::make_shared<std::promise<bool>>();
+  std::future<bool> result = written->get_future();
+  start(StreamTag([written](bool ok) { written->set_value(ok); }));
+  if (result.wait_for(kQuickWrite) != std::future_status::ready) {
+    const Turn::Waiting waiting;
+    result.wait();
+  }
+  Turn::Poll();
+  return result.get() ? absl::OkStatus() : CallerGone();
 }
 
 }  // namespace steelyard::server

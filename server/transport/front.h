@@ -2,36 +2,42 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <optional>
 
 #include "server/service/service.h"
 #include "server/system/access.h"
-#include "server/transport/address.h"
+#include "server/system/address.h"
+#include "server/system/secrets.h"
 #include "server/transport/monitor.h"
-#include "server/transport/secrets.h"
 
 namespace steelyard::server {
 
 // What the fronts share. It must outlive them.
 struct Backend {
   Service& service;
-  Access access = {};
+  Access access = Access();
   std::optional<Tls> tls = {};
   Monitor monitor = {};
   // False while the server starts and while it stops.
   std::atomic<bool> ready = false;
 };
 
-// Serves until it is destroyed, which gives calls under way a moment to end.
+// How long calls under way have to end, once the server is stopping.
+inline constexpr std::chrono::seconds kGracePeriod(2);
+
+// Serves until it is destroyed.
 class Front {
  public:
   virtual ~Front() = default;
 };
 
 // If the port of `address` is 0, each sets it to the one that it took.
-absl::StatusOr<std::unique_ptr<Front>> ServeGrpc(Backend& backend, Address& address, int threads);
+absl::StatusOr<std::unique_ptr<Front>> ServeGrpc(Backend& backend, Address& address);
 absl::StatusOr<std::unique_ptr<Front>> ServeHttp(Backend& backend, Address& address);
+
+inline absl::Status NoThreads() { return OverLimit("the system refuses to make a thread"); }
 
 inline absl::Status CannotListen(const Address& address) {
   return absl::FailedPreconditionError(

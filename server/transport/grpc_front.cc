@@ -4,13 +4,12 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include <algorithm>
 #include <deque>
-#include <functional>
+#include <optional>
 
 #include "server/health.grpc.pb.h"
 #include "server/system/errors.h"
-#include "server/transport/call.h"
+#include "server/transport/call_kinds.h"
 #include "server/transport/front.h"
 #include "steelyard/v1/service.grpc.pb.h"
 
@@ -19,18 +18,34 @@ namespace {
 
 namespace health = grpc::health::v1;
 
-constexpr std::chrono::seconds kGracePeriod(2);
+// Only reflection runs on gRPC's own threads.
+constexpr int kReflectionThreads = 8;
+constexpr int kShortestPingIntervalMs = 100;
 
 // The kind of Call that a handler needs.
 template <typename Request, typename Response>
-UnaryCall<Request, Response>* KindOf(absl::StatusOr<Response> (Service::*)(const Caller&,
-                                                                           const Request&));
+UnaryCall<Request, Response> KindOf(absl::StatusOr<Response> (Service::*)(const Caller&,
+                                                                          const Request&));
 template <typename Request, typename Response>
-SendingCall<Request, Response>* KindOf(absl::Status (Service::*)(const Caller&, const Request&,
-                                                                 Send<Response>));
-template <typename Request, typename Response>
-ReceivingCall<Request, Response>* KindOf(absl::StatusOr<Response> (Service::*)(const Caller&,
-                                                                               Receive<Request>));
+SendingCall<Request, Response> KindOf(absl::Status (Service::*)(const Caller&, const Request&,
+                                                                Send<Response>));
+
+class HealthCall : public OneReplyCall<health::HealthCheckRequest, health::HealthCheckResponse> {
+ public:
+  HealthCall(const Method& method, const Backend* backend)
+      : OneReplyCall(method), backend_(*backend) {}
+
+ private:
+  void Begin() override {
+    const std::string& name = request.service();
+    response.set_status(backend_.ready ? health::HealthCheckResponse::SERVING
+                                       : health::HealthCheckResponse::NOT_SERVING);
+    const bool known = name.empty() || name == v1::Steelyard::service_full_name();
+    End(known ? absl::OkStatus() : Guarded([&] { return NoSuch("service", name); }));
+  }
+
+  const Backend& backend_;
+};
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<Tls>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -43,22 +58,28 @@ void SetTransportOptions(grpc::ServerBuilder& builder) {
   // Or a second server would share the port without a word.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients' keepalive pings must not end a long silent call.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 100);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kShortestPingIntervalMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   // Counters that nothing reads, on the path of every call.
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // Only reflection runs on gRPC's own threads.
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(8));
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
 }
 
+// It uses a completion queue, since gRPC's callback API sleeps for up to 0.1 s after an idle
+// second.
 class GrpcFront : public Front {
  public:
-  GrpcFront(Backend& backend, int threads)
-      : backend_(backend), evaluations_(std::max(8, 2 * threads), 512, CallQueue::kOftenBrief) {}
+  explicit GrpcFront(Backend& backend)
+      : backend_(backend), listeners_(backend.service.scheduler().threads(), [this] {
+          return HandleCompletion(*completions_);
+        }) {}
 
   ~GrpcFront() override {
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + kGracePeriod);
+    open_calls_.AwaitNone();
+    if (completions_) completions_->Shutdown();
   }
 
   absl::Status Start(Address& address) {
@@ -71,111 +92,90 @@ class GrpcFront : public Front {
     builder.RegisterService(&steelyard_);
     builder.RegisterService(&health_);
     completions_ = builder.AddCompletionQueue();
+    if (!listeners_.Start()) return NoThreads();
     server_ = builder.BuildAndStart();
-    dispatcher_.emplace(*completions_);
     if (!server_) return CannotListen(address);
     address.port = port;
-    ServeSteelyard(*dispatcher_);
-    ServeHealth(*dispatcher_);
+    ServeMethods(
+        setting_.emplace(CallSetting{backend_, address, *completions_, listeners_, open_calls_}));
     return absl::OkStatus();
   }
 
  private:
-  // `request` is the generated RequestMETHOD of `service`.
+  // `request` is the generated RequestMETHOD of `service`, and `extras` go to Kind's constructor.
   template <typename Kind>
-  void Serve(Method made, auto& service, auto request, typename Kind::Handler handler) {
-    Method& method = methods_.emplace_back(std::move(made));
-    const auto ask = [&service, request, queue = completions_.get()](void* tag, auto*... parts) {
-      (service.*request)(parts..., queue, queue, tag);
+  void Serve(const CallSetting& setting, const char* name, std::optional<Queue> queue,
+             auto& service, auto request, auto... extras) {
+    const bool frequent = !queue || queue == Queue::kEvaluations;
+    Method& method =
+        methods_.emplace_back(Method{setting, queue, backend_.monitor.RecorderFor(name, frequent)});
+    const auto ask = [&service, request, all = completions_.get()](void* tag, auto*... parts) {
+      (service.*request)(parts..., all, all, tag);
     };
-    method.expect = [&method, ask, handler = std::move(handler)] {
-      new Kind(method, ask, handler);
+    method.expect = [&method, ask, extras...] {
+      std::make_shared<Kind>(method, extras...)->Expect(ask);
     };
     method.expect();
   }
 
-  void ServeSteelyard(Dispatcher& dispatcher) {
-#define STEELYARD_SERVE(Name, queue)                                    \
-  Serve<std::remove_pointer_t<decltype(KindOf(&Service::Name))>>(       \
-      {*completions_, dispatcher, queue, backend_.access,               \
-       backend_.monitor.RecorderFor(#Name, &(queue) == &evaluations_)}, \
-      steelyard_, &v1::Steelyard::AsyncService::Request##Name,          \
-      std::bind_front(&Service::Name, &backend_.service))
-    STEELYARD_SERVE(GetServerInfo, evaluations_);
-    STEELYARD_SERVE(Evaluate, evaluations_);
+  void ServeMethods(const CallSetting& setting) {
+    using Api = v1::Steelyard::AsyncService;
+#define STEELYARD_SERVE(Name, queue)                                                \
+  Serve<decltype(KindOf(&Service::Name))>(setting, #Name, Queue::queue, steelyard_, \
+                                          &Api::Request##Name, &Service::Name)
+    STEELYARD_SERVE(GetServerInfo, kEvaluations);
+    STEELYARD_SERVE(Evaluate, kEvaluations);
 
-    STEELYARD_SERVE(ListFunctions, records_);
-    STEELYARD_SERVE(GetTable, records_);
-    STEELYARD_SERVE(ListTables, records_);
-    STEELYARD_SERVE(DeleteTable, records_);
-    STEELYARD_SERVE(ParseModel, records_);
-    STEELYARD_SERVE(GetModel, records_);
-    STEELYARD_SERVE(ListModels, records_);
-    STEELYARD_SERVE(DeleteModel, records_);
-    STEELYARD_SERVE(GetRun, records_);
-    STEELYARD_SERVE(ListRuns, records_);
-    STEELYARD_SERVE(CancelRun, records_);
-    STEELYARD_SERVE(DeleteRun, records_);
+    STEELYARD_SERVE(ListFunctions, kRecords);
+    STEELYARD_SERVE(GetTable, kRecords);
+    STEELYARD_SERVE(ListTables, kRecords);
+    STEELYARD_SERVE(DeleteTable, kRecords);
+    STEELYARD_SERVE(ParseModel, kRecords);
+    STEELYARD_SERVE(GetModel, kRecords);
+    STEELYARD_SERVE(ListModels, kRecords);
+    STEELYARD_SERVE(DeleteModel, kRecords);
+    STEELYARD_SERVE(GetRun, kRecords);
+    STEELYARD_SERVE(ListRuns, kRecords);
+    STEELYARD_SERVE(CancelRun, kRecords);
+    STEELYARD_SERVE(DeleteRun, kRecords);
 
-    STEELYARD_SERVE(UploadTable, loads_);
-    STEELYARD_SERVE(SuggestModel, loads_);
-    STEELYARD_SERVE(CreateModel, loads_);
-    STEELYARD_SERVE(Simulate, loads_);
-    STEELYARD_SERVE(StartRun, loads_);
-    STEELYARD_SERVE(ResumeRun, loads_);
-    STEELYARD_SERVE(ExportRun, loads_);
+    STEELYARD_SERVE(SuggestModel, kLoads);
+    STEELYARD_SERVE(CreateModel, kLoads);
+    STEELYARD_SERVE(StartRun, kLoads);
+    STEELYARD_SERVE(ResumeRun, kLoads);
 
-    STEELYARD_SERVE(Optimize, analyses_);
-    STEELYARD_SERVE(Scan, analyses_);
-    STEELYARD_SERVE(Predict, analyses_);
-    STEELYARD_SERVE(Calibrate, analyses_);
-    STEELYARD_SERVE(SummarizeTrials, records_);
-    STEELYARD_SERVE(Diagnose, analyses_);
-
-    STEELYARD_SERVE(WatchRun, watches_);
+    STEELYARD_SERVE(Simulate, kAnalyses);
+    STEELYARD_SERVE(Optimize, kAnalyses);
+    STEELYARD_SERVE(Scan, kAnalyses);
+    STEELYARD_SERVE(Predict, kAnalyses);
+    STEELYARD_SERVE(Calibrate, kAnalyses);
+    STEELYARD_SERVE(SummarizeTrials, kAnalyses);
+    STEELYARD_SERVE(Diagnose, kAnalyses);
+    STEELYARD_SERVE(ExportRun, kAnalyses);
 #undef STEELYARD_SERVE
-  }
 
-  // Probes carry no token.
-  void ServeHealth(Dispatcher& dispatcher) {
-    using Request = health::HealthCheckRequest;
-    using Response = health::HealthCheckResponse;
-    Serve<UnaryCall<Request, Response>>(
-        {*completions_, dispatcher, probes_, anyone_, backend_.monitor.RecorderFor("Check", true)},
-        health_, &health::Health::AsyncService::RequestCheck,
-        [this](const Caller&, const Request& request) -> absl::StatusOr<Response> {
-          const std::string& name = request.service();
-          if (!name.empty() && name != v1::Steelyard::service_full_name()) {
-            return NoSuch("service", name);
-          }
-          Response response;
-          response.set_status(backend_.ready ? Response::SERVING : Response::NOT_SERVING);
-          return response;
-        });
+    Serve<UploadCall>(setting, "UploadTable", Queue::kUploads, steelyard_,
+                      &Api::RequestUploadTable);
+    Serve<WatchCall>(setting, "WatchRun", Queue::kWatches, steelyard_, &Api::RequestWatchRun);
+    Serve<HealthCall>(setting, "Check", std::nullopt, health_,
+                      &health::Health::AsyncService::RequestCheck, &backend_);
   }
 
   Backend& backend_;
-  const Access anyone_;
-  // Threads, then calls that may wait for one.
-  CallQueue evaluations_;
-  CallQueue records_{4, 256};
-  CallQueue loads_{8, 256};
-  CallQueue analyses_{4, 64};
-  CallQueue watches_{32, 256};
-  CallQueue probes_{1, 64};
-
   v1::Steelyard::AsyncService steelyard_;
   health::Health::AsyncService health_;
+  std::optional<CallSetting> setting_;
   std::deque<Method> methods_;
+  OpenCalls open_calls_;
   std::unique_ptr<grpc::ServerCompletionQueue> completions_;
   std::unique_ptr<grpc::Server> server_;
-  std::optional<Dispatcher> dispatcher_;
+  Listeners listeners_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Front>> ServeGrpc(Backend& backend, Address& address, int threads) {
-  auto front = std::make_unique<GrpcFront>(backend, threads);
+absl::StatusOr<std::unique_ptr<Front>> ServeGrpc(Backend& backend, Address& address) {
+  auto front = std::make_unique<GrpcFront>(backend);
   RETURN_IF_ERROR(front->Start(address));
   return front;
 }

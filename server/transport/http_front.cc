@@ -1,217 +1,235 @@
-#include <httplib.h>
-#include <sys/socket.h>
+#include <zlib.h>
 
-#include <condition_variable>
-#include <functional>
-#include <mutex>
-#include <set>
-#include <thread>
+#include <algorithm>
+#include <map>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "core/base/text.h"
+#include "server/http/http_server.h"
 #include "server/system/errors.h"
+#include "server/system/machine.h"
+#include "server/system/peer.h"
 #include "server/transport/front.h"
+#include "server/transport/listeners.h"
 #include "server/transport/umbridge.h"
 
 namespace steelyard::server {
 namespace {
 
-constexpr size_t kHttpThreads = 16;
-// Being served, or waiting for a thread. As many again may wait in the kernel.
-constexpr int kMostConnections = 256;
-constexpr size_t kLargestBody = 4 << 20;
-// httplib compresses a bare application/json, which takes longer than sending one number.
+constexpr size_t kMostConnections = 4096;
+// Requests may hold this part of the memory budget, and always room for two.
+constexpr size_t kBodiesInABudget = 16;
 constexpr const char* kJson = "application/json; charset=utf-8";
 
-// httplib's own queue has no bound. This one stops accepting while it is full.
-class BoundedTasks : public httplib::TaskQueue {
- public:
-  // Void or bool, by the version of httplib.
-  using Accepted = decltype(std::declval<httplib::TaskQueue>().enqueue({}));
+absl::StatusOr<std::string> Decompressed(const std::string& body) {
+  constexpr int kGzipOrZlib = MAX_WBITS + 32;
+  z_stream stream = {};
+  if (inflateInit2(&stream, kGzipOrZlib) != Z_OK) throw std::bad_alloc();
+  const absl::Cleanup end = [&] { inflateEnd(&stream); };
+  std::string plain(kLargestHttpBody + 1, '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(body.data()));
+  stream.avail_in = body.size();
+  stream.next_out = reinterpret_cast<Bytef*>(plain.data());
+  stream.avail_out = plain.size();
+  const int result = inflate(&stream, Z_FINISH);
+  if (stream.avail_out == 0) return OverLimit("a request may have ", FormatBytes(kLargestHttpBody));
+  if (result != Z_STREAM_END) return BadInput("the body is neither plain nor gzip");
+  plain.resize(stream.total_out);
+  return plain;
+}
 
-  Accepted enqueue(std::function<void()> connection) override {
-    std::unique_lock lock(mutex_);
-    room_.wait(lock, [&] { return connections_ < kMostConnections; });
-    ++connections_;
-    return threads_.enqueue([this, connection = std::move(connection)] {
-      connection();
-      const std::scoped_lock ended(mutex_);
-      --connections_;
-      room_.notify_one();
-    });
+// From `HOST` or `HOST:PORT`. It has no host if it is neither.
+Address AuthorityOf(const std::string& text) {
+  const std::string lower = absl::AsciiStrToLower(text);
+  const bool has_port = lower.find(':', lower.rfind(']') + 1) != std::string::npos;
+  return Address::Parse(has_port ? lower : lower + ":80").value_or(Address());
+}
+
+// Without tokens, a web page in the owner's browser could call the server. A browser names the page
+// in `Origin`. A page that points its own host name at loopback is still named in `Host`.
+absl::Status CheckNotFromWebPage(const HttpRequest& request, const Address& listening) {
+  if (request.server.is_local() && !request.host.empty()) {
+    const Address host = AuthorityOf(request.host);
+    const bool own_name = !listening.is_local() && (host.host == listening.host ||
+                                                    host.host == absl::AsciiStrToLower(HostName()));
+    if (!host.is_local() && !own_name) {
+      return absl::PermissionDeniedError("without tokens, call this server 127.0.0.1");
+    }
   }
+  if (request.origin.empty()) return absl::OkStatus();
+  const size_t scheme_end = request.origin.find("://");
+  if (scheme_end != std::string::npos) {
+    const Address origin = AuthorityOf(request.origin.substr(scheme_end + 3));
+    if (request.server.is_local() && origin.Text() == request.server.Text()) return {};
+  }
+  return absl::PermissionDeniedError("without tokens, a web page may not call this server");
+}
 
-  void shutdown() override { threads_.shutdown(); }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable room_;
-  int connections_ = 0;
-  httplib::ThreadPool threads_{kHttpThreads};
-};
-
-// httplib's own limit does not hold for a body that is chunked or compressed.
-absl::StatusOr<std::string> ReadBody(const httplib::Request& request,
-                                     const httplib::ContentReader& read) {
-  if (request.is_multipart_form_data()) return BadInput("the body is not a JSON object");
-  std::string body;
-  const bool whole = read([&](const char* data, size_t size) {
-    return body.append(data, size).size() <= kLargestBody;
-  });
-  if (body.size() > kLargestBody)
-    return OverLimit("a request may have ", FormatBytes(kLargestBody));
-  if (!whole) return BadInput("the request ended early");
-  return body;
+HttpReply ErrorReply(const absl::Status& status) {
+  HttpError error = ToHttpError(absl::IsCancelled(status) ? Stopping() : status);
+  return {.status = error.status, .type = kJson, .body = std::move(error.json)};
 }
 
 class HttpFront : public Front {
  public:
   explicit HttpFront(Backend& backend)
-      : backend_(backend),
-        server_(backend.tls
-                    ? std::make_unique<httplib::SSLServer>(backend.tls->certificate_path.c_str(),
-                                                           backend.tls->key_path.c_str())
-                    : std::make_unique<httplib::Server>()) {}
+      : backend_(backend), listeners_(backend.service.scheduler().threads(), [this] {
+          return server_->HandleEvent();
+        }) {
+    AddRoute("GET", "/metrics", Queue::kRecords, "text/plain; version=0.0.4",
+             [this](const Caller& caller, std::string_view) { return Metrics(caller.user); });
+    for (const std::string_view call : kUmBridgeCalls) {
+      const bool lists = call == "Info";
+      AddRoute(lists ? "GET" : "POST", Cat("/", call),
+               lists ? Queue::kRecords : Queue::kEvaluations, kJson,
+               [this, call](const Caller& caller, std::string_view body) {
+                 return AnswerUmBridge(backend_.service, caller, call, body);
+               });
+    }
+  }
 
   ~HttpFront() override {
+    open_calls_.AwaitNone(Clock::now() + kGracePeriod);
     stop_.request_stop();
-    // stop() is lost on a server that has yet to start.
-    while (listener_.joinable() && !server_->is_running() && !ended_) std::this_thread::yield();
-    server_->stop();
+    if (server_) server_->Stop();
+    listeners_.AwaitEnd();
+    open_calls_.AwaitNone();
   }
 
   absl::Status Start(Address& address) {
     if (address.is_unix()) return BadInput("--http needs HOST:PORT");
-    trusts_host_ = address.is_local() && !backend_.access.needs_token();
-    AddRoutes();
-    server_->new_task_queue = [] { return new BoundedTasks; };
-    server_->set_tcp_nodelay(true).set_keep_alive_max_count(1000).set_keep_alive_timeout(1);
-    // In place of the default, under which two servers would share the port.
-    server_->set_socket_options([this](int socket) {
-      const int yes = 1;
-      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-      socket_ = socket;
-    });
-    int port = address.port;
-    if (port == 0) {
-      port = server_->bind_to_any_port(address.host);
-    } else if (!server_->bind_to_port(address.host, port)) {
-      port = -1;
-    }
-    // httplib's backlog of 5 would drop the connections of a few samplers at once.
-    if (port < 0 || listen(socket_, kMostConnections) != 0) return CannotListen(address);
-    address.port = port;
-    listener_ = std::jthread([this] {
-      server_->listen_after_bind();
-      ended_ = true;
-    });
-    return absl::OkStatus();
+    const HttpLimits limits = {
+        // The other half is left to gRPC and the store.
+        .connections = std::min(kMostConnections, RaiseOpenFileLimit() / 2),
+        .body_bytes =
+            std::max(2 * kLargestHttpBody, backend_.service.budget().limit() / kBodiesInABudget)};
+    server_ = HttpServer::Listen(address, backend_.tls, limits,
+                                 [this](const HttpRequest& request) { return Decide(request); });
+    if (server_ == nullptr) return CannotListen(address);
+    address_ = address;
+    return listeners_.Start() ? absl::OkStatus() : NoThreads();
   }
 
  private:
-  using Work = absl::FunctionRef<absl::StatusOr<std::string>(const Caller&)>;
+  using Handler = std::function<absl::StatusOr<std::string>(const Caller&, std::string_view body)>;
 
-  void AddRoutes() {
-    Get("/healthz",
-        [](const auto&, auto& response) { response.set_content("ok\n", "text/plain"); });
-    Get("/readyz", [this](const auto&, auto& response) {
-      response.status = backend_.ready ? 200 : 503;
-      response.set_content(backend_.ready ? "ready\n" : "not ready\n", "text/plain");
-    });
-    Get("/metrics", [this, record = backend_.monitor.RecorderFor("/metrics", true)](
-                        const auto& request, auto& response) {
-      Respond(request, response, record, "text/plain; version=0.0.4",
-              [&](const Caller&) { return Metrics(); });
-    });
-    for (const std::string_view call : kUmBridgeCalls) AddUmBridgeRoute(call);
-    // Before httplib reads a body, of any size, that no handler wants.
-    server_->set_pre_routing_handler([this](const auto& request, auto& response) {
-      using Outcome = httplib::Server::HandlerResponse;
-      if (routes_.contains({request.method, request.path})) return Outcome::Unhandled;
-      response.status = 404;
-      response.set_header("Connection", "close");
-      return Outcome::Handled;
-    });
+  struct Route {
+    Queue queue;
+    const char* type;
+    Handler handler;
+    Monitor::Recorder record;
+  };
+
+  // One request, from its admission to its reply.
+  struct Exchange {
+    const Route& route;
+    const User& user;
+    const Clock::time_point start;
+    const bool compressed;
+    std::shared_ptr<void> open = {};
+    std::shared_ptr<Job> job = {};
+    std::string body = {};
+    HttpDecision::Respond respond = {};
+    std::string answer = {};
+  };
+
+  void AddRoute(const char* method, const std::string& path, Queue queue, const char* type,
+                Handler handler) {
+    routes_[{method, path}] = {queue, type, std::move(handler),
+                               backend_.monitor.RecorderFor(path, /*frequent=*/true)};
   }
 
-  void Get(const std::string& path, const httplib::Server::Handler& handler) {
-    routes_.insert({{"GET", path}, {"HEAD", path}});
-    server_->Get(path, handler);
-  }
-
-  void AddUmBridgeRoute(std::string_view call) {
-    const std::string path = Cat("/", call);
-    const auto answer = [this, call, record = backend_.monitor.RecorderFor(path, true)](
-                            const httplib::Request& request, httplib::Response& response,
-                            const absl::StatusOr<std::string>& body) {
-      if (!body.ok()) response.set_header("Connection", "close");
-      Respond(request, response, record, kJson, [&](const Caller& caller) {
-        return body.ok() ? AnswerUmBridge(backend_.service, caller, call, *body) : body;
-      });
-    };
-    if (call == "Info") {
-      return Get(path,
-                 [answer](const auto& request, auto& response) { answer(request, response, ""); });
+  // Probes are answered here, so they wait for nothing.
+  HttpDecision Decide(const HttpRequest& request) {
+    const std::string method = request.method == "HEAD" ? "GET" : request.method;
+    if (method == "GET" && request.path == "/healthz") return {.reply = {{.body = "ok\n"}}};
+    if (method == "GET" && request.path == "/readyz") {
+      if (backend_.ready) return {.reply = {{.body = "ready\n"}}};
+      return {.reply = {{.status = 503, .body = "not ready\n"}}};
     }
-    routes_.insert({"POST", path});
-    server_->Post(path, [answer](const httplib::Request& request, httplib::Response& response,
-                                 const httplib::ContentReader& read) {
-      answer(request, response, ReadBody(request, read));
-    });
-  }
-
-  absl::StatusOr<const User*> Identify(const httplib::Request& request) const {
-    // A web page can reach loopback by pointing its own host name at it.
-    if (trusts_host_ && request.has_header("Host")) {
-      const std::string host = request.get_header_value("Host");
-      absl::StatusOr<Address> address = Address::Parse(host);
-      if (!address.ok()) address = Address::Parse(host + ":80");
-      if (!address.ok() || !address->is_local()) {
-        return absl::PermissionDeniedError("without tokens, call this server 127.0.0.1");
+    const auto found = routes_.find({method, request.path});
+    if (found == routes_.end()) return {.reply = {{.status = 404}}};
+    const Route& route = found->second;
+    const absl::StatusOr<const User*> user = Identify(request);
+    if (!user.ok()) {
+      route.record(nullptr, user.status(), {});
+      return {.reply = ErrorReply(user.status())};
+    }
+    const bool compressed =
+        !request.content_encoding.empty() && request.content_encoding != "identity";
+    const Exchange admitted = {route, **user, Clock::now(), compressed};
+    return {.handle = [this, admitted](absl::StatusOr<std::string> body, auto respond) {
+      const auto exchange = std::make_shared<Exchange>(admitted);
+      exchange->open = open_calls_.Open();
+      exchange->respond = std::move(respond);
+      if (const absl::Status status = Begin(exchange, std::move(body)); !status.ok()) {
+        Reply(*exchange, status);
       }
-    }
-    return backend_.access.Identify(request.get_header_value("Authorization"));
+    }};
   }
 
-  void Respond(const httplib::Request& request, httplib::Response& response,
-               const Monitor::Recorder& record, const char* type, Work work) const {
-    const Clock::time_point start = Clock::now();
-    const User* user = nullptr;
-    const absl::Status status = Guarded([&] {
-      ASSIGN_OR_RETURN(user, Identify(request));
-      ASSIGN_OR_RETURN(const std::string body, work({.user = *user, .stop = stop_.get_token()}));
-      response.set_content(body, type);
+  absl::StatusOr<const User*> Identify(const HttpRequest& request) const {
+    const Access& access = backend_.access;
+    if (access.owner_only()) RETURN_IF_ERROR(CheckSameAccount(request.client, request.server));
+    if (!access.needs_token()) RETURN_IF_ERROR(CheckNotFromWebPage(request, address_));
+    return access.Identify(request.authorization);
+  }
+
+  absl::Status Begin(const std::shared_ptr<Exchange>& exchange, absl::StatusOr<std::string> body) {
+    ASSIGN_OR_RETURN(exchange->body, std::move(body));
+    const Queue queue = exchange->route.queue;
+    ASSIGN_OR_RETURN(exchange->job,
+                     backend_.service.scheduler().NewJob(exchange->user.name, queue));
+    absl::Status status;
+    if (queue == Queue::kEvaluations &&
+        listeners_.RunHere(*exchange->job, [&] { status = Answer(*exchange); })) {
+      Reply(*exchange, status);
+    } else {
+      exchange->job->Post([this, exchange] { Reply(*exchange, Answer(*exchange)); });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Answer(Exchange& exchange) const {
+    Job& job = *exchange.job;
+    const Caller caller = {exchange.user, job, {.pool = &job, .stop = stop_.get_token()}};
+    return job.WithinBudget("the call", caller.execution.stop, [&] {
+      std::string plain;
+      if (exchange.compressed) {
+        ASSIGN_OR_RETURN(plain, Decompressed(exchange.body));
+      }
+      ASSIGN_OR_RETURN(exchange.answer,
+                       exchange.route.handler(caller, exchange.compressed ? plain : exchange.body));
       return absl::OkStatus();
     });
-    record(user, status, Clock::now() - start);
-    if (status.ok()) return;
-    const HttpError error = ToHttpError(absl::IsCancelled(status) ? Stopping() : status);
-    response.status = error.status;
-    response.set_content(error.json, kJson);
-    if (absl::IsUnauthenticated(status)) {
-      response.set_header("WWW-Authenticate", "Basic realm=\"steelyard\"");
-    }
   }
 
-  std::string Metrics() {
+  static void Reply(Exchange& exchange, const absl::Status& status) {
+    if (exchange.job) exchange.job->meter().Rest();
+    exchange.route.record(&exchange.user, status, Clock::now() - exchange.start);
+    exchange.respond(
+        status.ok() ? HttpReply{.type = exchange.route.type, .body = std::move(exchange.answer)}
+                    : ErrorReply(status));
+  }
+
+  std::string Metrics(const User& reader) {
     Service& service = backend_.service;
-    return backend_.monitor.Metrics({
-        .memory_bytes = static_cast<double>(service.budget().used()),
-        .memory_budget_bytes = static_cast<double>(service.budget().limit()),
-        .active_runs = static_cast<double>(service.runs().CountActive()),
-    });
+    return backend_.monitor.Metrics(
+        reader, {.memory_bytes = static_cast<double>(service.budget().used()),
+                 .memory_budget_bytes = static_cast<double>(service.budget().limit()),
+                 .active_runs = static_cast<double>(service.runs().CountActive())});
   }
 
   Backend& backend_;
-  // Whoever can connect is let in, since only this machine can.
-  bool trusts_host_ = false;
-  // Method and path.
-  std::set<std::pair<std::string, std::string>> routes_;
-  std::unique_ptr<httplib::Server> server_;
-  int socket_ = -1;
+  Address address_;
+  // By method and path.
+  std::map<std::pair<std::string, std::string>, Route> routes_;
   std::stop_source stop_;
-  std::atomic<bool> ended_ = false;
-  std::jthread listener_;
+  OpenCalls open_calls_;
+  std::unique_ptr<HttpServer> server_;
+  Listeners listeners_;
 };
 
 }  // namespace

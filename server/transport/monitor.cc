@@ -11,9 +11,13 @@
 namespace steelyard::server {
 namespace {
 
+constexpr const char* kMemoryGauge = "steelyard_memory_bytes";
+
 Level LevelOf(const absl::Status& status, bool frequent) {
   if (absl::IsInternal(status) || absl::IsDataLoss(status)) return Level::kError;
-  if (absl::IsUnauthenticated(status) || absl::IsResourceExhausted(status)) return Level::kWarning;
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status) ||
+      absl::IsResourceExhausted(status))
+    return Level::kWarning;
   // To log each refusal would add to an overload.
   return frequent && (status.ok() || absl::IsUnavailable(status)) ? Level::kDebug : Level::kInfo;
 }
@@ -35,7 +39,7 @@ struct Monitor::Families {
           .Name("steelyard_call_seconds")
           .Help("Time from a call's arrival to its reply")
           .Register(registry);
-  prometheus::Gauge& memory = AddGauge("steelyard_memory_bytes", "Memory reserved from the budget");
+  prometheus::Gauge& memory = AddGauge(kMemoryGauge, "Memory in use, of the budget");
   prometheus::Gauge& budget = AddGauge("steelyard_memory_budget_bytes", "The memory budget");
   prometheus::Gauge& runs = AddGauge("steelyard_active_runs", "Runs that are queued or sampling");
 };
@@ -64,11 +68,16 @@ Monitor::Recorder Monitor::RecorderFor(const std::string& method, bool frequent)
   };
 }
 
-std::string Monitor::Metrics(const Gauges& gauges) {
+std::string Monitor::Metrics(const User& reader, const Gauges& gauges) {
   families_->memory.Set(gauges.memory_bytes);
   families_->budget.Set(gauges.memory_budget_bytes);
   families_->runs.Set(gauges.active_runs);
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+  std::vector<prometheus::MetricFamily> families = families_->registry.Collect();
+  // Equal tables share their memory, so an upload that adds none shows that another user holds it.
+  if (!reader.admin) {
+    std::erase_if(families, [](const auto& family) { return family.name == kMemoryGauge; });
+  }
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace steelyard::server

@@ -31,7 +31,7 @@ class Monitor {
   Recorder RecorderFor(const std::string& method, bool frequent);
 
   // In Prometheus's text format.
-  std::string Metrics(const Gauges& gauges);
+  std::string Metrics(const User& reader, const Gauges& gauges);
 
  private:
   struct Families;

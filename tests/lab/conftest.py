@@ -44,6 +44,20 @@ data = "data"
 log_density = "normal_lpdf(x + 1e-9 * exp(sin(mu * x)), mu, sd)"
 """
 
+# An evaluation takes 8 bytes for each pair of rows.
+DENSE = """
+tables.t = { simulate = ROWS, columns = ["x ~ uniform(0, 100)", "y ~ normal(0, 1)"] }
+parameters.a = { prior = "uniform(1, 2)", start = 1.5 }
+[terms.t]
+kind = "gaussian"
+data = "t"
+x = "x"
+y = "y"
+mean = "0"
+variance = "1"
+kernel = "exp_squared(a)"
+"""
+
 
 class Api:
     """api.GetRun(id=...) calls a method with the fields of its request."""
@@ -67,10 +81,14 @@ class Api:
             response_deserializer=GetMessageClass(method.output_type).FromString,
         )
 
+    @staticmethod
+    def request(method, /, **fields):
+        return GetMessageClass(METHODS[method].input_type)(**fields)
+
     def __getattr__(self, name):
         def call(request=None, timeout=300, future=False, **fields):
             if request is None:
-                request = GetMessageClass(METHODS[name].input_type)(**fields)
+                request = self.request(name, **fields)
             method = self.method(name)
             send = method.future if future else method
             return send(request, metadata=self.metadata, timeout=timeout)
@@ -95,8 +113,14 @@ class Api:
     def normal_model(self, x=(0.5, 1.5, -0.25, 2.0, 1.0, 0.1, 0.7, 3.0), name="normal.toml"):
         return self.CreateModel(self.spec(NORMAL, self.upload(x).id, name)).id
 
+    def costly_spec(self, rows):
+        return self.spec(COSTLY.replace("ROWS", str(rows)))
+
     def costly_model(self, rows=20_000):
-        return self.CreateModel(self.spec(COSTLY.replace("ROWS", str(rows)))).id
+        return self.CreateModel(self.costly_spec(rows)).id
+
+    def dense_model(self, rows):
+        return self.CreateModel(self.spec(DENSE.replace("ROWS", str(rows)))).id
 
     def start(self, model_id, key="", **options):
         return self.StartRun(model_id=model_id, options=options, request_key=key).id
@@ -165,6 +189,10 @@ class Lab:
     def cpu_seconds(server):
         fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    @classmethod
+    def metric(cls, server, name):
+        return float(cls.http(server, "/metrics")[1].split(f"\n{name} ")[1].split()[0])
 
     @staticmethod
     def http(server, path, body=None, headers=None, context=None):

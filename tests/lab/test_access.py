@@ -1,8 +1,11 @@
 """Tokens, TLS, and users who are kept apart."""
 
 import base64
+import os
 import ssl
 import subprocess
+import sys
+from pathlib import Path
 
 import grpc
 import pytest
@@ -174,3 +177,40 @@ def test_a_key_that_is_not_the_certificates_is_named(lab, tmp_path):
     _, key = make_certificate(tmp_path / "other")
     flags = ["--listen", "127.0.0.1:0", "--tls-cert", certificate, "--tls-key", key]
     assert f"{key} does not hold" in lab.fails_to_start(*flags, exits=2)
+
+
+# Its imports come first, since the other account may not be able to read them.
+AS_ANOTHER_ACCOUNT = """
+import copy, encodings.idna, grpc, http.client, os, sys
+os.setuid(65534)
+channel = grpc.insecure_channel(sys.argv[1], [("grpc.enable_http_proxy", 0)])
+for method in ("steelyard.v1.Steelyard/ListTables", "grpc.health.v1.Health/Check"):
+    print(channel.unary_unary("/" + method).future(b"").code().name)
+for path in ("/Info", "/metrics", "/healthz"):
+    connection = http.client.HTTPConnection(sys.argv[2].removeprefix("http://"))
+    connection.request("GET", path)
+    print(connection.getresponse().status)
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2", "[::1]"])
+def test_another_account_is_refused_unless_it_is_let_in(serve, lab, host):
+    if host == "[::1]" and "lo" not in Path("/proc/net/if_inet6").read_text():
+        pytest.skip("needs IPv6")
+    for flags, expected in [
+        ([], "PERMISSION_DENIED OK 403 403 200"),
+        (["--no-tokens"], "OK OK 200 200 200"),
+    ]:
+        server, api = serve("--listen", f"{host}:0", "--http", f"{host}:0", *flags)
+        api.normal_model()
+        assert "normal" in lab.http(server, "/Info")[1]["models"]
+        command = [sys.executable, "-c", AS_ANOTHER_ACCOUNT, server.address, server.http]
+        assert subprocess.check_output(command, text=True).split() == expected.split()
+
+
+def test_only_an_admin_sees_how_much_memory_is_in_use(guarded, lab):
+    for name, sees in (("bo", False), ("root", True)):
+        status, text = lab.http(guarded, "/metrics", None, bearer(TOKENS[name]))
+        assert (status, "steelyard_memory_bytes" in text) == (200, sees)
+        assert "steelyard_calls_total" in text

@@ -150,19 +150,20 @@ def test_memory_is_flat_over_200_loads_and_deletes(serve, lab):
         sizes.append(lab.status(server, "VmRSS"))
     # Each cycle loads 800 kB.
     assert min(sizes[-20:]) - min(sizes[20:40]) < 4_000
-    assert "\nsteelyard_memory_bytes 0\n" in lab.http(server, "/metrics")[1]
+    assert lab.metric(server, "steelyard_memory_bytes") < 4e6
 
 
+@pytest.mark.usefixtures("own_memory")
 def test_what_can_be_rebuilt_is_evicted(serve, lab, tmp_path):
     server, api = serve("--data-dir", tmp_path, "--memory", "50MB", "--http", "127.0.0.1:0")
     models = [api.normal_model(np.full(ROWS_IN_8_MB, i)) for i in range(8)]
     for i, model in enumerate(models):
         value = api.Evaluate(model_id=model, points=[0, 1]).log_likelihood[0]
         assert value == pytest.approx(-ROWS_IN_8_MB * (i * i + np.log(2 * np.pi)) / 2)
-    metrics = lab.http(server, "/metrics")[1]
-    assert 8e6 <= float(metrics.split("\nsteelyard_memory_bytes ")[1].split()[0]) <= 50e6
+    assert 8e6 <= lab.metric(server, "steelyard_memory_bytes") <= 50e6
 
 
+@pytest.mark.usefixtures("own_memory")
 def test_what_cannot_be_rebuilt_is_kept_and_more_is_refused_with_the_sizes(serve, lab):
     api = serve("--memory", "30MB")[1]
     kept = [api.upload(np.full(ROWS_IN_8_MB, i)).id for i in range(2)]

@@ -1,8 +1,11 @@
 """UM-Bridge 1.0, metrics and the log."""
 
 import gzip
+import http.client
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -87,6 +90,63 @@ def test_a_page_on_another_host_cannot_use_a_loopback_server(bridge, lab):
     assert lab.http(bridge, "/Info", None, {"Host": "example.org:4242"})[0] == 403
     assert lab.http(bridge, "/Info", None, {"Host": "localhost"})[0] == 200
     assert lab.http(bridge, "/elsewhere")[0] == 404
+    for origin in ("https://example.org", "null", "http://localhost:8888", bridge.http + ".test"):
+        assert lab.http(bridge, "/Evaluate", POINT, {"Origin": origin})[0] == 403
+    assert lab.http(bridge, "/Evaluate", POINT, {"Origin": bridge.http})[0] == 200
+
+
+def connect(server):
+    return http.client.HTTPConnection(server.http.removeprefix("http://"), timeout=60)
+
+
+def test_a_connection_takes_any_form_of_request_again_and_again(bridge):
+    body = json.dumps(POINT).encode()
+    answers = set()
+    with closing(connect(bridge)) as connection:
+        for content, headers in [
+            (body, {}),
+            (iter([body[:5], body[5:]]), {}),
+            (body + b" " * 100_000, {"Expect": "100-continue"}),
+            (gzip.compress(body), {"Content-Encoding": "gzip"}),
+        ]:
+            connection.request("POST", "/Evaluate?unused=1", content, headers)
+            reply = connection.getresponse()
+            answers.add((reply.status, reply.read(), connection.sock.getsockname()))
+            connection.request("HEAD", "/Info")
+            assert connection.getresponse().read() == b""
+    assert [answer[0] for answer in answers] == [200]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_body_past_the_limit_is_refused(bridge, chunked):
+    pieces = [b" " * 1_000_000] * 5
+    with closing(connect(bridge)) as connection:
+        connection.request("POST", "/Evaluate", iter(pieces) if chunked else b"".join(pieces))
+        assert connection.getresponse().status == 413
+
+
+def test_what_is_not_http_is_refused(bridge):
+    for text in (b"\x16\x03\x01 nonsense\r\n\r\n", b"GET /Info HTTP/1.1\r\nA: " + b"a" * 50_000):
+        with closing(connect(bridge)) as connection:
+            connection.connect()
+            connection.sock.sendall(text)
+            assert connection.sock.recv(100).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.parametrize("open_files", [4096, 200])
+def test_idle_and_slow_connections_hold_no_thread(serve, lab, open_files):
+    server, api = serve("--http", "127.0.0.1:0", before=["prlimit", f"--nofile={open_files}"])
+    api.normal_model()
+    with ExitStack() as stack:
+        for number in range(500):
+            connection = stack.enter_context(closing(connect(server)))
+            if number % 2:
+                connection.request("POST", "/Evaluate", b"{", {"Content-Length": "100"})
+            else:
+                connection.request("GET", "/Info")
+                connection.getresponse().read()
+        assert lab.http(server, "/healthz")[0] == lab.http(server, "/Evaluate", POINT)[0] == 200
+        assert lab.status(server, "Threads") < 40
 
 
 def test_many_clients_share_few_threads(bridge, lab):

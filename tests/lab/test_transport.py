@@ -73,9 +73,9 @@ def test_a_flood_makes_few_threads_and_the_excess_is_refused(serve, lab, wait_un
     server, api = serve("--threads", 2)
     model = api.normal_model()
     release = queue.Queue()
-    # Uploads that send nothing hold their threads, and use no CPU.
+    # Uploads that send nothing fill their queue, and use no CPU.
     calls = [api.UploadTable(iter(release.get, None), future=True) for _ in range(300)]
-    wait_until(lambda: sum(call.done() for call in calls) >= 300 - 8 - 256)
+    wait_until(lambda: sum(call.done() for call in calls) >= 300 - 256)
     assert {call.code().name for call in calls if call.done()} == {"UNAVAILABLE"}
     assert lab.status(server, "Threads") < 40
     assert len(api.Evaluate(model_id=model, points=[0, 1]).log_likelihood) == 1

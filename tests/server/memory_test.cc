@@ -1,10 +1,15 @@
 #include <gtest/gtest.h>
 
+#include <array>
+#include <cstdlib>
+#include <future>
+#include <list>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "server/catalog/cache.h"
-#include "server/system/budget.h"
+#include "server/sharing/scheduler.h"
 #include "server/system/errors.h"
 #include "tests/support/status.h"
 
@@ -15,6 +20,7 @@ using testing::ExpectError;
 using testing::Must;
 
 constexpr auto kExhausted = absl::StatusCode::kResourceExhausted;
+constexpr size_t kMegabyte = 1'000'000;
 
 class MemoryTest : public ::testing::Test {
  protected:
@@ -22,58 +28,103 @@ class MemoryTest : public ::testing::Test {
     budget.AddEvictor([this] { return cache.EvictOne(); });
   }
 
-  absl::StatusOr<std::shared_ptr<const int>> Load(const std::string& key, int bytes) {
-    return cache.Get(key, [&]() -> absl::StatusOr<std::shared_ptr<const int>> {
-      Reservation memory(budget);
-      RETURN_IF_ERROR(memory.Resize(bytes, key));
-      return Charged(std::make_shared<const int>(bytes), std::move(memory));
+  void SetUp() override {
+    if (Heap::bytes() == 0) GTEST_SKIP() << "a sanitizer has replaced malloc";
+  }
+
+  absl::Status Within(absl::FunctionRef<void()> work) {
+    return Must(scheduler.NewJob("ada", Queue::kLoads))->WithinBudget("the test", {}, [&] {
+      work();
+      return absl::OkStatus();
     });
   }
 
-  Budget budget{100};
-  Cache<int> cache;
+  absl::Status Load(const std::string& key, size_t megabytes) {
+    return Within(
+        [&] { cache.Put(key, std::make_shared<std::string>(megabytes * kMegabyte, 'x')); });
+  }
+
+  Budget budget{50 * kMegabyte};
+  Scheduler scheduler{1, budget};
+  Cache<std::string> cache;
 };
 
 TEST_F(MemoryTest, EvictsTheLeastRecentlyUsed) {
-  Must(Load("a", 40));
-  Must(Load("b", 40));
+  Must(Load("a", 20));
+  Must(Load("b", 20));
   cache.Find("a");
-  Must(Load("c", 40));
+  Must(Load("c", 20));
   EXPECT_NE(cache.Find("a"), nullptr);
   EXPECT_EQ(cache.Find("b"), nullptr);
-  EXPECT_EQ(budget.used(), 80);
+  EXPECT_NEAR(budget.used(), 40 * kMegabyte, kMegabyte);
 }
 
 TEST_F(MemoryTest, WhatIsPinnedStaysAndIsCountedUntilItIsLetGo) {
-  auto pinned = Must(Load("a", 70));
-  ExpectError(Load("b", 40), kExhausted, "b needs 40", "30", "100");
+  Must(Load("a", 35));
+  auto pinned = cache.Find("a");
+  ExpectError(Load("b", 20), kExhausted, "the test needs at least 20", "budget of 50");
   cache.Erase("a");
-  EXPECT_EQ(*pinned, 70);
-  EXPECT_EQ(budget.used(), 70);
+  EXPECT_GE(budget.used(), 35 * kMegabyte);
   pinned.reset();
-  EXPECT_EQ(budget.used(), 0);
+  EXPECT_LT(budget.used(), kMegabyte);
 }
 
 TEST_F(MemoryTest, ANeedThatCanNeverBeMetEvictsNothing) {
-  Must(Load("a", 40));
-  ExpectError(Load("b", 101), kExhausted, "b needs");
+  Must(Load("a", 20));
+  ExpectError(Load("b", 51), kExhausted, "needs at least 51");
   EXPECT_NE(cache.Find("a"), nullptr);
 }
 
-TEST_F(MemoryTest, AnOfferGrowsOnlyWhenItIsTooSmall) {
-  Must(Load("a", 40));
-  std::vector<size_t> offers;
-  const auto offer_until = [&](size_t needed) {
-    return Reservation(budget).Offer([&](size_t bytes) {
-      offers.push_back(bytes);
-      return bytes >= needed ? absl::OkStatus() : OverLimit("too little");
-    });
+TEST_F(MemoryTest, SmallBlocksAndPlainMallocAreCountedToo) {
+  const auto grow_for_ever = [] {
+    for (std::list<std::array<char, 200>> nodes;;) nodes.emplace_back();
   };
-  Must(offer_until(30));
-  EXPECT_NE(cache.Find("a"), nullptr);
-  Must(offer_until(90));
-  EXPECT_THAT(offers, ::testing::ElementsAre(30, 30, 97));
-  EXPECT_EQ(budget.used(), 0);
+  ExpectError(Within(grow_for_ever), kExhausted, "budget of 50");
+  void* block = nullptr;
+  Must(Within([&] { block = std::malloc(72 * kMegabyte); }));
+  EXPECT_EQ(block, nullptr);
+  std::free(block);
+  EXPECT_LT(budget.used(), kMegabyte);
+}
+
+TEST_F(MemoryTest, WorkThatWouldFitAloneWaitsForTheOther) {
+  std::promise<void> taken;
+  std::promise<void> refused;
+  auto other = std::async(std::launch::async, [&] {
+    return Within([&] {
+      const std::string held(30 * kMegabyte, 'x');
+      taken.set_value();
+      refused.get_future().wait();
+    });
+  });
+  taken.get_future().wait();
+  int attempts = 0;
+  Must(Within([&] {
+    const absl::Cleanup tell = [&] {
+      if (++attempts == 1) refused.set_value();
+    };
+    const std::string held(30 * kMegabyte, 'y');
+  }));
+  Must(other.get());
+  EXPECT_EQ(attempts, 2);
+}
+
+TEST_F(MemoryTest, NothingIsRefusedUnderALock) {
+  Mutex mutex;
+  Must(Within([&] {
+    const std::scoped_lock lock(mutex);
+    const std::string held(51 * kMegabyte, 'x');
+  }));
+}
+
+TEST(CacheTest, ALoadThatThrowsLeavesTheKeyFree) {
+  Cache<int> cache;
+  const auto load = [](bool fail) -> absl::StatusOr<std::shared_ptr<const int>> {
+    if (fail) throw std::bad_alloc();
+    return std::make_shared<const int>(7);
+  };
+  EXPECT_THROW(cache.Get("a", {}, [&] { return load(true); }).IgnoreError(), std::bad_alloc);
+  EXPECT_EQ(*Must(cache.Get("a", {}, [&] { return load(false); })), 7);
 }
 
 TEST(GuardedTest, TurnsExceptionsIntoErrors) {

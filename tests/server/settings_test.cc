@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "server/system/access.h"
+#include "server/system/address.h"
 #include "server/system/machine.h"
-#include "server/transport/address.h"
 #include "tests/support/status.h"
 
 namespace steelyard::server {

@@ -1,4 +1,4 @@
-#include "server/transport/streams.h"
+#include "server/service/streams.h"
 
 #include <algorithm>
 

@@ -10,10 +10,8 @@ namespace steelyard::server {
 
 // A certificate chain and its key, as PEM.
 struct Tls {
-  std::string certificate_path;
-  std::string key_path;
-  std::string certificate = {};
-  std::string key = {};
+  std::string certificate;
+  std::string key;
 };
 
 // Checks that they are usable and belong together.

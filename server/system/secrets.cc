@@ -1,4 +1,4 @@
-#include "server/transport/secrets.h"
+#include "server/system/secrets.h"
 
 #include <openssl/ssl.h>
 
@@ -22,7 +22,7 @@ absl::StatusOr<std::string> ReadSecret(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<Tls> LoadTls(const std::string& certificate_path, const std::string& key_path) {
-  Tls tls = {.certificate_path = certificate_path, .key_path = key_path};
+  Tls tls;
   ASSIGN_OR_RETURN(tls.certificate, ReadSecret(certificate_path));
   ASSIGN_OR_RETURN(tls.key, ReadSecret(key_path));
   const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context(SSL_CTX_new(TLS_server_method()),

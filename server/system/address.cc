@@ -1,4 +1,4 @@
-#include "server/transport/address.h"
+#include "server/system/address.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
