@@ -192,8 +192,7 @@ bool Meter::TakePromise() {
   const bool evict = alone || std::has_single_bit(looks_) || looks_ % kMostLooksPerEviction == 0;
   if (!(evict ? budget_.MakeRoom(wanted, 0) : budget_.Fits(wanted, 0))) {
     // Requests in transit hold memory too, and soon pass. After that no more will come free.
-    looks_alone_ = alone ? looks_alone_ + 1 : 0;
-    if (looks_alone_ < kLooksBeforeLastTry) return false;
+    if (!alone || ++looks_alone_ < kLooksBeforeLastTry) return false;
     promise_ = std::max(promise_, budget_.LargestPromise());
   }
   Begin();

@@ -117,7 +117,7 @@ class Meter final : private Heap::Gate {
   int64_t promise_ = 0;
   // The part of the promise that is not allocated yet.
   int64_t unspent_ = 0;
-  // Calls of TakePromise() since the shortage, and those in a row that found no other work.
+  // Calls of TakePromise() since the shortage, and those that found no other work.
   size_t looks_ = 0;
   size_t looks_alone_ = 0;
 };
