@@ -159,6 +159,7 @@ def test_work_that_fits_only_alone_takes_turns_and_gives_the_same_bits(bounded, 
         assert work(api) == work(serve()[1])
 
 
+@pytest.mark.xfail(reason="gRPC reads the whole of every request that has begun")
 def test_queued_requests_count_too(bounded):
     with bounded(30, "--threads", 1) as api:
         model = api.costly_model(200)
