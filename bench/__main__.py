@@ -8,6 +8,8 @@ NAMES = [
     "banks",
     "models",
     "models_avx2",
+    "populations",
+    "astronomy",
     "gaussian",
     "scaling",
     "sampling",
