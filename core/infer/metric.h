@@ -48,28 +48,28 @@ class Metric {
   std::vector<double> factor_;
 };
 
-// The functions below return `guess` if the density tells them nothing.
+// The functions below return `initial` if the density tells them nothing.
 
 // Solves S Cov(gradient) S = Cov(position) for S = L L' (arXiv:2603.18845), which is exact for a
 // normal density from any size() + 1 draws. Directions that the draws do not span keep the shape
-// of `guess`. The metric is dense only if that predicts held-out draws better than a diagonal.
-Metric EstimateMetric(std::span<const Point> draws, const Metric& guess);
+// of `initial`. The metric is dense only if that predicts held-out draws better than a diagonal.
+Metric EstimateMetric(std::span<const Point> draws, const Metric& initial);
 
 struct Curvature {
   // The inverse of minus the Hessian, with each eigenvalue made positive.
   Metric metric = {};
   // The log-density is known to curve down in every direction.
   bool concave = false;
-  // `guess` was about right, so the finite differences were taken at the right scale.
+  // `initial` was about right, so the finite differences were taken at the right scale.
   bool settled = false;
 };
 
 // From differences of gradients: size() of them, or twice as many if `central`.
-Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& initial,
                          bool central, const Execution& execution);
 
-// From a few random differences of gradients, whatever the size. `guess` must be diagonal.
-Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+// From a few random differences of gradients, whatever the size. `initial` must be diagonal.
+Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& initial,
                             const Execution& execution);
 
 }  // namespace steelyard

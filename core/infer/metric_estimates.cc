@@ -1,5 +1,5 @@
 // Learning a metric, from draws or from the curvature at a point. Each estimate is made in the
-// whitened coordinates of a guess, so that none depends on the parameters' units.
+// whitened coordinates of an initial metric, so that none depends on the parameters' units.
 #include <Eigen/Eigenvalues>
 #include <Eigen/QR>
 #include <algorithm>
@@ -23,16 +23,16 @@ std::span<double> ColumnSpan(MatrixXd& matrix, size_t column) {
   return {matrix.col(column).data(), static_cast<size_t>(matrix.rows())};
 }
 
-// The metric whose covariance is root root' in the whitened coordinates of `guess`.
-Metric Compose(const Metric& guess, const MatrixXd& root) {
-  const size_t size = guess.size();
+// The metric whose covariance is root root' in the whitened coordinates of `initial`.
+Metric Compose(const Metric& initial, const MatrixXd& root) {
+  const size_t size = initial.size();
   const Eigen::HouseholderQR<MatrixXd> qr(root.transpose());
   MatrixXd lower = MatrixXd(qr.matrixQR().triangularView<Eigen::Upper>()).transpose();
   MatrixXd product = MatrixXd::Zero(size, size);
   for (size_t j = 0; j < size; ++j) {
-    guess.Move(lower(j, j) < 0 ? -1 : 1, ColumnSpan(lower, j), ColumnSpan(product, j));
+    initial.Move(lower(j, j) < 0 ? -1 : 1, ColumnSpan(lower, j), ColumnSpan(product, j));
   }
-  if (!product.allFinite() || !(product.diagonal().minCoeff() > 0)) return guess;
+  if (!product.allFinite() || !(product.diagonal().minCoeff() > 0)) return initial;
   std::vector<double> factor;
   for (size_t i = 0; i < size; ++i) {
     for (size_t j = 0; j <= i; ++j) factor.push_back(product(i, j));
@@ -58,22 +58,22 @@ Whitened WhitenDraws(std::span<const Point> draws, const Metric& metric) {
   return result;
 }
 
-Metric FitDiagonal(std::span<const Point> draws, const Metric& guess) {
-  const Whitened raw = WhitenDraws(draws, Metric::Identity(guess.size()));
-  std::vector<double> scales(guess.size());
+Metric FitDiagonal(std::span<const Point> draws, const Metric& initial) {
+  const Whitened raw = WhitenDraws(draws, Metric::Identity(initial.size()));
+  std::vector<double> scales(initial.size());
   for (size_t i = 0; i < scales.size(); ++i) {
     const double scale = std::sqrt(raw.positions.row(i).norm() / raw.gradients.row(i).norm());
-    scales[i] = std::isnormal(scale) ? scale : std::sqrt(guess.Covariance(i, i));
+    scales[i] = std::isnormal(scale) ? scale : std::sqrt(initial.Covariance(i, i));
   }
-  return {guess.size(), std::move(scales)};
+  return {initial.size(), std::move(scales)};
 }
 
 // With G = Cov(gradient) and C = Cov(position), S = G^-1/2 (G^1/2 C G^1/2)^1/2 G^-1/2.
-Metric FitDense(std::span<const Point> draws, const Metric& guess) {
-  // The weight of the guess, in draws.
-  constexpr double kGuessWeight = 0.1;
-  const Whitened whitened = WhitenDraws(draws, guess);
-  const MatrixXd prior = kGuessWeight * MatrixXd::Identity(guess.size(), guess.size());
+Metric FitDense(std::span<const Point> draws, const Metric& initial) {
+  // The weight of the initial metric, in draws.
+  constexpr double kInitialWeight = 0.1;
+  const Whitened whitened = WhitenDraws(draws, initial);
+  const MatrixXd prior = kInitialWeight * MatrixXd::Identity(initial.size(), initial.size());
   const Eigen::SelfAdjointEigenSolver<MatrixXd> outer(
       MatrixXd(whitened.gradients * whitened.gradients.transpose() + prior));
   const VectorXd spread = outer.eigenvalues().cwiseSqrt();
@@ -84,29 +84,29 @@ Metric FitDense(std::span<const Point> draws, const Metric& guess) {
   const MatrixXd inverse_half = outer.eigenvectors() * spread.cwiseInverse().asDiagonal();
   const MatrixXd quarter =
       inner.eigenvectors() * inner.eigenvalues().cwiseSqrt().cwiseSqrt().asDiagonal();
-  return Compose(guess, inverse_half * quarter);
+  return Compose(initial, inverse_half * quarter);
 }
 
 // Grows with the Fisher divergence of the whitened draws from a normal of the best overall scale.
-double Misfit(std::span<const Point> draws, const Metric& metric) {
+double FisherDivergence(std::span<const Point> draws, const Metric& metric) {
   const Whitened whitened = WhitenDraws(draws, metric);
   return whitened.positions.norm() * whitened.gradients.norm();
 }
 
 // Minus the change of the whitened gradient for each unit of a whitened direction.
 // Zero if the density vanishes there.
-VectorXd Bend(const LogDensity& density, const Point& at, const Metric& metric,
-              const VectorXd& direction, double step, const Execution& execution) {
+VectorXd HessianProduct(const LogDensity& density, const Point& at, const Metric& metric,
+                        const VectorXd& direction, double step, const Execution& execution) {
   Point moved{.position = at.position};
   metric.Move(step, {direction.data(), metric.size()}, moved.position);
   moved.Evaluate(density, execution);
-  VectorXd bend = VectorXd::Zero(metric.size());
-  if (!moved.possible()) return bend;
+  VectorXd product = VectorXd::Zero(metric.size());
+  if (!moved.possible()) return product;
   for (size_t i = 0; i < metric.size(); ++i) {
     moved.gradient[i] = (at.gradient[i] - moved.gradient[i]) / step;
   }
-  metric.WhitenGradient(moved.gradient, {bend.data(), metric.size()});
-  return bend;
+  metric.WhitenGradient(moved.gradient, {product.data(), metric.size()});
+  return product;
 }
 
 // Small, yet well above the rounding of a coordinate such as a Julian date.
@@ -117,34 +117,36 @@ double DifferenceStep(const Point& at, const Metric& metric, size_t index) {
 
 }  // namespace
 
-Metric EstimateMetric(std::span<const Point> draws, const Metric& guess) {
-  if (draws.size() < 4) return guess;
-  if (guess.size() > 1 && guess.size() <= kMaxDenseMetric) {
-    // The earlier draws have already shaped the guess, so only the later ones can judge.
+Metric EstimateMetric(std::span<const Point> draws, const Metric& initial) {
+  if (draws.size() < 4) return initial;
+  if (initial.size() > 1 && initial.size() <= kMaxDenseMetric) {
+    // The earlier draws have already shaped the initial metric, so only the later ones can judge.
     const auto early = draws.first(draws.size() * 2 / 3);
     const auto late = draws.subspan(early.size());
-    if (Misfit(late, FitDense(early, guess)) < Misfit(late, FitDiagonal(early, guess))) {
-      return FitDense(draws, guess);
+    if (FisherDivergence(late, FitDense(early, initial)) <
+        FisherDivergence(late, FitDiagonal(early, initial))) {
+      return FitDense(draws, initial);
     }
   }
-  return FitDiagonal(draws, guess);
+  return FitDiagonal(draws, initial);
 }
 
-Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& initial,
                          bool central, const Execution& execution) {
-  const size_t size = guess.size();
-  MatrixXd bends = MatrixXd::Zero(size, size);
+  const size_t size = initial.size();
+  MatrixXd products = MatrixXd::Zero(size, size);
   execution.For(size, [&](size_t j) {
     const VectorXd unit = VectorXd::Unit(size, j);
-    const double step = DifferenceStep(at, guess, j);
-    VectorXd bend = Bend(density, at, guess, unit, step, execution);
-    if (central) bend = (bend + Bend(density, at, guess, unit, -step, execution)) / 2;
-    bends.col(j) = bend;
+    const double step = DifferenceStep(at, initial, j);
+    VectorXd product = HessianProduct(density, at, initial, unit, step, execution);
+    if (central)
+      product = (product + HessianProduct(density, at, initial, unit, -step, execution)) / 2;
+    products.col(j) = product;
   });
-  const MatrixXd hessian = (bends + bends.transpose()) / 2;
-  if (!hessian.allFinite()) return {.metric = guess};
+  const MatrixXd hessian = (products + products.transpose()) / 2;
+  if (!hessian.allFinite()) return {.metric = initial};
 
-  // A unit diagonal keeps small eigenvalues accurate when the guess's scales are far off.
+  // A unit diagonal keeps small eigenvalues accurate when the initial metric's scales are far off.
   constexpr double kLeastEigenvalue = 1e-8;
   const VectorXd scales =
       hessian.diagonal().cwiseAbs().cwiseMax(kLeastCurvature).cwiseSqrt().cwiseInverse();
@@ -159,28 +161,29 @@ Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metri
     concave = concave && solver.eigenvalues()[i] > least;
   }
   const MatrixXd root = scales.asDiagonal() * solver.eigenvectors() * spread.asDiagonal();
-  return {.metric = Compose(guess, root),
+  return {.metric = Compose(initial, root),
           .concave = concave,
           .settled = (hessian - MatrixXd::Identity(size, size)).cwiseAbs().maxCoeff() < 0.3};
 }
 
 // For random signs v, the mean of (H v)_i^2 is the squared norm of H's row i.
-Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& guess,
+Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& initial,
                             const Execution& execution) {
   constexpr int kProbes = 6;
-  const size_t size = guess.size();
+  const size_t size = initial.size();
   Random random(0, Purpose::kStart);
   VectorXd squares = VectorXd::Zero(size);
   Curvature result{.concave = true, .settled = true};
   for (int probe = 0; probe < kProbes; ++probe) {
     VectorXd signs(size);
     for (double& sign : signs) sign = random.Bits() % 2 == 0 ? 1 : -1;
-    const VectorXd bend = Bend(density, at, guess, signs, kDifferenceStep, execution);
-    squares += bend.cwiseAbs2() / kProbes;
-    result.concave = result.concave && bend.dot(signs) > 0;
+    const VectorXd product =
+        HessianProduct(density, at, initial, signs, kDifferenceStep, execution);
+    squares += product.cwiseAbs2() / kProbes;
+    result.concave = result.concave && product.dot(signs) > 0;
   }
-  if (!squares.allFinite()) return {.metric = guess};
-  std::vector<double> scales = guess.factor();
+  if (!squares.allFinite()) return {.metric = initial};
+  std::vector<double> scales = initial.factor();
   for (size_t i = 0; i < size; ++i) {
     const double curvature = std::max(std::sqrt(squares[i]), kLeastCurvature);
     scales[i] /= std::sqrt(curvature);

@@ -4,7 +4,7 @@
 
 #include "core/analysis/fit/checkpoint.h"
 #include "core/analysis/fit/fit.h"
-#include "core/analysis/guess.h"
+#include "core/analysis/initial_point.h"
 #include "core/analysis/posterior.h"
 #include "core/infer/optimize/start.h"
 
@@ -118,19 +118,20 @@ class ChainOfWalkers final : public PosteriorChain {
   EnsembleState state_;
 };
 
-absl::StatusOr<Basin> FindChainsBasin(const Posterior& posterior, int index, Random& random,
-                                      const Execution& execution) {
+absl::StatusOr<NormalApproximation> FindChainsBasin(const Posterior& posterior, int index,
+                                                    Random& random, const Execution& execution) {
   constexpr int64_t kRowsForFewClimbs = 100'000;
   StartOptions options{.chain = static_cast<size_t>(index)};
   if (posterior.model().cost() >= kRowsForFewClimbs) options.least_climbs = 2;
   if (CountStarts(posterior.model()) == posterior.size()) options.most_climbs = 1;
   absl::Status failure;
   const auto guess = [&] {
-    absl::StatusOr<Point> point = Guess(posterior, true, random, execution);
+    absl::StatusOr<Point> point = InitialPoint(posterior, true, random, execution);
     failure = point.status();
     return std::move(point).value_or(Point());
   };
-  std::optional<Basin> basin = FindBasin(posterior, guess, options, random, execution);
+  std::optional<NormalApproximation> basin =
+      FindBasin(posterior, guess, options, random, execution);
   RETURN_IF_ERROR(execution.status());
   if (!basin) return failure;
   return *std::move(basin);
@@ -143,10 +144,11 @@ absl::StatusOr<std::unique_ptr<Chain>> Chain::Start(const Model& model,
                                                     const Execution& execution) {
   const Posterior posterior(model, Posterior::Form::kDensity);
   Random random(options.seed(), Purpose::kStart, index);
-  ASSIGN_OR_RETURN(const Basin basin, FindChainsBasin(posterior, index, random, execution));
+  ASSIGN_OR_RETURN(const NormalApproximation basin,
+                   FindChainsBasin(posterior, index, random, execution));
   std::vector<Point> points;
   while (points.size() < RowsPerDraw(options) && !execution.stopped()) {
-    points.push_back(DrawFromBasin(posterior, basin, random, execution));
+    points.push_back(DrawInitialPoint(posterior, basin, random, execution));
   }
   RETURN_IF_ERROR(execution.status());
   if (options.sampler() == v1::FitOptions::NUTS) {

@@ -126,7 +126,7 @@ class Approximator {
     for (const size_t i : moving_) start.position.push_back(position_[i]);
     start.Evaluate(slice, execution_);
     const Metric guess = afresh ? Metric::Identity(slice.size()) : peak_.curvature.metric;
-    peak_ = Climb(slice, start, guess, PreciseClimb(slice.size(), true), execution_);
+    peak_ = Maximize(slice, start, guess, PreciseMaximization(slice.size(), true), execution_);
     position_ = slice.Expand(peak_.point.position);
     height_ = peak_.point.log_density;
   }
@@ -218,7 +218,7 @@ class Approximator {
 
 }  // namespace
 
-ClimbOptions PreciseClimb(size_t size, bool dense) {
+MaximizeOptions PreciseMaximization(size_t size, bool dense) {
   // A round with a large Hessian is slow, and follows climbs without one that did the far part.
   const int rounds = size <= kMaxDenseMetric ? 60 : dense ? 5 : 20;
   return {.rounds = rounds, .tolerance = 1e-7, .polish = true, .dense = dense};

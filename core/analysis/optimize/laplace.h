@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/analysis/posterior.h"
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 
 namespace steelyard {
 
@@ -25,7 +25,7 @@ struct Laplace {
 };
 
 // How the optimiser climbs.
-ClimbOptions PreciseClimb(size_t size, bool dense);
+MaximizeOptions PreciseMaximization(size_t size, bool dense);
 
 Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,
                       const Execution& execution);

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "core/analysis/checks/model_checks.h"
-#include "core/analysis/guess.h"
+#include "core/analysis/initial_point.h"
 #include "core/analysis/optimize/laplace.h"
 #include "core/analysis/posterior.h"
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 
 namespace steelyard {
 namespace {
@@ -36,15 +36,15 @@ Metric FirstScales(const Posterior& posterior, const Point& start) {
 
 // Even starts begin from the `start` values. Odd ones leave them: for the prior where it is
 // proper, and otherwise for somewhere about the same size.
-absl::StatusOr<Point> StartOfClimb(const Posterior& posterior, int number, Random& random,
-                                   const Execution& execution) {
+absl::StatusOr<Point> StartOfMaximization(const Posterior& posterior, int number, Random& random,
+                                          const Execution& execution) {
   const Model& model = posterior.model();
   const bool all_given = CountStarts(model) == posterior.size();
   if (number == 0 || (number % 2 == 0 && !all_given)) {
-    return Guess(posterior, true, random, execution);
+    return InitialPoint(posterior, true, random, execution);
   }
-  if (number % 2 == 1) return Guess(posterior, false, random, execution);
-  ASSIGN_OR_RETURN(Point point, Guess(posterior, true, random, execution));
+  if (number % 2 == 1) return InitialPoint(posterior, false, random, execution);
+  ASSIGN_OR_RETURN(Point point, InitialPoint(posterior, true, random, execution));
   point.position = FirstScales(posterior, point).Scaled(0.5).Draw(point.position, random);
   point.Evaluate(posterior, execution);
   if (!point.possible()) return BadInput("the posterior vanishes there");
@@ -53,12 +53,13 @@ absl::StatusOr<Point> StartOfClimb(const Posterior& posterior, int number, Rando
 
 absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, int starts, uint64_t seed,
                                  const Execution& execution) {
-  const ClimbOptions rough = PreciseClimb(posterior.size(), posterior.size() <= kMaxDenseMetric);
+  const MaximizeOptions rough =
+      PreciseMaximization(posterior.size(), posterior.size() <= kMaxDenseMetric);
   std::vector<absl::StatusOr<Peak>> peaks(starts);
   const auto climb = [&](size_t number) -> absl::StatusOr<Peak> {
     Random random(seed, Purpose::kStart, number);
-    ASSIGN_OR_RETURN(const Point start, StartOfClimb(posterior, number, random, execution));
-    return Climb(posterior, start, FirstScales(posterior, start), rough, execution);
+    ASSIGN_OR_RETURN(const Point start, StartOfMaximization(posterior, number, random, execution));
+    return Maximize(posterior, start, FirstScales(posterior, start), rough, execution);
   };
   execution.For(starts, [&](size_t number) { peaks[number] = climb(number); });
   RETURN_IF_ERROR(execution.status());

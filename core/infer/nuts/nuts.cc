@@ -20,7 +20,7 @@ Nuts::Nuts(const LogDensity& density) : density_(density) {
   candidate_ = {zeros, zeros};
   backward_ = forward_ = trial_ = reverse_ = {candidate_, zeros, zeros};
   whole_ = {zeros, zeros, zeros};
-  stretches_.assign(kMaxTreeDepth, whole_);
+  subtrees_.assign(kMaxTreeDepth, whole_);
 }
 
 Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
@@ -44,7 +44,7 @@ Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
     const bool forward = random.Bits() % 2 == 0;
     if (forward != std::exchange(was_forward, forward)) whole_.first.swap(whole_.last);
     weight_ = 0;
-    Stretch& added = stretches_[transition_.depth];
+    Subtree& added = subtrees_[transition_.depth];
     if (!Build(transition_.depth, forward ? step_size : -step_size, forward ? forward_ : backward_,
                added)) {
       break;
@@ -62,17 +62,17 @@ Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
   return transition_;
 }
 
-bool Nuts::Build(int depth, double step, Phase& end, Stretch& stretch) {
+bool Nuts::Build(int depth, double step, Phase& end, Subtree& subtree) {
   if (depth == 0) {
     if (!AddLeaf(step, end)) return false;
     for (size_t i = 0; i < end.momentum.size(); ++i) {
-      stretch.first[i] = stretch.last[i] = stretch.sum[i] = end.momentum[i];
+      subtree.first[i] = subtree.last[i] = subtree.sum[i] = end.momentum[i];
     }
     return true;
   }
-  Stretch& next = stretches_[depth - 1];
-  return Build(depth - 1, step, end, stretch) && Build(depth - 1, step, end, next) &&
-         Join(stretch, next);
+  Subtree& next = subtrees_[depth - 1];
+  return Build(depth - 1, step, end, subtree) && Build(depth - 1, step, end, next) &&
+         Join(subtree, next);
 }
 
 bool Nuts::AddLeaf(double step, Phase& end) {
@@ -143,21 +143,21 @@ bool Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
 
 // Appends `next`, whose vectors it may take. Looks for a U-turn over the whole, and over each
 // part with the nearest point of the other, which catches a trajectory that has come full circle.
-bool Nuts::Join(Stretch& stretch, Stretch& next) {
+bool Nuts::Join(Subtree& subtree, Subtree& next) {
   double whole_first = 0, whole_last = 0, left_first = 0, left_last = 0;
   double right_first = 0, right_last = 0;
-  for (size_t i = 0; i < stretch.sum.size(); ++i) {
-    const double left = stretch.sum[i] + next.first[i];
-    const double right = stretch.last[i] + next.sum[i];
-    const double whole = stretch.sum[i] += next.sum[i];
-    whole_first += whole * stretch.first[i];
+  for (size_t i = 0; i < subtree.sum.size(); ++i) {
+    const double left = subtree.sum[i] + next.first[i];
+    const double right = subtree.last[i] + next.sum[i];
+    const double whole = subtree.sum[i] += next.sum[i];
+    whole_first += whole * subtree.first[i];
     whole_last += whole * next.last[i];
-    left_first += left * stretch.first[i];
+    left_first += left * subtree.first[i];
     left_last += left * next.first[i];
-    right_first += right * stretch.last[i];
+    right_first += right * subtree.last[i];
     right_last += right * next.last[i];
   }
-  stretch.last.swap(next.last);
+  subtree.last.swap(next.last);
   return std::min({whole_first, whole_last, left_first, left_last, right_first, right_last}) > 0;
 }
 

@@ -47,24 +47,24 @@ class Nuts {
     double energy = 0;
   };
 
-  // The momenta of a stretch of trajectory, in the order in which it was built.
-  struct Stretch {
+  // The momenta of a subtree, in the order in which it was built.
+  struct Subtree {
     std::vector<double> first;
     std::vector<double> last;
     std::vector<double> sum;
   };
 
   // Each of these is false if the trajectory must end.
-  bool Build(int depth, double step, Phase& end, Stretch& stretch);
+  bool Build(int depth, double step, Phase& end, Subtree& subtree);
   bool AddLeaf(double step, Phase& end);
   bool Integrate(const Phase& from, double step, int halvings, Phase& to);
-  static bool Join(Stretch& stretch, Stretch& next);
+  static bool Join(Subtree& subtree, Subtree& next);
 
   const LogDensity& density_;
   Phase backward_, forward_, trial_, reverse_;
-  Stretch whole_;
+  Subtree whole_;
   // One for each depth.
-  std::vector<Stretch> stretches_;
+  std::vector<Subtree> subtrees_;
 
   // Of the transition under way.
   const Metric* metric_ = nullptr;

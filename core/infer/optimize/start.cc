@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 
 namespace steelyard {
 namespace {
@@ -15,27 +15,28 @@ constexpr double kComparableLogMass = 5;
 
 // The peak's own basin if the density is about normal there, and otherwise the best that a more
 // careful climb can find.
-Basin BasinOf(const LogDensity& density, const Point& start, const Peak& peak, const Random& random,
-              const Execution& execution) {
+NormalApproximation BasinOf(const LogDensity& density, const Point& start, const Peak& peak,
+                            const Random& random, const Execution& execution) {
   const Metric& metric = peak.curvature.metric;
-  Basin at_peak = Weigh(density, peak.point, metric, random, execution);
+  NormalApproximation at_peak = FitWidth(density, peak.point, metric, random, execution);
   const double laplace = peak.point.log_density + metric.LogDeterminant();
-  if (peak.converged && at_peak.log_mass > laplace - 1 - 0.1 * metric.size()) return at_peak;
-  Basin fitted = FitBasin(density, start, random, execution);
-  return fitted.log_mass > at_peak.log_mass ? fitted : at_peak;
+  if (peak.converged && at_peak.elbo > laplace - 1 - 0.1 * metric.size()) return at_peak;
+  NormalApproximation fitted = FitMeanField(density, start, random, execution);
+  return fitted.elbo > at_peak.elbo ? fitted : at_peak;
 }
 
 // Whether a point lies on the slope of a basin's own peak, as high as the basin predicts.
-bool Within(const Basin& basin, const Point& point) {
+bool Within(const NormalApproximation& basin, const Point& point) {
   const double squared = SquaredNorm(basin.metric.Whiten(point.position, basin.centre.position));
   const double drop = basin.centre.log_density - point.log_density;
   return squared < 25 + 2.0 * basin.metric.size() && std::abs(drop - squared / 2) < 1 + squared / 8;
 }
 
 // Every chain that has found the same basins puts them in the same order.
-Basin Choose(std::vector<Basin> basins, size_t chain) {
-  const double heaviest = std::ranges::max(basins, {}, &Basin::log_mass).log_mass;
-  std::erase_if(basins, [&](const Basin& b) { return b.log_mass < heaviest - kComparableLogMass; });
+NormalApproximation Choose(std::vector<NormalApproximation> basins, size_t chain) {
+  const double heaviest = std::ranges::max(basins, {}, &NormalApproximation::elbo).elbo;
+  std::erase_if(
+      basins, [&](const NormalApproximation& b) { return b.elbo < heaviest - kComparableLogMass; });
   if (basins.size() == 1) return basins.front();
   // Along the coordinate that tells the first two apart best, so that noise cannot swap them.
   const auto gap = [&](size_t i) {
@@ -46,39 +47,42 @@ Basin Choose(std::vector<Basin> basins, size_t chain) {
   for (size_t i = 1; i < basins[0].metric.size(); ++i) {
     if (gap(i) > 1.5 * gap(axis)) axis = i;
   }
-  std::ranges::stable_sort(basins, {}, [&](const Basin& b) { return b.centre.position[axis]; });
+  std::ranges::stable_sort(basins, {},
+                           [&](const NormalApproximation& b) { return b.centre.position[axis]; });
   const size_t first =
-      std::ranges::find_if(basins, [&](const Basin& b) { return b.log_mass >= heaviest - 1; }) -
+      std::ranges::find_if(basins,
+                           [&](const NormalApproximation& b) { return b.elbo >= heaviest - 1; }) -
       basins.begin();
   return basins[(first + chain) % basins.size()];
 }
 
 }  // namespace
 
-std::optional<Basin> FindBasin(const LogDensity& density, Guesser guess,
-                               const StartOptions& options, Random& random,
-                               const Execution& execution) {
+std::optional<NormalApproximation> FindBasin(const LogDensity& density, Guesser guess,
+                                             const StartOptions& options, Random& random,
+                                             const Execution& execution) {
   const Random weighing(random.Bits(), Purpose::kStart);
-  std::vector<Basin> basins;
+  std::vector<NormalApproximation> basins;
   // The peaks that climbs converged on, each with the log-mass of the basin that it gave.
-  std::vector<Basin> peaks;
+  std::vector<NormalApproximation> peaks;
   // The log-mass that each climb ended at.
   std::vector<double> reached;
   const auto known = [&](const Point& point) {
-    return std::ranges::find_if(peaks, [&](const Basin& basin) { return Within(basin, point); });
+    return std::ranges::find_if(
+        peaks, [&](const NormalApproximation& basin) { return Within(basin, point); });
   };
-  const ClimbOptions climb{.dense = density.size() <= kMaxDenseMetric,
-                           .give_up = [&](const Point& p) { return known(p) != peaks.end(); }};
+  const MaximizeOptions climb{.dense = density.size() <= kMaxDenseMetric,
+                              .abandon = [&](const Point& p) { return known(p) != peaks.end(); }};
 
   for (int climbs = 1; climbs <= options.most_climbs && !execution.stopped(); ++climbs) {
     const Point start = guess();
     if (!start.possible()) break;
-    const Peak peak = Climb(density, start, Metric::Identity(density.size()), climb, execution);
-    if (peak.given_up) {
-      reached.push_back(known(peak.point)->log_mass);
+    const Peak peak = Maximize(density, start, Metric::Identity(density.size()), climb, execution);
+    if (peak.abandoned) {
+      reached.push_back(known(peak.point)->elbo);
     } else {
       basins.push_back(BasinOf(density, start, peak, weighing, execution));
-      reached.push_back(basins.back().log_mass);
+      reached.push_back(basins.back().elbo);
       if (peak.converged) peaks.push_back({peak.point, peak.curvature.metric, reached.back()});
     }
     std::ranges::sort(reached, std::greater());

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/base/random.h"
 #include "core/infer/density.h"
-#include "core/infer/optimize/basin.h"
+#include "core/infer/optimize/normal_approximation.h"
 
 namespace steelyard {
 
@@ -28,8 +28,8 @@ struct StartOptions {
 using Guesser = absl::FunctionRef<Point()>;
 
 // Nothing if the first guess is impossible.
-std::optional<Basin> FindBasin(const LogDensity& density, Guesser guess,
-                               const StartOptions& options, Random& random,
-                               const Execution& execution);
+std::optional<NormalApproximation> FindBasin(const LogDensity& density, Guesser guess,
+                                             const StartOptions& options, Random& random,
+                                             const Execution& execution);
 
 }  // namespace steelyard

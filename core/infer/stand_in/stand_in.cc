@@ -68,14 +68,14 @@ class StandInForce {
   Eigen::VectorXd monomials_;
 };
 
-struct Flight {
+struct Trajectory {
   std::vector<double> end;
   double step;
   double first_kinetic_energy;
   double last_kinetic_energy;
 };
 
-Flight Fly(const StandIn& stand_in, std::span<const double> position, Random& random) {
+Trajectory Leapfrog(const StandIn& stand_in, std::span<const double> position, Random& random) {
   std::vector<double> z = stand_in.metric.Whiten(position, stand_in.centre);
   std::vector<double> momentum(z.size());
   for (double& value : momentum) value = random.Normal();
@@ -148,20 +148,20 @@ std::optional<StandIn> FitStandIn(std::span<const Point> points, const Metric& m
 
 std::vector<double> EndOfMove(const StandIn& stand_in, std::span<const double> position,
                               Random random) {
-  return Fly(stand_in, position, random).end;
+  return Leapfrog(stand_in, position, random).end;
 }
 
 Transition MoveOnStandIn(const StandIn& stand_in, const LogDensity& density, bool with_gradient,
                          Random& random, const Execution& execution, Point& point) {
-  Flight flight = Fly(stand_in, point.position, random);
-  const double energy = flight.first_kinetic_energy - point.log_density;
-  Point proposal{.position = std::move(flight.end)};
+  Trajectory trajectory = Leapfrog(stand_in, point.position, random);
+  const double energy = trajectory.first_kinetic_energy - point.log_density;
+  Point proposal{.position = std::move(trajectory.end)};
   proposal.gradient.resize(with_gradient ? density.size() : 0);
   proposal.log_density = density.Evaluate(proposal.position, proposal.gradient, execution);
-  const double new_energy = flight.last_kinetic_energy - proposal.log_density;
+  const double new_energy = trajectory.last_kinetic_energy - proposal.log_density;
   Transition transition{
       .acceptance = std::isfinite(new_energy) ? std::min(1.0, std::exp(energy - new_energy)) : 0,
-      .step_size = flight.step,
+      .step_size = trajectory.step,
       .gradients = with_gradient ? 1 : 0,
       .energy = energy};
   if (random.Uniform() < transition.acceptance) {

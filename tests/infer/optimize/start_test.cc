@@ -4,13 +4,14 @@
 
 #include <cmath>
 
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 #include "tests/infer/targets.h"
 
 namespace steelyard::testing {
 namespace {
 
-Basin BasinFromBox(const Target& target, double reach, uint64_t seed, size_t chain = 0) {
+NormalApproximation BasinFromBox(const Target& target, double reach, uint64_t seed,
+                                 size_t chain = 0) {
   Random random(seed, Purpose::kTest, chain);
   const auto guess = [&] {
     std::vector<double> position(target.size());
@@ -18,7 +19,7 @@ Basin BasinFromBox(const Target& target, double reach, uint64_t seed, size_t cha
     return target.At(position);
   };
   return FindBasin(target, guess, {.least_climbs = 8, .chain = chain}, random, {})
-      .value_or(Basin());
+      .value_or(NormalApproximation());
 }
 
 // Unit normals at -10 and 10; the second has this weight beside the first.
@@ -31,15 +32,15 @@ Target TwoModes(double weight) {
           }};
 }
 
-TEST(Climb, FindsRosenbrocksPeakAndItsCurvature) {
+TEST(Maximize, FindsRosenbrocksPeakAndItsCurvature) {
   const Target target(2, [](const double* x, double* gradient) {
     const double off = x[1] - x[0] * x[0];
     gradient[0] = 2 * (1 - x[0]) + 400 * x[0] * off;
     gradient[1] = -200 * off;
     return -std::pow(1 - x[0], 2) - 100 * off * off;
   });
-  const Peak peak = Climb(target, target.At({-1.2, 1}), Metric::Identity(2),
-                          {.rounds = 20, .tolerance = 1e-7, .polish = true}, {});
+  const Peak peak = Maximize(target, target.At({-1.2, 1}), Metric::Identity(2),
+                             {.rounds = 20, .tolerance = 1e-7, .polish = true}, {});
   EXPECT_TRUE(peak.converged);
   EXPECT_NEAR(peak.point.position[0], 1, 1e-10);
   // The inverse of [[802, -400], [-400, 200]].
@@ -48,7 +49,7 @@ TEST(Climb, FindsRosenbrocksPeakAndItsCurvature) {
 }
 
 TEST(Start, FindsANarrowPeakAndItsShape) {
-  const Basin basin = BasinFromBox(CorrelatedNormal({1e-6, 1e3, 1}, 0.9), 2, 0);
+  const NormalApproximation basin = BasinFromBox(CorrelatedNormal({1e-6, 1e3, 1}, 0.9), 2, 0);
   EXPECT_NEAR(basin.centre.position[0], 0, 1e-6);
   EXPECT_NEAR(basin.metric.Covariance(0, 1), 0.9e-3, 1e-5);
 }

@@ -12,7 +12,7 @@
 
 namespace steelyard {
 
-struct ClimbOptions {
+struct MaximizeOptions {
   int rounds = 10;
   // Of L-BFGS, in each round.
   int iterations = 60;
@@ -22,19 +22,19 @@ struct ClimbOptions {
   bool polish = false;
   // Measures the whole Hessian, not only a scale for each coordinate.
   bool dense = true;
-  // If set, ends the climb at the first point on its way for which it is true.
-  std::function<bool(const Point&)> give_up = nullptr;
+  // If set, ends the search at the first point on its way for which it is true.
+  std::function<bool(const Point&)> abandon = nullptr;
 };
 
 struct Peak {
   Point point = {};
   Curvature curvature = {};
   bool converged = false;
-  bool given_up = false;
+  bool abandoned = false;
 };
 
-// `start` is possible and has its gradient; `guess` gives the scale of the first steps.
-Peak Climb(const LogDensity& density, const Point& start, const Metric& guess,
-           const ClimbOptions& options, const Execution& execution);
+// `start` is possible and has its gradient; `initial` gives the scale of the first steps.
+Peak Maximize(const LogDensity& density, const Point& start, const Metric& initial,
+              const MaximizeOptions& options, const Execution& execution);
 
 }  // namespace steelyard

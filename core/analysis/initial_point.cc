@@ -1,4 +1,4 @@
-#include "core/analysis/guess.h"
+#include "core/analysis/initial_point.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,8 +10,8 @@
 namespace steelyard {
 namespace {
 
-constexpr int kGuessesCompared = 8;
-constexpr int kMostGuesses = 400;
+constexpr int kDrawsCompared = 8;
+constexpr int kMostInitialDraws = 400;
 
 // Every fourth draw, and any parameter without a proper prior, lies about the origin of the
 // unconstrained space instead, since a very wide prior says nothing of scale. Later attempts
@@ -21,7 +21,7 @@ std::vector<double> DrawPosition(const Model& model, bool use_starts, int attemp
   std::vector<double> cube(parameters.size());
   std::vector<double> point(parameters.size());
   std::vector<double> position(parameters.size());
-  const double margin = attempt < kGuessesCompared ? 0.02 : 0;
+  const double margin = attempt < kDrawsCompared ? 0.02 : 0;
   for (double& share : cube) share = std::lerp(margin, 1 - margin, random.Uniform());
   parameters.FromUnitCube(cube, point);
   const auto started = [&](size_t i) {
@@ -40,7 +40,7 @@ std::vector<double> DrawPosition(const Model& model, bool use_starts, int attemp
     } else if (!std::isfinite(position[i]) || attempt % 4 == 3) {
       const bool bounded = std::isfinite(parameters.min(i)) || std::isfinite(parameters.max(i));
       const double widening = std::min(16.0, 1 + attempt / 16.0) * random.Uniform();
-      const double reach = attempt < kGuessesCompared ? 2 : bounded ? widening : std::exp(widening);
+      const double reach = attempt < kDrawsCompared ? 2 : bounded ? widening : std::exp(widening);
       position[i] = reach * (2 * cube[i] - 1);
     }
   }
@@ -73,11 +73,11 @@ size_t CountStarts(const Model& model) {
   return std::ranges::count_if(model.info().parameters(), &v1::ParameterInfo::has_start);
 }
 
-absl::StatusOr<Point> Guess(const Posterior& posterior, bool use_starts, Random& random,
-                            const Execution& execution) {
+absl::StatusOr<Point> InitialPoint(const Posterior& posterior, bool use_starts, Random& random,
+                                   const Execution& execution) {
   const Model& model = posterior.model();
   const bool given = use_starts && CountStarts(model) == posterior.size();
-  const int attempts = given ? 1 : kMostGuesses;
+  const int attempts = given ? 1 : kMostInitialDraws;
   std::vector<double> first;
   Point best;
   for (int attempt = 0; attempt < attempts; ++attempt) {
@@ -85,7 +85,7 @@ absl::StatusOr<Point> Guess(const Posterior& posterior, bool use_starts, Random&
     if (attempt == 0) first = point.position;
     point.log_density = posterior.Evaluate(point.position, {}, execution);
     if (point.log_density > best.log_density) best = std::move(point);
-    const bool choose = best.possible() && (given || attempt + 1 >= kGuessesCompared);
+    const bool choose = best.possible() && (given || attempt + 1 >= kDrawsCompared);
     if (choose) best.Evaluate(posterior, execution);
     RETURN_IF_ERROR(execution.status());
     if (choose && best.possible()) return best;

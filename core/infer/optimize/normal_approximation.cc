@@ -1,11 +1,11 @@
-#include "core/infer/optimize/basin.h"
+#include "core/infer/optimize/normal_approximation.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 #include <vector>
 
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 
 namespace steelyard {
 namespace {
@@ -47,8 +47,8 @@ class Smoothed : public LogDensity {
   std::vector<std::vector<double>> offsets_;
 };
 
-double LogMass(const LogDensity& density, const Point& centre, const Metric& metric,
-               const Random& random, const Execution& execution) {
+double Elbo(const LogDensity& density, const Point& centre, const Metric& metric,
+            const Random& random, const Execution& execution) {
   // Draws that round to the centre would make the neck of a funnel look wide.
   for (size_t i = 0; i < metric.size(); ++i) {
     if (metric.at(i, i) < 1e-14 * std::abs(centre.position[i])) return -kInfinity;
@@ -59,54 +59,56 @@ double LogMass(const LogDensity& density, const Point& centre, const Metric& met
 
 }  // namespace
 
-Basin Weigh(const LogDensity& density, const Point& centre, Metric metric, const Random& random,
-            const Execution& execution) {
-  Basin best{.centre = centre, .metric = metric};
+NormalApproximation FitWidth(const LogDensity& density, const Point& centre, Metric metric,
+                             const Random& random, const Execution& execution) {
+  NormalApproximation best{.centre = centre, .metric = metric};
   for (int halvings = 0; halvings < 30; ++halvings, metric = metric.Scaled(0.5)) {
-    const double log_mass = LogMass(density, centre, metric, random, execution);
-    if (log_mass < best.log_mass) break;
+    const double elbo = Elbo(density, centre, metric, random, execution);
+    if (elbo < best.elbo) break;
     best.metric = metric;
-    best.log_mass = log_mass;
-    if (log_mass > centre.log_density + metric.LogDeterminant() - 1) break;
+    best.elbo = elbo;
+    if (elbo > centre.log_density + metric.LogDeterminant() - 1) break;
   }
   return best;
 }
 
-Basin FitBasin(const LogDensity& density, const Point& start, const Random& random,
-               const Execution& execution) {
+NormalApproximation FitMeanField(const LogDensity& density, const Point& start,
+                                 const Random& random, const Execution& execution) {
   constexpr int kMostPasses = 12;
   Metric scales = Metric::Identity(density.size());
   for (int pass = 0; pass < 2; ++pass) {
     scales = DiagonalCurvature(density, start, scales, execution).metric;
   }
-  Basin best = Weigh(density, start, scales, random, execution);
+  NormalApproximation best = FitWidth(density, start, scales, random, execution);
   for (int pass = 0; pass < kMostPasses; ++pass) {
     const Smoothed smoothed(density, best.metric, 1, random);
     Point centre{.position = best.centre.position};
     centre.Evaluate(smoothed, execution);
     if (!centre.possible()) break;
-    Peak peak = Climb(smoothed, centre, best.metric,
-                      {.rounds = 1, .iterations = 30, .tolerance = 0.1, .dense = false}, execution);
+    Peak peak =
+        Maximize(smoothed, centre, best.metric,
+                 {.rounds = 1, .iterations = 30, .tolerance = 0.1, .dense = false}, execution);
     peak.point.Evaluate(density, execution);
     if (!peak.point.possible()) break;
-    Basin next = Weigh(density, peak.point, peak.curvature.metric, random, execution);
-    const double gain = next.log_mass - best.log_mass;
+    NormalApproximation next =
+        FitWidth(density, peak.point, peak.curvature.metric, random, execution);
+    const double gain = next.elbo - best.elbo;
     if (gain > 0) best = std::move(next);
     if (!(gain > 1)) break;
   }
   return best;
 }
 
-Point DrawFromBasin(const LogDensity& density, const Basin& basin, Random& random,
-                    const Execution& execution) {
-  const double lowest = basin.centre.log_density - 10 - 2.0 * density.size();
+Point DrawInitialPoint(const LogDensity& density, const NormalApproximation& normal, Random& random,
+                       const Execution& execution) {
+  const double lowest = normal.centre.log_density - 10 - 2.0 * density.size();
   for (int halvings = 0; halvings < 50; ++halvings) {
-    const Metric metric = basin.metric.Scaled(std::ldexp(1.0, -halvings));
-    Point point{.position = metric.Draw(basin.centre.position, random)};
+    const Metric metric = normal.metric.Scaled(std::ldexp(1.0, -halvings));
+    Point point{.position = metric.Draw(normal.centre.position, random)};
     point.Evaluate(density, execution);
     if (point.log_density > lowest) return point;
   }
-  return basin.centre;
+  return normal.centre;
 }
 
 }  // namespace steelyard

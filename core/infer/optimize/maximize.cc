@@ -1,4 +1,4 @@
-#include "core/infer/optimize/climb.h"
+#include "core/infer/optimize/maximize.h"
 
 #include <LBFGS.h>
 
@@ -9,19 +9,19 @@
 namespace steelyard {
 namespace {
 
-class Climber {
+class Maximizer {
  public:
-  Climber(const LogDensity& density, const ClimbOptions& options, const Execution& execution)
+  Maximizer(const LogDensity& density, const MaximizeOptions& options, const Execution& execution)
       : density_(density), options_(options), execution_(execution) {}
 
-  Peak Run(const Point& start, const Metric& guess) {
-    peak_ = {.point = start, .curvature = {.metric = guess}};
+  Peak Run(const Point& start, const Metric& initial) {
+    peak_ = {.point = start, .curvature = {.metric = initial}};
     // Rounds without a gain only rescale the differences, which soon settles if it ever does.
     const int patience = options_.polish ? 8 : 4;
     for (int round = 0, still = 0; round < options_.rounds && still < patience; ++round) {
       const double before = peak_.point.log_density;
       if (!peak_.converged) RunLbfgs();
-      if (peak_.given_up || execution_.stopped()) break;
+      if (peak_.abandoned || execution_.stopped()) break;
       const Metric& last = peak_.curvature.metric;
       peak_.curvature =
           options_.dense ? DenseCurvature(density_, peak_.point, last, options_.polish, execution_)
@@ -89,8 +89,8 @@ class Climber {
   }
 
   bool Finished() {
-    peak_.given_up = options_.give_up && options_.give_up(peak_.point);
-    return peak_.given_up || small_gains_ >= 2;
+    peak_.abandoned = options_.abandon && options_.abandon(peak_.point);
+    return peak_.abandoned || small_gains_ >= 2;
   }
 
   std::vector<double> NewtonStep(const Point& point) const {
@@ -117,7 +117,7 @@ class Climber {
   }
 
   const LogDensity& density_;
-  const ClimbOptions& options_;
+  const MaximizeOptions& options_;
   const Execution& execution_;
   Peak peak_;
   Point origin_;
@@ -128,9 +128,9 @@ class Climber {
 
 }  // namespace
 
-Peak Climb(const LogDensity& density, const Point& start, const Metric& guess,
-           const ClimbOptions& options, const Execution& execution) {
-  return Climber(density, options, execution).Run(start, guess);
+Peak Maximize(const LogDensity& density, const Point& start, const Metric& initial,
+              const MaximizeOptions& options, const Execution& execution) {
+  return Maximizer(density, options, execution).Run(start, initial);
 }
 
 }  // namespace steelyard

@@ -1,4 +1,4 @@
-// First guesses for a sampler or an optimiser.
+// Initial points for a sampler or an optimiser.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@ size_t CountStarts(const Model& model);
 
 // The best of a few draws from the prior, with its gradient. If `use_starts`, parameters that have
 // a `start` take it. Fails, naming the cause, if the posterior vanishes at hundreds of draws.
-absl::StatusOr<Point> Guess(const Posterior& posterior, bool use_starts, Random& random,
-                            const Execution& execution);
+absl::StatusOr<Point> InitialPoint(const Posterior& posterior, bool use_starts, Random& random,
+                                   const Execution& execution);
 
 }  // namespace steelyard
