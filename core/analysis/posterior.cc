@@ -53,15 +53,12 @@ class Posterior::Halves {
 double Posterior::Evaluate(std::span<const double> position, std::span<double> gradient,
                            const Execution& execution) const {
   Halves halves(*this, position, gradient);
-  const double value =
-      halves.Finish(halves.needs_likelihood()
-                        ? model_.LogLikelihood(halves.likelihood().point, gradient, execution)
-                        : -kInfinity);
-  NoteUse(!gradient.empty(), value);
-  return value;
+  return halves.Finish(halves.needs_likelihood()
+                           ? model_.LogLikelihood(halves.likelihood().point, gradient, execution)
+                           : -kInfinity);
 }
 
-void Posterior::EvaluateAhead(std::span<Point> points, const Execution& execution) const {
+void Posterior::EvaluateTogether(std::span<Point> points, const Execution& execution) const {
   std::deque<Halves> halves;
   std::vector<Evaluation> likelihoods;
   for (Point& point : points) {
@@ -76,21 +73,10 @@ void Posterior::EvaluateAhead(std::span<Point> points, const Execution& executio
   }
 }
 
-void Posterior::NoteUse(bool with_gradient, double log_density) const {
-  (with_gradient ? gradients_ : values_).fetch_add(1, std::memory_order_relaxed);
-  if (log_density == -kInfinity) rejected_.fetch_add(1, std::memory_order_relaxed);
-}
-
 std::vector<double> Posterior::Constrained(std::span<const double> position) const {
   std::vector<double> point(size());
   model_.parameters().Constrain(position, point);
   return point;
-}
-
-void Posterior::set_counts(const EvaluationCounts& counts) {
-  gradients_ = counts.gradients;
-  values_ = counts.values;
-  rejected_ = counts.rejected;
 }
 
 }  // namespace steelyard

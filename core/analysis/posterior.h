@@ -1,13 +1,10 @@
 // A model as samplers and optimisers see it: a log-density over the unconstrained space.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "core/analysis/fit/fit.h"
-#include "core/base/random.h"
 #include "core/infer/density.h"
 #include "core/model/model.h"
 
@@ -31,15 +28,11 @@ class Posterior : public LogDensity {
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override;
   size_t points_together() const override { return model_.points_together(); }
-  void EvaluateAhead(std::span<Point> points, const Execution& execution) const override;
-  void NoteUse(bool with_gradient, double log_density) const override;
+  void EvaluateTogether(std::span<Point> points, const Execution& execution) const override;
 
   const Model& model() const { return model_; }
   // A position, in the user's parameters.
   std::vector<double> Constrained(std::span<const double> position) const;
-
-  EvaluationCounts counts() const { return {gradients_, values_, rejected_}; }
-  void set_counts(const EvaluationCounts& counts);
 
  private:
   // The two halves of an evaluation, between which the likelihood goes.
@@ -47,9 +40,6 @@ class Posterior : public LogDensity {
 
   const Model& model_;
   Form form_;
-  mutable std::atomic<int64_t> gradients_ = 0;
-  mutable std::atomic<int64_t> values_ = 0;
-  mutable std::atomic<int64_t> rejected_ = 0;
 };
 
 }  // namespace steelyard

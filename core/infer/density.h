@@ -23,12 +23,10 @@ class LogDensity {
   virtual double Evaluate(std::span<const double> position, std::span<double> gradient,
                           const Execution& execution) const = 0;
 
-  // More than 1 if so many points cost less in EvaluateAhead than one by one.
+  // More than 1 if so many points cost less in EvaluateTogether than one by one.
   virtual size_t points_together() const { return 1; }
-  // As Evaluate, with a gradient where a point has room for one. Some may never be used, so a
-  // density that counts its evaluations does so in NoteUse.
-  virtual void EvaluateAhead(std::span<Point> points, const Execution& execution) const;
-  virtual void NoteUse(bool /*with_gradient*/, double /*log_density*/) const {}
+  // As Evaluate, with a gradient where a point has room for one.
+  virtual void EvaluateTogether(std::span<Point> points, const Execution& execution) const;
 };
 
 struct Point {
@@ -45,7 +43,8 @@ struct Point {
   }
 };
 
-inline void LogDensity::EvaluateAhead(std::span<Point> points, const Execution& execution) const {
+inline void LogDensity::EvaluateTogether(std::span<Point> points,
+                                         const Execution& execution) const {
   for (Point& point : points)
     point.log_density = Evaluate(point.position, point.gradient, execution);
 }

@@ -1,9 +1,8 @@
-// Chains: a sampler of core/infer, run on a model's posterior.
-#include <memory>
+#include "core/analysis/fit/chain.h"
+
 #include <utility>
 
 #include "core/analysis/fit/checkpoint.h"
-#include "core/analysis/fit/fit.h"
 #include "core/analysis/initial_point.h"
 #include "core/analysis/posterior.h"
 #include "core/infer/optimize/start.h"
@@ -13,12 +12,12 @@ namespace {
 
 class PosteriorChain : public Chain {
  public:
-  EvaluationCounts counts() const final { return posterior_.counts(); }
+  EvaluationCounts counts() const final { return counted_.counts(); }
 
   absl::Status Advance(const Execution& execution, std::vector<double>& rows) final {
     const EvaluationCounts before = counts();
     if (Step(execution, rows)) return absl::OkStatus();
-    posterior_.set_counts(before);
+    counted_.set_counts(before);
     return execution.status();
   }
 
@@ -33,14 +32,15 @@ class PosteriorChain : public Chain {
  protected:
   PosteriorChain(const Model& model, const v1::FitOptions& options, const EvaluationCounts& counts)
       : posterior_(model, Posterior::Form::kDensity), warmup_(options.warmup()) {
-    posterior_.set_counts(counts);
+    counted_.set_counts(counts);
   }
 
   // False if it was cancelled.
   virtual bool Step(const Execution& execution, std::vector<double>& rows) = 0;
   virtual v1::ChainCheckpoint State() const = 0;
 
-  const Posterior& posterior() const { return posterior_; }
+  const LogDensity& density() const { return counted_; }
+  Prefetcher* prefetcher() { return posterior_.points_together() > 1 ? &prefetcher_ : nullptr; }
 
   // Appends a row, unless the iteration just done was of the warm-up.
   void Record(const Point& point, std::initializer_list<double> statistics,
@@ -59,6 +59,9 @@ class PosteriorChain : public Chain {
 
  private:
   Posterior posterior_;
+  Prefetcher prefetcher_{posterior_};
+  // Counts a prefetched point only once it is used, so that a restart changes no count.
+  CountingDensity counted_{prefetcher_};
   int64_t warmup_;
 };
 
@@ -67,9 +70,9 @@ class ChainOfNuts final : public PosteriorChain {
   ChainOfNuts(const Model& model, const v1::FitOptions& options, int index,
               const EvaluationCounts& counts, NutsState state)
       : PosteriorChain(model, options, counts),
-        chain_(posterior(),
+        chain_(density(),
                {options.seed(), static_cast<uint64_t>(index), options.warmup(), options.stand_in()},
-               std::move(state)) {}
+               std::move(state), prefetcher()) {}
 
   int64_t iterations() const override { return chain_.state().iteration; }
 
@@ -104,7 +107,7 @@ class ChainOfWalkers final : public PosteriorChain {
 
  private:
   bool Step(const Execution& execution, std::vector<double>& rows) override {
-    const auto acceptance = AdvanceEnsemble(posterior(), options_, execution, state_);
+    const auto acceptance = AdvanceEnsemble(density(), options_, execution, state_);
     if (!acceptance) return false;
     for (size_t k = 0; k < state_.walkers.size(); ++k) {
       Record(state_.walkers[k], {(*acceptance)[k], static_cast<double>(k + 1)}, rows);
@@ -118,7 +121,8 @@ class ChainOfWalkers final : public PosteriorChain {
   EnsembleState state_;
 };
 
-absl::StatusOr<NormalApproximation> FindChainsBasin(const Posterior& posterior, int index,
+absl::StatusOr<NormalApproximation> FindChainsBasin(const Posterior& posterior,
+                                                    const LogDensity& counted, int index,
                                                     Random& random, const Execution& execution) {
   constexpr int64_t kRowsForFewClimbs = 100'000;
   StartOptions options{.chain = static_cast<size_t>(index)};
@@ -130,8 +134,7 @@ absl::StatusOr<NormalApproximation> FindChainsBasin(const Posterior& posterior, 
     failure = point.status();
     return std::move(point).value_or(Point());
   };
-  std::optional<NormalApproximation> basin =
-      FindBasin(posterior, guess, options, random, execution);
+  std::optional<NormalApproximation> basin = FindBasin(counted, guess, options, random, execution);
   RETURN_IF_ERROR(execution.status());
   if (!basin) return failure;
   return *std::move(basin);
@@ -143,20 +146,21 @@ absl::StatusOr<std::unique_ptr<Chain>> Chain::Start(const Model& model,
                                                     const v1::FitOptions& options, int index,
                                                     const Execution& execution) {
   const Posterior posterior(model, Posterior::Form::kDensity);
+  const CountingDensity counted(posterior);
   Random random(options.seed(), Purpose::kStart, index);
   ASSIGN_OR_RETURN(const NormalApproximation basin,
-                   FindChainsBasin(posterior, index, random, execution));
+                   FindChainsBasin(posterior, counted, index, random, execution));
   std::vector<Point> points;
   while (points.size() < RowsPerDraw(options) && !execution.stopped()) {
-    points.push_back(DrawInitialPoint(posterior, basin, random, execution));
+    points.push_back(DrawInitialPoint(counted, basin, random, execution));
   }
   RETURN_IF_ERROR(execution.status());
   if (options.sampler() == v1::FitOptions::NUTS) {
-    return std::make_unique<ChainOfNuts>(model, options, index, posterior.counts(),
+    return std::make_unique<ChainOfNuts>(model, options, index, counted.counts(),
                                          InitialNutsState(points.front(), basin.metric));
   }
   for (Point& walker : points) walker.gradient = {};
-  return std::make_unique<ChainOfWalkers>(model, options, index, posterior.counts(),
+  return std::make_unique<ChainOfWalkers>(model, options, index, counted.counts(),
                                           EnsembleState{.walkers = std::move(points)});
 }
 

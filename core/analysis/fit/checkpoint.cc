@@ -78,9 +78,9 @@ v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
   v1::ChainCheckpoint::Nuts& nuts = *checkpoint.mutable_nuts();
   Store(state.point, nuts.mutable_point());
   Store(state.metric.factor(), nuts.mutable_metric());
-  nuts.set_step_size(state.step_size);
-  nuts.set_tuned_steps(state.tuned_steps);
-  nuts.set_log_step_sum(state.log_step_sum);
+  nuts.set_step_size(state.step_size.value);
+  nuts.set_tuned_steps(state.step_size.tuned_steps);
+  nuts.set_log_step_sum(state.step_size.log_sum);
   Store(state.draws, nuts.mutable_draws());
   Store(state.visited, nuts.mutable_visited());
   if (state.stand_in) {
@@ -90,8 +90,8 @@ v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
     stand_in.set_radius(state.stand_in->radius);
     stand_in.set_degree(state.stand_in->degree);
     Store(state.stand_in->coefficients, stand_in.mutable_coefficients());
-    stand_in.set_trial_moves(state.trial_moves);
-    stand_in.set_trial_refusals(state.trial_refusals);
+    stand_in.set_trial_moves(state.trial.moves);
+    stand_in.set_trial_refusals(state.trial.refusals);
   }
   return checkpoint;
 }
@@ -109,13 +109,10 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
   NutsState state{.iteration = checkpoint.iterations(),
                   .point = reader.ReadPoint(nuts.point(), false),
                   .metric = reader.ReadMetric(nuts.metric()),
-                  .step_size = nuts.step_size(),
-                  .tuned_steps = nuts.tuned_steps(),
-                  .log_step_sum = nuts.log_step_sum(),
+                  .step_size = {nuts.step_size(), nuts.tuned_steps(), nuts.log_step_sum()},
                   .draws = reader.ReadPoints(nuts.draws(), true),
                   .visited = reader.ReadPoints(nuts.visited(), true),
-                  .trial_moves = nuts.stand_in().trial_moves(),
-                  .trial_refusals = nuts.stand_in().trial_refusals()};
+                  .trial = {nuts.stand_in().trial_moves(), nuts.stand_in().trial_refusals()}};
   if (nuts.has_stand_in()) state.stand_in = reader.ReadStandIn(nuts.stand_in());
   RETURN_IF_ERROR(reader.status());
   return state;

@@ -1,7 +1,7 @@
-// The defaults and limits of a fit, and the layout of its rows.
+#include "core/analysis/fit/fit_options.h"
+
 #include <algorithm>
 
-#include "core/analysis/fit/fit.h"
 #include "core/base/text.h"
 
 namespace steelyard {

@@ -16,15 +16,15 @@ constexpr double kNoChange = 1e-6;
 // The posterior along some of its coordinates, with the rest held at `origin`.
 class Slice : public LogDensity {
  public:
-  Slice(const Posterior& posterior, std::vector<double> origin, std::vector<size_t> moving)
-      : posterior_(posterior), origin_(std::move(origin)), moving_(std::move(moving)) {}
+  Slice(const LogDensity& density, std::vector<double> origin, std::vector<size_t> moving)
+      : density_(density), origin_(std::move(origin)), moving_(std::move(moving)) {}
 
   size_t size() const override { return moving_.size(); }
 
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override {
     std::vector<double> whole(gradient.empty() ? 0 : origin_.size());
-    const double value = posterior_.Evaluate(Expand(position), whole, execution);
+    const double value = density_.Evaluate(Expand(position), whole, execution);
     for (size_t k = 0; k < gradient.size(); ++k) gradient[k] = whole[moving_[k]];
     return value;
   }
@@ -36,15 +36,17 @@ class Slice : public LogDensity {
   }
 
  private:
-  const Posterior& posterior_;
+  const LogDensity& density_;
   std::vector<double> origin_;
   std::vector<size_t> moving_;
 };
 
 class Approximator {
  public:
-  Approximator(const Posterior& posterior, const Peak& peak, const Execution& execution)
+  Approximator(const Posterior& posterior, const LogDensity& density, const Peak& peak,
+               const Execution& execution)
       : posterior_(posterior),
+        density_(density),
         parameters_(posterior.model().parameters()),
         execution_(execution),
         position_(peak.point.position),
@@ -81,7 +83,7 @@ class Approximator {
   double HeightWith(size_t i, double coordinate) const {
     std::vector<double> position = position_;
     position[i] = coordinate;
-    return posterior_.Evaluate(position, {}, execution_);
+    return density_.Evaluate(position, {}, execution_);
   }
 
   // The way to the nearest bound, in the unconstrained space.
@@ -121,7 +123,7 @@ class Approximator {
   void Polish(std::vector<size_t> moving, bool afresh) {
     moving_ = std::move(moving);
     if (moving_.empty()) return;
-    const Slice slice(posterior_, position_, moving_);
+    const Slice slice(density_, position_, moving_);
     Point start;
     for (const size_t i : moving_) start.position.push_back(position_[i]);
     start.Evaluate(slice, execution_);
@@ -180,7 +182,7 @@ class Approximator {
   }
 
   void ReportErrors(size_t draws, Random& random, Laplace& result) const {
-    const Slice slice(posterior_, position_, moving_);
+    const Slice slice(density_, position_, moving_);
     result.converged = peak_.converged && CurvatureIsReal(slice);
     if (!result.converged) {
       result.problems.push_back(
@@ -207,6 +209,7 @@ class Approximator {
   }
 
   const Posterior& posterior_;
+  const LogDensity& density_;
   const Parameters& parameters_;
   const Execution& execution_;
   std::vector<double> position_;
@@ -224,9 +227,9 @@ MaximizeOptions PreciseMaximization(size_t size, bool dense) {
   return {.rounds = rounds, .tolerance = 1e-7, .polish = true, .dense = dense};
 }
 
-Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,
-                      const Execution& execution) {
-  return Approximator(posterior, peak, execution).Run(draws, random);
+Laplace ApproximateAt(const Posterior& posterior, const LogDensity& density, const Peak& peak,
+                      size_t draws, Random random, const Execution& execution) {
+  return Approximator(posterior, density, peak, execution).Run(draws, random);
 }
 
 }  // namespace steelyard

@@ -27,7 +27,8 @@ struct Laplace {
 // How the optimiser climbs.
 MaximizeOptions PreciseMaximization(size_t size, bool dense);
 
-Laplace ApproximateAt(const Posterior& posterior, const Peak& peak, size_t draws, Random random,
-                      const Execution& execution);
+// `density` is the posterior, or counts its evaluations.
+Laplace ApproximateAt(const Posterior& posterior, const LogDensity& density, const Peak& peak,
+                      size_t draws, Random random, const Execution& execution);
 
 }  // namespace steelyard

@@ -9,6 +9,7 @@
 #include "core/analysis/initial_point.h"
 #include "core/analysis/optimize/laplace.h"
 #include "core/analysis/posterior.h"
+#include "core/infer/counting_density.h"
 #include "core/infer/optimize/maximize.h"
 
 namespace steelyard {
@@ -51,15 +52,15 @@ absl::StatusOr<Point> StartOfMaximization(const Posterior& posterior, int number
   return point;
 }
 
-absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, int starts, uint64_t seed,
-                                 const Execution& execution) {
+absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, const LogDensity& counted, int starts,
+                                 uint64_t seed, const Execution& execution) {
   const MaximizeOptions rough =
       PreciseMaximization(posterior.size(), posterior.size() <= kMaxDenseMetric);
   std::vector<absl::StatusOr<Peak>> peaks(starts);
   const auto climb = [&](size_t number) -> absl::StatusOr<Peak> {
     Random random(seed, Purpose::kStart, number);
     ASSIGN_OR_RETURN(const Point start, StartOfMaximization(posterior, number, random, execution));
-    return Maximize(posterior, start, FirstScales(posterior, start), rough, execution);
+    return Maximize(counted, start, FirstScales(posterior, start), rough, execution);
   };
   execution.For(starts, [&](size_t number) { peaks[number] = climb(number); });
   RETURN_IF_ERROR(execution.status());
@@ -108,16 +109,18 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   const Posterior posterior(model, options.objective() == v1::OptimizeOptions::ML
                                        ? Posterior::Form::kLikelihood
                                        : Posterior::Form::kPosterior);
-  ASSIGN_OR_RETURN(const Peak peak, HighestPeak(posterior, starts, options.seed(), execution));
+  const CountingDensity counted(posterior);
+  ASSIGN_OR_RETURN(const Peak peak,
+                   HighestPeak(posterior, counted, starts, options.seed(), execution));
   const Laplace laplace =
-      ApproximateAt(posterior, peak, model.has_bank() ? kCheckDraws : kAuditDraws,
+      ApproximateAt(posterior, counted, peak, model.has_bank() ? kCheckDraws : kAuditDraws,
                     Random(options.seed(), Purpose::kSampling), execution);
 
   v1::Optimum optimum;
   optimum.set_converged(laplace.converged);
   optimum.set_log_likelihood(model.LogLikelihood(laplace.point, {}, execution));
   optimum.set_log_prior(model.parameters().LogPrior(laplace.point, {}));
-  optimum.set_gradient_evaluations(posterior.counts().gradients);
+  optimum.set_gradient_evaluations(counted.counts().gradients);
   ReportEstimates(model, laplace, optimum);
   for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
   RETURN_IF_ERROR(CheckModel(model, laplace.point, laplace.draws, execution, optimum));

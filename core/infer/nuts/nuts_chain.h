@@ -1,21 +1,17 @@
 // A NUTS chain that tunes itself during warm-up.
 //
-// The metric is estimated again at iterations that grow by half each time, up to four fifths of
-// the warm-up, and the step size follows the acceptance rate throughout. If a stand-in is allowed,
-// one is fitted with each metric and put on trial: it is dropped as soon as too few of its moves
-// are accepted. A stand-in that lasts the warm-up is used, with an occasional NUTS transition,
-// until it meets a burst of refusals.
+// If a stand-in is allowed, one is fitted with each new metric and put on trial. One that lasts
+// the warm-up is used, with an occasional NUTS transition, until it meets a burst of refusals.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "core/infer/density.h"
-#include "core/infer/metric.h"
-#include "core/infer/nuts/nuts.h"
-#include "core/infer/stand_in/foresight.h"
+#include "core/infer/nuts/adaptation.h"
+#include "core/infer/stand_in/prefetcher.h"
 #include "core/infer/stand_in/stand_in.h"
+#include "core/infer/stand_in/trial.h"
 
 namespace steelyard {
 
@@ -32,20 +28,12 @@ struct NutsState {
   int64_t iteration = 0;
   Point point = {};
   Metric metric = {};
-  double step_size = 0;
-
-  // Since the metric last changed: NUTS transitions, and the sum of their log step sizes.
-  int64_t tuned_steps = 0;
-  double log_step_sum = 0;
+  StepSize step_size = {};
   // Recent warm-up draws, for the metric, and recent points of trajectories, for the stand-in.
   std::vector<Point> draws = {};
   std::vector<Point> visited = {};
-
   std::optional<StandIn> stand_in = {};
-  // Its moves during warm-up, and the sum of their probabilities of being refused. After
-  // warm-up, that sum counts only the current burst.
-  int64_t trial_moves = 0;
-  double trial_refusals = 0;
+  StandInTrial trial = {};
 };
 
 // `point` has its gradient.
@@ -53,7 +41,9 @@ NutsState InitialNutsState(Point point, Metric metric);
 
 class NutsChain {
  public:
-  NutsChain(const LogDensity& density, const NutsOptions& options, NutsState state);
+  // `density` reads through `prefetcher`, unless that is null.
+  NutsChain(const LogDensity& density, const NutsOptions& options, NutsState state,
+            Prefetcher* prefetcher = nullptr);
 
   const NutsState& state() const { return state_; }
 
@@ -63,17 +53,14 @@ class NutsChain {
  private:
   Random RandomOf(int64_t iteration) const;
   bool StandInsTurn(int64_t iteration) const;
-  void Foresee(const StandIn& stand_in, const Execution& execution);
-  void TuneStepSize(const Transition& transition);
-  void JudgeStandIn(double acceptance);
-  void WatchStandIn(double acceptance);
+  void Prefetch(const StandIn& stand_in, const Execution& execution);
   void Learn();
 
   const LogDensity& density_;
   NutsOptions options_;
   NutsState state_;
   Nuts nuts_;
-  Foresight foresight_;
+  Prefetcher* prefetcher_;
   Point next_;
   std::vector<Point> trajectory_;
 };

@@ -21,7 +21,9 @@ struct NutsRun {
 };
 
 NutsRun RunNuts(const Target& target, const NutsOptions& options, NutsState state, int draws) {
-  NutsChain chain(target, options, std::move(state));
+  Prefetcher prefetcher(target);
+  NutsChain chain(prefetcher, options, std::move(state),
+                  target.points_together() > 1 ? &prefetcher : nullptr);
   NutsRun run;
   for (int64_t i = -options.warmup; i < draws; ++i) {
     const Transition transition = chain.Advance({}).value_or(Transition());
@@ -68,7 +70,7 @@ TEST(Nuts, RecoversASkewedDensity) {
 TEST(Nuts, IsExactWithAStepFarTooLong) {
   const Target target = Skewed(1);
   NutsState state = AtOrigin(target);
-  state.step_size = 3;
+  state.step_size.value = 3;
   const NutsRun run = RunNuts(target, {}, state, 100'000);
   ExpectMoments(run.Of(0), -kEulerGamma, std::numbers::pi / std::sqrt(6));
 }
@@ -128,24 +130,22 @@ class QuickerTogether : public Target {
   explicit QuickerTogether(const Target& target) : Target(target) {}
 
   size_t points_together() const override { return 8; }
-  void EvaluateAhead(std::span<Point> points, const Execution& execution) const override {
+  void EvaluateTogether(std::span<Point> points, const Execution& execution) const override {
     ++passes;
-    Target::EvaluateAhead(points, execution);
+    Target::EvaluateTogether(points, execution);
   }
-  void NoteUse(bool, double) const override { ++uses; }
 
   mutable int passes = 0;
-  mutable int uses = 0;
 };
 
-TEST(StandIn, LookingAheadChangesNoDrawAndSavesPasses) {
+TEST(StandIn, PrefetchingChangesNoDrawAndSavesPasses) {
   const Target plain = Skewed(3);
   const QuickerTogether together(plain);
   const NutsOptions options = {.warmup = 150, .stand_in = true};
   EXPECT_EQ(RunNuts(together, options, AtOrigin(plain), 2000).trace,
             RunNuts(plain, options, AtOrigin(plain), 2000).trace);
-  EXPECT_GT(together.uses, 1900);
-  EXPECT_LT(together.passes, together.uses / 5);
+  EXPECT_GT(together.passes, 1900 / 8);
+  EXPECT_LT(together.passes, 2000 / 5);
 }
 
 TEST(StandIn, IsExactEvenWhenItIsWrong) {

@@ -1,29 +1,28 @@
-#include "core/infer/stand_in/foresight.h"
+#include "core/infer/stand_in/prefetcher.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace steelyard {
 
-const Point* Foresight::Find(std::span<const double> position, bool with_gradient) const {
+const Point* Prefetcher::Find(std::span<const double> position, bool with_gradient) const {
   const auto found = std::ranges::find_if(points_, [&](const Point& point) {
     return point.gradient.empty() != with_gradient && std::ranges::equal(point.position, position);
   });
   return found == points_.end() ? nullptr : &*found;
 }
 
-double Foresight::Evaluate(std::span<const double> position, std::span<double> gradient,
-                           const Execution& execution) const {
+double Prefetcher::Evaluate(std::span<const double> position, std::span<double> gradient,
+                            const Execution& execution) const {
   const Point* const known = Find(position, !gradient.empty());
   if (known == nullptr) return density_.Evaluate(position, gradient, execution);
-  density_.NoteUse(!gradient.empty(), known->log_density);
   std::ranges::copy(known->gradient, gradient.begin());
   return known->log_density;
 }
 
-void Foresight::Foresee(std::vector<Point> points, const Execution& execution) {
+void Prefetcher::Prefetch(std::vector<Point> points, const Execution& execution) {
   points_ = std::move(points);
-  density_.EvaluateAhead(points_, execution);
+  density_.EvaluateTogether(points_, execution);
   if (execution.stopped()) points_.clear();
 }
 
