@@ -20,6 +20,9 @@ enum class Purpose : uint8_t {
   kPrediction,
   kCalibration,
   kTest,
+  kSearch,
+  kImportance,
+  kPriorVolume,
 };
 
 class Random {
