@@ -16,19 +16,34 @@ bool HasMax(const Parameters::Range& range) { return range.max < kInfinity; }
 
 }  // namespace
 
-Parameters::Parameters(std::vector<Range> ranges, ScalarFunction log_prior,
-                       ScalarFunction quantiles)
+Parameters::Parameters(std::vector<Range> ranges, Graph priors, ScalarFunction log_prior,
+                       ScalarFunction quantiles, std::optional<Conditions> conditions)
     : ranges_(std::move(ranges)),
+      priors_(std::move(priors)),
       log_prior_(std::move(log_prior)),
-      quantiles_(std::move(quantiles)) {}
+      quantiles_(std::move(quantiles)),
+      conditions_(std::move(conditions)) {}
+
+bool Parameters::MeetsConditions(std::span<const double> point) const {
+  return !conditions_ || conditions_->hold.Evaluate(point, 1, {}) == 1;
+}
 
 double Parameters::LogPrior(std::span<const double> point, std::span<double> gradient) const {
   std::ranges::fill(gradient, 0);
   for (size_t i = 0; i < size(); ++i) {
     if (!(point[i] >= min(i) && point[i] <= max(i) && std::isfinite(point[i]))) return -kInfinity;
   }
-  const double value = log_prior_.Evaluate(point, 1, gradient);
+  if (!MeetsConditions(point)) return -kInfinity;
+  const double value =
+      log_prior_.Evaluate(point, 1, gradient) - (conditions_ ? conditions_->log_share : 0);
   return std::isfinite(value) ? value : -kInfinity;
+}
+
+absl::StatusOr<ScalarFunction> Parameters::LogPriorOf(std::span<const size_t> indices) const {
+  Graph graph = priors_;
+  NodeId sum = Graph::kZero;
+  for (const size_t index : indices) sum = graph.Add(sum, ranges_[index].log_density);
+  return ScalarFunction::WithGradient(std::move(graph), {&sum, 1});
 }
 
 // One bound gives the exponential map, and two the logistic.

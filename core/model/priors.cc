@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/formula/graph/substitute.h"
+#include "core/model/conditions.h"
 #include "core/model/levels.h"
 #include "core/model/scopes.h"
 #include "core/model/truncation.h"
@@ -32,6 +33,11 @@ class Prior {
                                prior.distribution_.distribution->valid));
     }
     RETURN_IF_ERROR(prior.Truncate(spec, key, earlier, flat));
+    if (spec.periodic() && !prior.IsFixedUniform()) {
+      return (key / "periodic")
+          .Error("needs a uniform prior between two fixed ends, as in uniform(0, 2 * pi)");
+    }
+    prior.range_.periodic = spec.periodic();
     return prior;
   }
 
@@ -57,6 +63,12 @@ class Prior {
  private:
   Prior(Graph& graph, BoundDistribution distribution)
       : graph_(graph), distribution_(std::move(distribution)) {}
+
+  bool IsFixedUniform() const {
+    return distribution_.distribution->name == "uniform" &&
+           std::ranges::all_of(distribution_.arguments,
+                               [&](NodeId end) { return graph_.AsConstant(end).has_value(); });
+  }
 
   // As far as the fixed arguments can tell.
   bool MakesSense() const {
@@ -167,8 +179,10 @@ class ParameterReader {
     }
     absl::StatusOr<ScalarFunction> log_prior = ScalarFunction::WithGradient(graph_, {{log_prior_}});
     RETURN_IF_ERROR(At((Key(spec_.source()) / "parameters").place(), log_prior.status()));
-    return Parameters(std::move(ranges_), *std::move(log_prior),
-                      ScalarFunction(graph_, quantiles_));
+    ASSIGN_OR_RETURN(auto conditions, ReadConditions(spec_, scope_, graph_, quantiles_));
+    ScalarFunction quantiles(graph_, quantiles_);
+    return Parameters(std::move(ranges_), std::move(graph_), *std::move(log_prior),
+                      std::move(quantiles), std::move(conditions));
   }
 
  private:
@@ -190,15 +204,16 @@ class ParameterReader {
           .Error(start, " is outside the prior, which runs from ", range.min, " to ", range.max);
     }
     const NodeId element = graph_.Leaf(Op::kParameter, size());
-    log_prior_ = graph_.Add(log_prior_, prior.LogDensity(element));
     quantiles_.push_back(prior.Quantile(element, quantiles_));
-    ranges_.push_back(range);
+    ranges_.emplace_back(range).log_density = prior.LogDensity(element);
+    log_prior_ = graph_.Add(log_prior_, ranges_.back().log_density);
 
     v1::ParameterInfo& described = *info_.add_parameters();
     described.set_name(name);
     described.set_prior(parameter.prior());
     described.set_min(range.min);
     described.set_max(range.max);
+    described.set_periodic(range.periodic);
     if (parameter.has_start()) described.set_start(start);
     if (truth) described.set_truth(*truth);
     if (!parameter.label().empty()) described.set_label(parameter.label() + suffix);

@@ -49,6 +49,11 @@ absl::Status CheckSpace(const Model& model, const Request& request) {
   if (!Request::Space_IsValid(request.space())) return BadInput("the space is not a known one");
   if (request.space() != Request::UNIT_CUBE) return absl::OkStatus();
   if (request.gradient()) return BadInput("there are no gradients in the unit cube");
+  if (model.parameters().conditions()) {
+    return BadInput(
+        "a prior that `require` cuts has no quantiles: use the log-posterior, or write the "
+        "conditions into the priors' bounds");
+  }
   for (size_t i = 0; i < model.parameters().size(); ++i) {
     if (model.parameters().has_proper_prior(i)) continue;
     return BadInput("the prior of ", Quoted(model.info().parameters(i).name()),
