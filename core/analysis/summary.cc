@@ -2,14 +2,41 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
+#include <numbers>
+#include <numeric>
 
 namespace steelyard {
+namespace {
+
+// Moves each value by whole periods to within half a period of the mean direction, and then all
+// together so that their mean lies from `low` to `high`.
+void Unwrap(double low, double high, std::vector<double>& values) {
+  const double period = high - low, to_angle = 2 * std::numbers::pi / period;
+  std::complex<double> sum;
+  for (const double value : values) sum += std::polar(1.0, (value - low) * to_angle);
+  const double direction = low + std::arg(sum) / to_angle;
+  for (double& value : values) value += period * std::round((direction - value) / period);
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / values.size();
+  for (double& value : values) value -= period * std::floor((mean - low) / period);
+}
+
+}  // namespace
+
+std::span<const double> DrawTable::Parameters(size_t row) const {
+  const size_t per_chain = chains.front().size() / columns.size();
+  return chains[row / per_chain].subspan(row % per_chain * columns.size() + statistics,
+                                         columns.size() - statistics - derived);
+}
 
 std::vector<double> DrawTable::Gather(size_t column) const {
   std::vector<double> values;
   values.reserve(shape().size());
   for (const std::span<const double> rows : chains) {
     for (size_t i = column; i < rows.size(); i += columns.size()) values.push_back(rows[i]);
+  }
+  if (const auto circle = circles.find(column); circle != circles.end()) {
+    Unwrap(circle->second.first, circle->second.second, values);
   }
   return values;
 }
@@ -24,12 +51,18 @@ v1::FitSummary SummarizeDraws(const DrawTable& draws, const Execution& execution
   v1::FitSummary summary;
   summary.set_chains(shape.chains);
   summary.set_draws(shape.draws);
-  summary.set_divergences(
-      std::ranges::count_if(draws.Statistic("divergent__"), [](double flag) { return flag > 0; }));
+  const std::vector<double> divergent = draws.Statistic("divergent__");
+  summary.set_divergences(std::ranges::count_if(divergent, [](double flag) { return flag > 0; }));
+  // A move on a stand-in takes no leapfrog step on the posterior.
+  const size_t stand_in_moves = std::ranges::count(draws.Statistic("n_leapfrog__"), 0);
+  if (!divergent.empty())
+    summary.set_nuts_transitions(
+        std::max<int64_t>(divergent.size() - stand_in_moves, summary.divergences()));
   for (size_t column = draws.statistics; column < draws.columns.size(); ++column) {
     v1::ParameterSummary& entry = *summary.add_parameters();
     entry.set_name(draws.columns[column]);
     entry.set_derived(column + draws.derived >= draws.columns.size());
+    entry.set_periodic(draws.circles.contains(column));
   }
 
   const Diagnostician diagnostician(shape);

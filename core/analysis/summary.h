@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,12 +22,17 @@ struct DrawTable {
   size_t derived = 0;
   size_t walkers = 1;
   std::vector<std::span<const double>> chains = {};
+  // The ends of each periodic column's range.
+  std::map<size_t, std::pair<double, double>> circles = {};
 
   ChainShape shape() const {
     return {chains.size(), chains.front().size() / columns.size() / walkers, walkers};
   }
 
-  // A column's values, chain after chain.
+  // The parameters of one row, counted chain after chain.
+  std::span<const double> Parameters(size_t row) const;
+  // A column's values, chain after chain. Those of a periodic one are unwrapped about their mean
+  // direction.
   std::vector<double> Gather(size_t column) const;
   // Empty if the sampler does not report it.
   std::vector<double> Statistic(std::string_view name) const;

@@ -21,12 +21,16 @@ class CountingDensity : public LogDensity {
   explicit CountingDensity(const LogDensity& density) : density_(density) {}
 
   size_t size() const override { return density_.size(); }
+  bool Excludes(std::span<const double> position) const override {
+    return density_.Excludes(position);
+  }
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override {
-    const double value = density_.Evaluate(position, gradient, execution);
-    (gradient.empty() ? values_ : gradients_).fetch_add(1, std::memory_order_relaxed);
-    if (value == -kInfinity) rejected_.fetch_add(1, std::memory_order_relaxed);
-    return value;
+    return Count(!gradient.empty(), density_.Evaluate(position, gradient, execution));
+  }
+  void EvaluateTogether(std::span<Point> points, const Execution& execution) const override {
+    density_.EvaluateTogether(points, execution);
+    for (const Point& point : points) Count(!point.gradient.empty(), point.log_density);
   }
 
   EvaluationCounts counts() const { return {gradients_, values_, rejected_}; }
@@ -37,6 +41,12 @@ class CountingDensity : public LogDensity {
   }
 
  private:
+  double Count(bool with_gradient, double value) const {
+    (with_gradient ? gradients_ : values_).fetch_add(1, std::memory_order_relaxed);
+    if (value == -kInfinity) rejected_.fetch_add(1, std::memory_order_relaxed);
+    return value;
+  }
+
   const LogDensity& density_;
   mutable std::atomic<int64_t> gradients_ = 0;
   mutable std::atomic<int64_t> values_ = 0;

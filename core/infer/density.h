@@ -1,6 +1,7 @@
 // All that a sampler or an optimiser knows of a model.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -22,6 +23,9 @@ class LogDensity {
   // Finite, with a finite gradient, or -inf. Sets `gradient` unless it is empty.
   virtual double Evaluate(std::span<const double> position, std::span<double> gradient,
                           const Execution& execution) const = 0;
+
+  // Whether the density vanishes there by design, as beyond a wall of the prior.
+  virtual bool Excludes(std::span<const double> /*position*/) const { return false; }
 
   // More than 1 if so many points cost less in EvaluateTogether than one by one.
   virtual size_t points_together() const { return 1; }
@@ -47,6 +51,16 @@ inline void LogDensity::EvaluateTogether(std::span<Point> points,
                                          const Execution& execution) const {
   for (Point& point : points)
     point.log_density = Evaluate(point.position, point.gradient, execution);
+}
+
+// Calls body(first, size) in parallel, on batches of `count` points for EvaluateTogether. The
+// batches depend on the count alone, so each may have a random stream of its own.
+inline void ForEachBatch(size_t count, const Execution& execution,
+                         absl::FunctionRef<void(size_t, size_t)> body) {
+  constexpr size_t kBatch = 32;
+  execution.For(DivideUp(count, kBatch), [&](size_t batch) {
+    body(batch * kBatch, std::min(kBatch, count - batch * kBatch));
+  });
 }
 
 inline double SquaredNorm(std::span<const double> values) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/fixed_array.h"
+
 namespace steelyard {
 
 double Metric::at(size_t row, size_t column) const {
@@ -39,24 +41,36 @@ void Metric::WhitenGradient(std::span<const double> gradient, std::span<double> 
 std::vector<double> Metric::Whiten(std::span<const double> x,
                                    std::span<const double> centre) const {
   std::vector<double> z(size_);
+  Whiten(x, centre, z);
+  return z;
+}
+
+double Metric::SquaredDistance(std::span<const double> x, std::span<const double> centre) const {
+  absl::FixedArray<double, kMaxDenseMetric> z(size_);
+  Whiten(x, centre, z);
+  return SquaredNorm(z);
+}
+
+void Metric::Whiten(std::span<const double> x, std::span<const double> centre,
+                    std::span<double> z) const {
   const double* row = factor_.data();
   if (!dense()) {
     for (size_t i = 0; i < size_; ++i) z[i] = (x[i] - centre[i]) / row[i];
-    return z;
+    return;
   }
   for (size_t i = 0; i < size_; row += ++i) {
     double rest = x[i] - centre[i];
     for (size_t j = 0; j < i; ++j) rest -= row[j] * z[j];
     z[i] = rest / row[i];
   }
-  return z;
 }
 
-std::vector<double> Metric::Draw(std::span<const double> centre, Random& random) const {
-  std::vector<double> z(size_);
+std::vector<double> Metric::Draw(std::span<const double> centre, Random& random,
+                                 double scale) const {
+  absl::FixedArray<double, kMaxDenseMetric> z(size_);
   for (double& value : z) value = random.Normal();
   std::vector<double> x(centre.begin(), centre.end());
-  Move(1, z, x);
+  Move(scale, z, x);
   return x;
 }
 

@@ -33,9 +33,12 @@ class Metric {
   void WhitenGradient(std::span<const double> gradient, std::span<double> whitened) const;
   // L^-1 (x - centre).
   std::vector<double> Whiten(std::span<const double> x, std::span<const double> centre) const;
+  void Whiten(std::span<const double> x, std::span<const double> centre, std::span<double> z) const;
+  // The squared norm of that: the Mahalanobis distance, squared.
+  double SquaredDistance(std::span<const double> x, std::span<const double> centre) const;
 
-  // A draw from the normal distribution of this shape.
-  std::vector<double> Draw(std::span<const double> centre, Random& random) const;
+  // A draw from the normal distribution of this shape, times `scale`.
+  std::vector<double> Draw(std::span<const double> centre, Random& random, double scale = 1) const;
 
   // Of L.
   double LogDeterminant() const;
@@ -55,6 +58,24 @@ class Metric {
 // of `initial`. The metric is dense only if that predicts held-out draws better than a diagonal.
 Metric EstimateMetric(std::span<const Point> draws, const Metric& initial);
 
+// Moves a centre and a metric to the mean and covariance of weighted points, and returns their
+// total weight. The old ones count for a few points.
+double UpdateMoments(std::span<const Point> points, std::span<const double> weights,
+                     std::vector<double>& centre, Metric& metric);
+
+// Steps of finite differences, in units of a metric. The fine one is exact to about its square.
+// The rough one stays above the rounding of a Julian date that is known to 1e-5.
+inline constexpr double kFineDifferenceStep = 1e-4;
+inline constexpr double kRoughDifferenceStep = 1e-2;
+
+struct Differences {
+  // Takes twice as many gradients, and is exact to second order.
+  bool central = false;
+  double step = kFineDifferenceStep;
+  // No scale grows by more than this factor, even where the density is flat.
+  double widest = 100;
+};
+
 struct Curvature {
   // The inverse of minus the Hessian, with each eigenvalue made positive.
   Metric metric = {};
@@ -64,9 +85,9 @@ struct Curvature {
   bool settled = false;
 };
 
-// From differences of gradients: size() of them, or twice as many if `central`.
+// From differences of gradients: one for each coordinate.
 Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& initial,
-                         bool central, const Execution& execution);
+                         const Differences& differences, const Execution& execution);
 
 // From a few random differences of gradients, whatever the size. `initial` must be diagonal.
 Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Metric& initial,

@@ -13,8 +13,7 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-constexpr double kDifferenceStep = 1e-4;
-// No scale grows more than 100 times at once, even where the density is flat.
+// In whitened coordinates, a direction with less curvature than this counts as flat.
 constexpr double kLeastCurvature = 1e-4;
 // Beyond this, a difference spans too much of the peak to be believed.
 constexpr double kMostCurvature = 1e6;
@@ -109,10 +108,10 @@ VectorXd HessianProduct(const LogDensity& density, const Point& at, const Metric
   return product;
 }
 
-// Small, yet well above the rounding of a coordinate such as a Julian date.
-double DifferenceStep(const Point& at, const Metric& metric, size_t index) {
-  return std::clamp(1e-12 * std::abs(at.position[index] / metric.at(index, index)), kDifferenceStep,
-                    0.1);
+// At least `step`, and well above the rounding of a large coordinate.
+double DifferenceStep(const Point& at, const Metric& metric, size_t index, double step) {
+  return std::max(step,
+                  std::min(0.1, 1e-12 * std::abs(at.position[index] / metric.at(index, index))));
 }
 
 }  // namespace
@@ -131,15 +130,50 @@ Metric EstimateMetric(std::span<const Point> draws, const Metric& initial) {
   return FitDiagonal(draws, initial);
 }
 
+double UpdateMoments(std::span<const Point> points, std::span<const double> weights,
+                     std::vector<double>& centre, Metric& metric) {
+  // Points this much lighter than the heaviest would only cost time.
+  constexpr double kNegligibleWeight = 1e-4;
+  const size_t size = metric.size();
+  const double least = kNegligibleWeight * std::ranges::max(weights);
+  const size_t count = std::ranges::count_if(weights, [&](double w) { return w > least; });
+  if (count == 0) return 0;
+  MatrixXd z(size, count);
+  VectorXd shares(count);
+  for (size_t n = 0, k = 0; n < points.size(); ++n) {
+    if (!(weights[n] > least)) continue;
+    metric.Whiten(points[n].position, centre, ColumnSpan(z, k));
+    shares[k++] = weights[n];
+  }
+  const double total = shares.sum();
+  shares /= total;
+  // With fewer effective points than a covariance needs, the old one prevails.
+  const double kept = 1 / (1 + 1 / shares.squaredNorm() / (size + 3.0));
+  shares *= 1 - kept;
+  const VectorXd mean = z * shares;
+  z = (z.colwise() - mean) * shares.cwiseSqrt().asDiagonal();
+  if (!z.allFinite()) return total;
+  metric.Move(1, {mean.data(), size}, centre);
+  if (size > kMaxDenseMetric) {
+    std::vector<double> scales = metric.factor();
+    for (size_t i = 0; i < size; ++i) scales[i] *= std::sqrt(z.row(i).squaredNorm() + kept);
+    metric = Metric(size, std::move(scales));
+  } else {
+    const MatrixXd covariance = z * z.transpose() + kept * MatrixXd::Identity(size, size);
+    metric = Compose(metric, covariance.llt().matrixL());
+  }
+  return total;
+}
+
 Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metric& initial,
-                         bool central, const Execution& execution) {
+                         const Differences& differences, const Execution& execution) {
   const size_t size = initial.size();
   MatrixXd products = MatrixXd::Zero(size, size);
   execution.For(size, [&](size_t j) {
     const VectorXd unit = VectorXd::Unit(size, j);
-    const double step = DifferenceStep(at, initial, j);
+    const double step = DifferenceStep(at, initial, j, differences.step);
     VectorXd product = HessianProduct(density, at, initial, unit, step, execution);
-    if (central)
+    if (differences.central)
       product = (product + HessianProduct(density, at, initial, unit, -step, execution)) / 2;
     products.col(j) = product;
   });
@@ -148,15 +182,16 @@ Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metri
 
   // A unit diagonal keeps small eigenvalues accurate when the initial metric's scales are far off.
   constexpr double kLeastEigenvalue = 1e-8;
+  const double least_curvature = 1 / (differences.widest * differences.widest);
   const VectorXd scales =
-      hessian.diagonal().cwiseAbs().cwiseMax(kLeastCurvature).cwiseSqrt().cwiseInverse();
+      hessian.diagonal().cwiseAbs().cwiseMax(least_curvature).cwiseSqrt().cwiseInverse();
   const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(
       MatrixXd(scales.asDiagonal() * hessian * scales.asDiagonal()));
   VectorXd spread(size);
   bool concave = hessian.diagonal().maxCoeff() < kMostCurvature;
   for (size_t i = 0; i < size; ++i) {
     const double length2 = scales.cwiseProduct(solver.eigenvectors().col(i)).squaredNorm();
-    const double least = std::max(kLeastCurvature * length2, kLeastEigenvalue);
+    const double least = std::max(least_curvature * length2, kLeastEigenvalue);
     spread[i] = 1 / std::sqrt(std::max(std::abs(solver.eigenvalues()[i]), least));
     concave = concave && solver.eigenvalues()[i] > least;
   }
@@ -178,7 +213,7 @@ Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Me
     VectorXd signs(size);
     for (double& sign : signs) sign = random.Bits() % 2 == 0 ? 1 : -1;
     const VectorXd product =
-        HessianProduct(density, at, initial, signs, kDifferenceStep, execution);
+        HessianProduct(density, at, initial, signs, kFineDifferenceStep, execution);
     squares += product.cwiseAbs2() / kProbes;
     result.concave = result.concave && product.dot(signs) > 0;
   }

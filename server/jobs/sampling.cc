@@ -113,13 +113,14 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
     }
     lanes_.resize(run_.chains_size());
     run_.set_state(v1::Run::RUNNING);
+    RETURN_IF_ERROR(StartUnstartedChains(execution));
   } else {
     for (auto& chain : *run_.mutable_chains()) chain.set_done(chain.total());
     ASSIGN_OR_RETURN(auto rows, store_.ReadAllRows(run_));
     std::vector<ChainRecord> chains;
     chains.reserve(lanes_.size());
     for (size_t i = 0; i < lanes_.size(); ++i) {
-      chains.push_back({.rows = std::move(rows[i]), .counts = lanes_[i].chain->counts()});
+      chains.push_back({.rows = std::move(rows[i]), .checkpoint = lanes_[i].chain->Checkpoint()});
     }
     ASSIGN_OR_RETURN(Review review, ReviewFit(*model_, run_.options(), chains, execution));
     RETURN_IF_ERROR(execution.status());
@@ -128,6 +129,10 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
       return false;
     }
     SetGoal(run_, review.draws_wanted);
+    if (!review.checkpoints.empty()) {
+      RETURN_IF_ERROR(store_.Update(run_, review.checkpoints));
+      for (Lane& lane : lanes_) lane.chain.reset();
+    }
   }
   RETURN_IF_ERROR(store_.Update(run_));
   Announce();
@@ -151,14 +156,26 @@ bool Sampling::Advance(size_t index) {
   return advanced && has_more;
 }
 
-absl::Status Sampling::Open(int index, const Execution& execution) {
+// A run that the first release stored may have started only some of its chains.
+absl::Status Sampling::StartUnstartedChains(const Execution& execution) {
+  std::vector<std::string> first;
+  for (int index = 0; index < run_.chains_size(); ++index) {
+    ASSIGN_OR_RETURN(const std::string stored, store_.ReadCheckpoint(run_.id(), index));
+    if (stored.empty() && first.empty()) {
+      RETURN_IF_ERROR(store_.Update(run_));
+      Announce();
+      ASSIGN_OR_RETURN(first, StartChains(*model_, run_.options(), execution));
+      std::fill_n(first.begin(), index, "");
+    }
+    if (!stored.empty() && !first.empty()) first[index].clear();
+  }
+  return first.empty() ? absl::OkStatus() : store_.Update(run_, first);
+}
+
+absl::Status Sampling::Open(int index) {
   Lane& lane = lanes_[index];
   ASSIGN_OR_RETURN(const std::string checkpoint, store_.ReadCheckpoint(run_.id(), index));
-  ASSIGN_OR_RETURN(auto chain, checkpoint.empty()
-                                   ? Chain::Start(*model_, run_.options(), index, execution)
-                                   : Chain::Resume(*model_, run_.options(), index, checkpoint));
-  // A search for a start that was cut short must leave no trace.
-  RETURN_IF_ERROR(execution.status());
+  ASSIGN_OR_RETURN(auto chain, Chain::Resume(*model_, run_.options(), index, checkpoint));
   lane.saved_iterations = chain->iterations();
   lane.chain = std::move(chain);
   return absl::OkStatus();
@@ -167,7 +184,7 @@ absl::Status Sampling::Open(int index, const Execution& execution) {
 absl::Status Sampling::Sample(int index, const Execution& execution, Clock::time_point deadline) {
   RETURN_IF_ERROR(execution.status());
   Lane& lane = lanes_[index];
-  if (lane.chain == nullptr) RETURN_IF_ERROR(Open(index, execution));
+  if (lane.chain == nullptr) RETURN_IF_ERROR(Open(index));
   const int64_t goal = run_.chains(index).total();
   while (lane.chain->iterations() < goal) {
     RETURN_IF_ERROR(lane.chain->Advance(execution, lane.rows));

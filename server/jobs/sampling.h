@@ -66,7 +66,8 @@ class Sampling : public std::enable_shared_from_this<Sampling> {
 
   // Returns whether to sample on.
   absl::StatusOr<bool> NextRound(const Execution& execution);
-  absl::Status Open(int index, const Execution& execution);
+  absl::Status StartUnstartedChains(const Execution& execution);
+  absl::Status Open(int index);
   absl::Status Sample(int index, const Execution& execution, Clock::time_point deadline);
   absl::Status Save(int index);
   void End();

@@ -40,9 +40,13 @@ absl::Status RunStore::Add(const v1::Run& run, const std::string& request_key,
   });
 }
 
-absl::Status RunStore::Update(const v1::Run& run) {
+absl::Status RunStore::Update(const v1::Run& run, std::span<const std::string> checkpoints) {
   const auto write = [&] {
     if (IsActive(run)) RETURN_IF_ERROR(CheckModelExists(run));
+    for (size_t chain = 0; chain < checkpoints.size(); ++chain) {
+      if (checkpoints[chain].empty()) continue;
+      RETURN_IF_ERROR(WriteCheckpoint(run, chain, run.chains(chain).done(), checkpoints[chain]));
+    }
     return store_.database().Execute(
         "UPDATE runs SET active = ?1, run = ?2, run_sum = checksum(id, ?2) WHERE id = ?3",
         {int64_t{IsActive(run)}, Blob{run.SerializeAsString()}, run.id()});
@@ -146,10 +150,15 @@ absl::Status RunStore::SaveChain(const v1::Run& run, int chain, int64_t iteratio
           database.Execute("INSERT INTO draws VALUES (?1, ?2, ?3, ?4, checksum(?1, ?2, ?3, ?4))",
                            {run.id(), int64_t{chain}, end_row, Blob{BytesOf(block)}}));
     }
-    return database.Execute(
-        "REPLACE INTO chains VALUES (?1, ?2, ?3, ?4, checksum(?1, ?2, ?3), checksum(?1, ?2, ?4))",
-        {run.id(), int64_t{chain}, iterations, Blob{checkpoint}});
+    return WriteCheckpoint(run, chain, iterations, checkpoint);
   });
+}
+
+absl::Status RunStore::WriteCheckpoint(const v1::Run& run, int chain, int64_t iterations,
+                                       std::string_view checkpoint) {
+  return store_.database().Execute(
+      "REPLACE INTO chains VALUES (?1, ?2, ?3, ?4, checksum(?1, ?2, ?3), checksum(?1, ?2, ?4))",
+      {run.id(), int64_t{chain}, iterations, Blob{checkpoint}});
 }
 
 absl::StatusOr<std::string> RunStore::ReadCheckpoint(const std::string& id, int chain) {
@@ -189,10 +198,11 @@ absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1:
   const size_t width = run.columns_size();
   std::vector<std::vector<double>> chains(run.chains_size());
   for (int i = 0; i < run.chains_size(); ++i) {
-    const size_t values = RowsAfter(run, run.chains(i).done()) * width;
+    const int64_t discarded = run.summary().discarded_draws() * RowsPerDraw(run.options());
+    const size_t values = (RowsAfter(run, run.chains(i).done()) - discarded) * width;
     chains[i].reserve(values);
     while (chains[i].size() < values) {
-      RETURN_IF_ERROR(ReadSomeRows(run, i, chains[i].size() / width, chains[i]));
+      RETURN_IF_ERROR(ReadSomeRows(run, i, discarded + chains[i].size() / width, chains[i]));
     }
   }
   return chains;

@@ -35,8 +35,9 @@ class RunStore {
   RunStore(Store& store, Budget& budget) : store_(store), budget_(budget) {}
 
   absl::Status Add(const v1::Run& run, const std::string& request_key, const RunModel& model);
-  // Ignores how far the chains are, which only SaveChain() changes.
-  absl::Status Update(const v1::Run& run);
+  // Ignores how far the chains are, which only SaveChain() changes. Each of `checkpoints` that is
+  // not empty replaces its chain's, at the same iteration.
+  absl::Status Update(const v1::Run& run, std::span<const std::string> checkpoints = {});
   // Keeps a run whose record is damaged from counting as active.
   absl::Status Deactivate(const std::string& id);
   absl::Status Delete(const std::string& id);
@@ -59,13 +60,15 @@ class RunStore {
   // Appends rows from `first_row` on, at least one and about kChunkValues values at most.
   absl::Status ReadSomeRows(const v1::Run& run, int chain, int64_t first_row,
                             std::vector<double>& rows);
-  // The rows of every chain, as far as `run` says that it is.
+  // The rows of every chain, as far as `run` says that it is, less what its summary discards.
   absl::StatusOr<std::vector<std::vector<double>>> ReadAllRows(const v1::Run& run);
 
  private:
   absl::StatusOr<std::vector<std::string>> Select(std::string_view condition,
                                                   Database::Values values);
   absl::Status CheckModelExists(const v1::Run& run);
+  absl::Status WriteCheckpoint(const v1::Run& run, int chain, int64_t iterations,
+                               std::string_view checkpoint);
   // Room for more draws: on disk, or in the budget if the store is in memory.
   absl::Status MakeRoom(size_t bytes);
 

@@ -42,6 +42,11 @@ std::string ProblemsOf(const Result& result) {
 }
 
 template <typename Result>
+std::string CautionsOf(const Result& result) {
+  return absl::StrJoin(result.cautions(), "\n");
+}
+
+template <typename Result>
 auto Named(const Result& result, const std::string& name) {
   for (const auto& parameter : result.parameters()) {
     if (parameter.name() == name) return parameter;

@@ -53,6 +53,7 @@ class ChainJudge {
     CheckDistinct();
     if (std::string modes = DescribeModes(draws_, summary_); !modes.empty()) {
       verdict_.problems.push_back(std::move(modes));
+      verdict_.apart = true;
     } else {
       CheckMixing();
       if (shape_.walkers > 1) CheckWalkers();
@@ -161,15 +162,18 @@ class ChainJudge {
   }
 
   void CheckDivergences() {
-    const double share = static_cast<double>(summary_.divergences()) / shape_.size();
-    if (share <= kMostDivergentShare) return;
+    const double share = static_cast<double>(summary_.divergences()) / summary_.nuts_transitions();
+    if (summary_.divergences() == 0 || share <= kMostDivergentShare) return;
     hopeless_ = hopeless_ || share > 3 * kMostDivergentShare;
     Add(absl::StrFormat(
-        "%d of %d transitions diverged (%.1f%%; at most %.0f%% may), so part of the posterior may "
-        "be missing. If the likelihood vanishes beyond some value, make that value a bound of the "
-        "prior. If one parameter sets the scale of others, write those as scale * z, with "
+        "%d of %d NUTS transitions diverged (%.1f%%; at most %.0f%% may), so part of the posterior "
+        "may "
+        "be missing. If the likelihood vanishes beyond some value, say so in the prior, with "
+        "`min`, `max` or "
+        "`require`. If one parameter sets the scale of others, write those as scale * z, with "
         "z ~ normal(0, 1).",
-        summary_.divergences(), shape_.size(), 100 * share, 100 * kMostDivergentShare));
+        summary_.divergences(), summary_.nuts_transitions(), 100 * share,
+        100 * kMostDivergentShare));
   }
 
   const DrawTable& draws_;

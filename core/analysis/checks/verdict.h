@@ -17,6 +17,8 @@ struct Verdict {
   std::vector<std::string> problems = {};
   // About how many times longer the chains must be. 1 if they pass, or if length is not the cure.
   double growth = 1;
+  // The chains settled in different modes.
+  bool apart = false;
 };
 
 Verdict JudgeChains(const DrawTable& draws, const v1::FitSummary& summary);

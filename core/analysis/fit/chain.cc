@@ -3,19 +3,27 @@
 #include <utility>
 
 #include "core/analysis/fit/checkpoint.h"
-#include "core/analysis/initial_point.h"
-#include "core/analysis/posterior.h"
-#include "core/infer/optimize/start.h"
+#include "core/infer/counting_density.h"
+#include "core/infer/optimize/normal_approximation.h"
 
 namespace steelyard {
 namespace {
 
+// All that a chain is resumed from, apart from its sampler's state.
+struct ChainOrigin {
+  const Model& model;
+  const v1::FitOptions& options;
+  uint64_t index;
+  const v1::ChainCheckpoint& stored;
+  const Plan& plan;
+
+  Jumps JumpsOf(int count) const { return {plan.jumps, plan.jumps.empty() ? 0 : count}; }
+};
+
 class PosteriorChain : public Chain {
  public:
-  EvaluationCounts counts() const final { return counted_.counts(); }
-
   absl::Status Advance(const Execution& execution, std::vector<double>& rows) final {
-    const EvaluationCounts before = counts();
+    const EvaluationCounts before = counted_.counts();
     if (Step(execution, rows)) return absl::OkStatus();
     counted_.set_counts(before);
     return execution.status();
@@ -23,16 +31,22 @@ class PosteriorChain : public Chain {
 
   std::string Checkpoint() const final {
     v1::ChainCheckpoint checkpoint = State();
-    checkpoint.set_gradient_evaluations(counts().gradients);
-    checkpoint.set_value_evaluations(counts().values);
-    checkpoint.set_rejected_evaluations(counts().rejected);
+    const EvaluationCounts counts = counted_.counts();
+    checkpoint.set_gradient_evaluations(counts.gradients);
+    checkpoint.set_value_evaluations(counts.values);
+    checkpoint.set_rejected_evaluations(counts.rejected);
+    if (plan_) *checkpoint.mutable_plan() = *plan_;
     return checkpoint.SerializeAsString();
   }
 
  protected:
-  PosteriorChain(const Model& model, const v1::FitOptions& options, const EvaluationCounts& counts)
-      : posterior_(model, Posterior::Form::kDensity), warmup_(options.warmup()) {
-    counted_.set_counts(counts);
+  explicit PosteriorChain(const ChainOrigin& origin)
+      : posterior_(origin.model, Posterior::Form::kDensity, origin.plan.chart),
+        warmup_(origin.options.warmup()) {
+    const v1::ChainCheckpoint& stored = origin.stored;
+    counted_.set_counts(
+        {stored.gradient_evaluations(), stored.value_evaluations(), stored.rejected_evaluations()});
+    if (stored.has_plan()) plan_ = stored.plan();
   }
 
   // False if it was cancelled.
@@ -53,7 +67,7 @@ class PosteriorChain : public Chain {
     rows.insert(rows.end(), statistics);
     rows.resize(rows.size() + size + derived);
     const std::span<double> values = std::span(rows).last(size + derived);
-    model.parameters().Constrain(point.position, values.first(size));
+    posterior_.Constrain(point.position, values.first(size));
     if (derived > 0) model.Derive(values.first(size), values.last(derived));
   }
 
@@ -63,20 +77,28 @@ class PosteriorChain : public Chain {
   // Counts a prefetched point only once it is used, so that a restart changes no count.
   CountingDensity counted_{prefetcher_};
   int64_t warmup_;
+  std::optional<v1::FitPlan> plan_;
 };
 
 class ChainOfNuts final : public PosteriorChain {
  public:
-  ChainOfNuts(const Model& model, const v1::FitOptions& options, int index,
-              const EvaluationCounts& counts, NutsState state)
-      : PosteriorChain(model, options, counts),
-        chain_(density(),
-               {options.seed(), static_cast<uint64_t>(index), options.warmup(), options.stand_in()},
-               std::move(state), prefetcher()) {}
+  ChainOfNuts(const ChainOrigin& origin, NutsState state)
+      : PosteriorChain(origin),
+        chain_(density(), OptionsOf(origin), std::move(state), prefetcher()) {}
 
   int64_t iterations() const override { return chain_.state().iteration; }
 
  private:
+  static NutsOptions OptionsOf(const ChainOrigin& origin) {
+    // Together these cost less than the transition that follows them.
+    constexpr int kJumpsEachDraw = 4;
+    const v1::FitOptions& options = origin.options;
+    NutsOptions nuts{options.seed(), origin.index, options.warmup(), options.stand_in(),
+                     origin.JumpsOf(kJumpsEachDraw)};
+    if (origin.plan.regions.count() > 1) nuts.modal = {origin.plan.regions, origin.plan.tunings};
+    return nuts;
+  }
+
   bool Step(const Execution& execution, std::vector<double>& rows) override {
     const std::optional<Transition> done = chain_.Advance(execution);
     if (!done) return false;
@@ -94,11 +116,12 @@ class ChainOfNuts final : public PosteriorChain {
 
 class ChainOfWalkers final : public PosteriorChain {
  public:
-  ChainOfWalkers(const Model& model, const v1::FitOptions& options, int index,
-                 const EvaluationCounts& counts, EnsembleState state)
-      : PosteriorChain(model, options, counts),
-        options_{options.seed(), static_cast<uint64_t>(index)},
-        state_(std::move(state)) {
+  ChainOfWalkers(const ChainOrigin& origin, EnsembleState state)
+      : PosteriorChain(origin),
+        options_{.seed = origin.options.seed(), .chain = origin.index, .jumps = origin.JumpsOf(1)},
+        state_(std::move(state)),
+        adapted_until_(origin.stored.adapted_until()) {
+    const v1::FitOptions& options = origin.options;
     if (options.moves() == v1::FitOptions::STRETCH) options_.stretch_share = 1;
     if (options.moves() == v1::FitOptions::DIFFERENTIAL_EVOLUTION) options_.stretch_share = 0;
   }
@@ -115,71 +138,72 @@ class ChainOfWalkers final : public PosteriorChain {
     return true;
   }
 
-  v1::ChainCheckpoint State() const override { return ToCheckpoint(state_); }
+  v1::ChainCheckpoint State() const override {
+    v1::ChainCheckpoint checkpoint = ToCheckpoint(state_);
+    checkpoint.set_adapted_until(adapted_until_);
+    return checkpoint;
+  }
 
   EnsembleOptions options_;
   EnsembleState state_;
+  int64_t adapted_until_;
 };
 
-absl::StatusOr<NormalApproximation> FindChainsBasin(const Posterior& posterior,
-                                                    const LogDensity& counted, int index,
-                                                    Random& random, const Execution& execution) {
-  constexpr int64_t kRowsForFewClimbs = 100'000;
-  StartOptions options{.chain = static_cast<size_t>(index)};
-  if (posterior.model().cost() >= kRowsForFewClimbs) options.least_climbs = 2;
-  if (CountStarts(posterior.model()) == posterior.size()) options.most_climbs = 1;
-  absl::Status failure;
-  const auto guess = [&] {
-    absl::StatusOr<Point> point = InitialPoint(posterior, true, random, execution);
-    failure = point.status();
-    return std::move(point).value_or(Point());
-  };
-  std::optional<NormalApproximation> basin = FindBasin(counted, guess, options, random, execution);
-  RETURN_IF_ERROR(execution.status());
-  if (!basin) return failure;
-  return *std::move(basin);
+// Chains take the modes in turn, so that the diagnostics see them disagree if jumps fail.
+v1::ChainCheckpoint FirstState(const LogDensity& density, const Plan& plan,
+                               const v1::FitOptions& options, size_t index,
+                               const Execution& execution) {
+  constexpr double kLeastStartedShare = 0.01;
+  const size_t modes = std::ranges::count_if(
+      plan.regions.components(),
+      [](const Component& region) { return region.weight > kLeastStartedShare; });
+  const size_t mode = index % std::max<size_t>(modes, 1);
+  NormalApproximation normal{{plan.peaks[mode]}, plan.regions[mode].metric};
+  normal.centre.Evaluate(density, execution);
+  Random random(options.seed(), Purpose::kStart, index, 2);
+  std::vector<Point> points(RowsPerDraw(options));
+  for (Point& point : points) point = DrawInitialPoint(density, normal, random, execution);
+  if (options.sampler() == v1::FitOptions::NUTS) {
+    return ToCheckpoint(InitialNutsState(points.front(), normal.metric));
+  }
+  for (Point& walker : points) walker.gradient = {};
+  return ToCheckpoint(EnsembleState{.walkers = std::move(points)});
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Chain>> Chain::Start(const Model& model,
-                                                    const v1::FitOptions& options, int index,
-                                                    const Execution& execution) {
-  const Posterior posterior(model, Posterior::Form::kDensity);
-  const CountingDensity counted(posterior);
-  Random random(options.seed(), Purpose::kStart, index);
-  ASSIGN_OR_RETURN(const NormalApproximation basin,
-                   FindChainsBasin(posterior, counted, index, random, execution));
-  std::vector<Point> points;
-  while (points.size() < RowsPerDraw(options) && !execution.stopped()) {
-    points.push_back(DrawInitialPoint(counted, basin, random, execution));
-  }
+absl::StatusOr<std::vector<std::string>> StartChains(const Model& model,
+                                                     const v1::FitOptions& options,
+                                                     const Execution& execution) {
+  v1::ChainCheckpoint shared;
+  ASSIGN_OR_RETURN(*shared.mutable_plan(), PlanFit(model, options.seed(), execution));
+  ASSIGN_OR_RETURN(const Plan plan, ReadPlan(shared, model.parameters().size()));
+  const Posterior posterior(model, Posterior::Form::kDensity, plan.chart);
+  std::vector<std::string> checkpoints(options.chains());
+  execution.For(checkpoints.size(), [&](size_t index) {
+    const CountingDensity counted(posterior);
+    v1::ChainCheckpoint checkpoint = FirstState(counted, plan, options, index, execution);
+    checkpoint.set_gradient_evaluations(counted.counts().gradients);
+    checkpoint.MergeFrom(shared);
+    checkpoints[index] = checkpoint.SerializeAsString();
+  });
   RETURN_IF_ERROR(execution.status());
-  if (options.sampler() == v1::FitOptions::NUTS) {
-    return std::make_unique<ChainOfNuts>(model, options, index, counted.counts(),
-                                         InitialNutsState(points.front(), basin.metric));
-  }
-  for (Point& walker : points) walker.gradient = {};
-  return std::make_unique<ChainOfWalkers>(model, options, index, counted.counts(),
-                                          EnsembleState{.walkers = std::move(points)});
+  return checkpoints;
 }
 
 absl::StatusOr<std::unique_ptr<Chain>> Chain::Resume(const Model& model,
                                                      const v1::FitOptions& options, int index,
                                                      std::string_view checkpoint) {
-  v1::ChainCheckpoint stored;
-  if (!stored.ParseFromArray(checkpoint.data(), checkpoint.size()) || stored.iterations() < 0) {
-    return absl::DataLossError("the checkpoint is damaged");
-  }
-  const EvaluationCounts counts{stored.gradient_evaluations(), stored.value_evaluations(),
-                                stored.rejected_evaluations()};
   const size_t size = model.parameters().size();
+  ASSIGN_OR_RETURN(const v1::ChainCheckpoint stored, ParseCheckpoint(checkpoint));
+  ASSIGN_OR_RETURN(const Plan plan, ReadPlan(stored, size));
+  const ChainOrigin origin{model, options, static_cast<uint64_t>(index), stored, plan};
   if (options.sampler() == v1::FitOptions::NUTS) {
     ASSIGN_OR_RETURN(NutsState state, ReadNutsState(stored, size));
-    return std::make_unique<ChainOfNuts>(model, options, index, counts, std::move(state));
+    return std::make_unique<ChainOfNuts>(origin, std::move(state));
   }
   ASSIGN_OR_RETURN(EnsembleState state, ReadEnsembleState(stored, size, options.walkers()));
-  return std::make_unique<ChainOfWalkers>(model, options, index, counts, std::move(state));
+  return std::make_unique<ChainOfWalkers>(origin, std::move(state));
 }
 
 }  // namespace steelyard

@@ -5,20 +5,14 @@
 #include <string_view>
 
 #include "core/analysis/fit/fit_options.h"
-#include "core/infer/counting_density.h"
 
 namespace steelyard {
 
 // One chain, or one ensemble. For one thread at a time; the model must outlive it.
 class Chain {
  public:
-  // Finds a starting point, which may take some hundreds of gradients. If there is none, the
-  // error names the term and the row to blame. `index` counts from 0.
-  static absl::StatusOr<std::unique_ptr<Chain>> Start(const Model& model,
-                                                      const v1::FitOptions& options, int index,
-                                                      const Execution& execution = {});
-
   // Goes on, bit for bit, as the chain that made the checkpoint would have. Evaluates nothing.
+  // `index` counts from 0.
   static absl::StatusOr<std::unique_ptr<Chain>> Resume(const Model& model,
                                                        const v1::FitOptions& options, int index,
                                                        std::string_view checkpoint);
@@ -27,7 +21,6 @@ class Chain {
 
   // Iterations done, warm-up included.
   virtual int64_t iterations() const = 0;
-  virtual EvaluationCounts counts() const = 0;
 
   // Does one iteration, which may take as little as a microsecond. After warm-up, appends
   // RowsPerDraw() rows of FitColumns() to `rows`. If cancelled, it leaves the chain and `rows`
@@ -37,5 +30,11 @@ class Chain {
   // The chain's whole state, without its rows. Later releases can resume from it.
   virtual std::string Checkpoint() const = 0;
 };
+
+// Searches the prior, and returns each chain's first checkpoint. If there is no point to start
+// from, the error names the term and the row to blame.
+absl::StatusOr<std::vector<std::string>> StartChains(const Model& model,
+                                                     const v1::FitOptions& options,
+                                                     const Execution& execution = {});
 
 }  // namespace steelyard

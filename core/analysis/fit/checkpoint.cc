@@ -57,6 +57,11 @@ class CheckpointReader {
     return {size_, Numbers(stored, dense ? size_ * (size_ + 1) / 2 : size_)};
   }
 
+  Component ReadComponent(const v1::FitPlan::Component& stored) {
+    Expect(stored.weight() > 0);
+    return {stored.weight(), Numbers(stored.centre(), size_), ReadMetric(stored.metric())};
+  }
+
   StandIn ReadStandIn(const v1::ChainCheckpoint::StandIn& stored) {
     Expect(stored.degree() >= 1 && stored.degree() <= kMaxStandInDegree);
     if (!sound_) return {};
@@ -75,6 +80,7 @@ class CheckpointReader {
 v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
   v1::ChainCheckpoint checkpoint;
   checkpoint.set_iterations(state.iteration);
+  checkpoint.set_adapted_until(state.adapted_until);
   v1::ChainCheckpoint::Nuts& nuts = *checkpoint.mutable_nuts();
   Store(state.point, nuts.mutable_point());
   Store(state.metric.factor(), nuts.mutable_metric());
@@ -103,6 +109,48 @@ v1::ChainCheckpoint ToCheckpoint(const EnsembleState& state) {
   return checkpoint;
 }
 
+v1::FitPlan::Component ToStored(const Component& component) {
+  v1::FitPlan::Component stored;
+  stored.set_weight(component.weight);
+  Store(component.centre, stored.mutable_centre());
+  Store(component.metric.factor(), stored.mutable_metric());
+  return stored;
+}
+
+void SetJumps(const Mixture& proposal, v1::FitPlan& plan) {
+  plan.clear_jumps();
+  for (const Component& component : proposal.components()) *plan.add_jumps() = ToStored(component);
+}
+
+absl::StatusOr<v1::ChainCheckpoint> ParseCheckpoint(std::string_view bytes) {
+  v1::ChainCheckpoint stored;
+  if (stored.ParseFromArray(bytes.data(), bytes.size()) && stored.iterations() >= 0) return stored;
+  return absl::DataLossError("the checkpoint is damaged");
+}
+
+absl::StatusOr<Plan> ReadPlan(const v1::ChainCheckpoint& checkpoint, size_t parameters) {
+  if (!checkpoint.has_plan()) return Plan();
+  const v1::FitPlan& stored = checkpoint.plan();
+  CheckpointReader reader(parameters);
+  Plan plan{
+      .chart = {true, reader.Numbers(stored.turns(), stored.turns().empty() ? 0 : parameters)}};
+  std::vector<Component> regions, jumps;
+  reader.Expect(stored.modes_size() > 0);
+  for (const v1::FitPlan::Mode& mode : stored.modes()) {
+    plan.peaks.push_back(reader.Numbers(mode.peak(), parameters));
+    regions.push_back(reader.ReadComponent(mode.region()));
+    if (stored.modes_size() > 1)
+      plan.tunings.push_back({reader.ReadMetric(mode.metric()), mode.step_size()});
+  }
+  for (const auto& peak : stored.minor_peaks())
+    plan.minor_peaks.push_back(reader.ReadComponent(peak));
+  for (const auto& component : stored.jumps()) jumps.push_back(reader.ReadComponent(component));
+  RETURN_IF_ERROR(reader.status());
+  plan.regions = Mixture(std::move(regions));
+  plan.jumps = Mixture(std::move(jumps));
+  return plan;
+}
+
 absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, size_t parameters) {
   const v1::ChainCheckpoint::Nuts& nuts = checkpoint.nuts();
   CheckpointReader reader(parameters);
@@ -112,7 +160,8 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
                   .step_size = {nuts.step_size(), nuts.tuned_steps(), nuts.log_step_sum()},
                   .draws = reader.ReadPoints(nuts.draws(), true),
                   .visited = reader.ReadPoints(nuts.visited(), true),
-                  .trial = {nuts.stand_in().trial_moves(), nuts.stand_in().trial_refusals()}};
+                  .trial = {nuts.stand_in().trial_moves(), nuts.stand_in().trial_refusals()},
+                  .adapted_until = checkpoint.adapted_until()};
   if (nuts.has_stand_in()) state.stand_in = reader.ReadStandIn(nuts.stand_in());
   RETURN_IF_ERROR(reader.status());
   return state;

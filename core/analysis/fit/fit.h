@@ -1,14 +1,14 @@
 // A fit, as step functions. The caller owns the loop, the clock and the disk:
 //
 //   options = ResolveFitOptions(model, asked)
-//   start (or resume) options.chains() chains, and let draws = options.draws()
+//   checkpoints = StartChains(model, options), and draws = options.draws()
 //   repeat:
-//     advance each chain until chain.iterations() == options.warmup() + draws
-//     review = ReviewFit(model, options, every chain's rows)
-//     stop if there is a review.summary; otherwise draws = review.draws_wanted
+//     resume each chain, and advance it until chain.iterations() == options.warmup() + draws
+//     review = ReviewFit(model, options, every chain's rows and checkpoint)
+//     stop if there is a review.summary; otherwise take its draws_wanted, and any checkpoints
 //
-// Chains never talk to each other, so they may advance in any order and on any threads. The
-// draws depend only on the model and the resolved options. Fit() is that loop, in memory.
+// Between reviews, chains never talk to each other, so they may advance in any order and on any
+// threads. The draws depend only on the model and the resolved options. Fit() is that loop.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ namespace steelyard {
 // All that a chain has given.
 struct ChainRecord {
   std::vector<double> rows = {};
-  EvaluationCounts counts = {};
+  std::string checkpoint = {};
 };
 
 struct Review {
@@ -28,9 +28,13 @@ struct Review {
   std::optional<v1::FitSummary> summary = {};
   // Otherwise, the draws that each chain should have in all at the next review.
   int64_t draws_wanted = 0;
+  // If there are any, each chain goes on from its own. Store them and the goal together.
+  std::vector<std::string> checkpoints = {};
 };
 
-// Diagnoses the chains, which hold equally many draws, and audits the bank if the fit is over.
+// Diagnoses the chains, which hold equally many draws. If they pass, it checks them against an
+// importance sample, and may send them on with better moves. If the fit is over, it checks the
+// model.
 absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& options,
                                  std::span<const ChainRecord> chains,
                                  const Execution& execution = {});
@@ -38,6 +42,7 @@ absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& optio
 struct FitResult {
   v1::FitOptions options = {};
   std::vector<std::string> columns = {};
+  // Without the draws that the summary discards.
   std::vector<ChainRecord> chains = {};
   v1::FitSummary summary = {};
 };

@@ -88,6 +88,15 @@ absl::StatusOr<v1::FitOptions> ResolveFitOptions(const Model& model, const v1::F
   if (!options.has_chains()) options.set_chains(kDefaultChains);
   RETURN_IF_ERROR(CheckCount("chains", options.chains(), 1, limits.chains));
   RETURN_IF_ERROR(CheckCount("warmup", options.warmup(), 0, limits.iterations));
+  if (options.has_evidence() && !(options.evidence() > 0)) {
+    return BadInput("evidence is the error to reach, so it must be above 0, not ",
+                    options.evidence());
+  }
+  for (size_t i = 0; i < model.parameters().size() && options.has_evidence(); ++i) {
+    if (model.parameters().has_proper_prior(i)) continue;
+    return BadInput("the evidence needs normalised priors, and that of ",
+                    model.info().parameters(i).name(), " is flat without bounds");
+  }
   RETURN_IF_ERROR(ResolveDraws(model, limits, options));
   return options;
 }

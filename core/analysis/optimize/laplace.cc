@@ -12,6 +12,8 @@ namespace {
 
 // Changes of the objective that are smaller than this count as none.
 constexpr double kNoChange = 1e-6;
+// A coordinate that a polish takes this far towards a bound is probably on its way there.
+constexpr double kRunaway = 8;
 
 // The posterior along some of its coordinates, with the rest held at `origin`.
 class Slice : public LogDensity {
@@ -52,12 +54,14 @@ class Approximator {
         position_(peak.point.position),
         height_(peak.point.log_density),
         peak_(peak),
-        moving_(position_.size()) {
+        moving_(position_.size()),
+        scales_(position_.size()) {
     std::iota(moving_.begin(), moving_.end(), 0);
+    KeepScales();
   }
 
   Laplace Run(size_t draws, Random& random) {
-    constexpr int kPasses = 4;
+    constexpr int kPasses = 8;
     for (int pass = 0; pass < kPasses && !execution_.stopped(); ++pass) {
       const double before = height_;
       std::vector<size_t> moving;
@@ -65,15 +69,17 @@ class Approximator {
         if (!SettleOnBound(i)) moving.push_back(i);
       }
       const bool changed = moving != moving_ || height_ > before + kNoChange;
-      if (pass > 0 && !changed) break;
-      Polish(std::move(moving), changed);
+      if (pass > 0 && !changed && !peak_.abandoned) break;
+      Polish(std::move(moving), changed, pass + 2 < kPasses);
     }
+    const bool smooth = moving_.empty() || FindExactCurvature();
     Laplace result{.point = posterior_.Constrained(position_),
+                   .height = height_,
                    .at_bound = std::vector<bool>(position_.size(), true),
                    .covariance = std::vector<double>(position_.size() * position_.size(), kNaN)};
     for (const size_t i : moving_) result.at_bound[i] = false;
     ReportBounds(result);
-    if (result.converged && !moving_.empty()) ReportErrors(draws, random, result);
+    if (result.converged && !moving_.empty()) ReportErrors(smooth, draws, random, result);
     return result;
   }
 
@@ -89,21 +95,29 @@ class Approximator {
   // The way to the nearest bound, in the unconstrained space.
   double Outward(size_t i) const {
     const bool both = std::isfinite(parameters_.min(i)) && std::isfinite(parameters_.max(i));
-    return both && position_[i] > 0 ? 1 : -1;
+    return both && position_[i] + posterior_.offset(i) > 0 ? 1 : -1;
+  }
+
+  // How far towards that bound a coordinate is.
+  double Depth(size_t i, double coordinate) const {
+    return Outward(i) * (coordinate + posterior_.offset(i));
   }
 
   // Whether the optimum is on a bound of parameter i, which is then moved all but onto it. Next
   // to a bound the unconstrained gradient vanishes even if the optimum is elsewhere, so higher
   // ground further in is looked for first.
   bool SettleOnBound(size_t i) {
-    if (std::isinf(parameters_.min(i)) && std::isinf(parameters_.max(i))) return false;
+    if (!parameters_.is_bounded(i)) return false;
+    // A gap of 1e-52 of the range.
+    constexpr double kDeepestProbe = 120;
     const double outward = Outward(i);
     bool falls_inward = false;
-    for (const double depth : {-5.0, 0.0, 2.0, 4.0, 7.0, 10.0, 15.0, 20.0}) {
-      if (depth >= outward * position_[i]) break;
-      const double height = HeightWith(i, outward * depth);
+    for (int depth = -5; depth < std::min(Depth(i, position_[i]), kDeepestProbe);
+         depth += depth < 0 || depth >= 10 ? 5 : 2) {
+      const double coordinate = outward * depth - posterior_.offset(i);
+      const double height = HeightWith(i, coordinate);
       if (height > height_ + kNoChange) {
-        position_[i] = outward * depth;
+        position_[i] = coordinate;
         height_ = height;
         return false;
       }
@@ -120,17 +134,47 @@ class Approximator {
     return false;
   }
 
-  void Polish(std::vector<size_t> moving, bool afresh) {
+  void KeepScales() {
+    for (size_t k = 0; k < moving_.size(); ++k) {
+      const double scale = peak_.curvature.metric.at(k, k);
+      scales_[moving_[k]] = parameters_.is_bounded(moving_[k]) ? std::min(scale, 1.0) : scale;
+    }
+  }
+
+  // If `watchful`, it stops as soon as a coordinate runs towards a bound, which could take it a
+  // thousand steps to reach.
+  void Polish(std::vector<size_t> moving, bool afresh, bool watchful) {
     moving_ = std::move(moving);
+    peak_.abandoned = false;
     if (moving_.empty()) return;
     const Slice slice(density_, position_, moving_);
     Point start;
-    for (const size_t i : moving_) start.position.push_back(position_[i]);
+    std::vector<double> scales;
+    for (const size_t i : moving_) {
+      start.position.push_back(position_[i]);
+      scales.push_back(scales_[i]);
+    }
     start.Evaluate(slice, execution_);
-    const Metric guess = afresh ? Metric::Identity(slice.size()) : peak_.curvature.metric;
-    peak_ = Maximize(slice, start, guess, PreciseMaximization(slice.size(), true), execution_);
+    // A round with a large Hessian is slow, and follows a search without one that did the far part.
+    MaximizeOptions options{.rounds = slice.size() <= kMaxDenseMetric ? 60 : 8,
+                            .tolerance = std::max(1e-7, step_ * step_ / 10),
+                            .polish = true,
+                            .step = step_};
+    options.abandon = [&](const Point& point) {
+      for (size_t k = 0; k < moving_.size() && watchful; ++k) {
+        const size_t i = moving_[k];
+        if (parameters_.is_bounded(i) &&
+            Depth(i, point.position[k]) > Depth(i, position_[i]) + kRunaway)
+          return true;
+      }
+      return false;
+    };
+    const Metric initial =
+        afresh ? Metric(slice.size(), std::move(scales)) : peak_.curvature.metric;
+    peak_ = Maximize(slice, start, initial, options, execution_);
     position_ = slice.Expand(peak_.point.position);
     height_ = peak_.point.log_density;
+    KeepScales();
   }
 
   void ReportBounds(Laplace& result) const {
@@ -147,8 +191,9 @@ class Approximator {
                          parameters_.LogPrior(result.point, {}))) {
         result.point[i] = near;
       }
-      if (result.problems.size() >= kNamed) continue;
-      result.problems.push_back(
+      std::vector<std::string>& remarks = rising ? result.problems : result.cautions;
+      if (remarks.size() >= kNamed) continue;
+      remarks.push_back(
           rising ? Cat("The search did not converge: the objective rises without end as ", Name(i),
                        " nears ", bound, ". Bound it away from there, or sample with `fit`.")
                  : Cat("The optimum lies on the bound ", Name(i), " = ", bound, ", so ", Name(i),
@@ -158,14 +203,34 @@ class Approximator {
   }
 
   // Along a ridge, rounding or a quartic term can pass for curvature. Neither survives a change
-  // of the differences' step.
-  bool CurvatureIsReal(const Slice& slice) const {
+  // of the differences' step. This is the change in the log of the peak's volume.
+  double CurvatureDoubt() const {
     const Metric& metric = peak_.curvature.metric;
-    if (!peak_.curvature.concave || !peak_.curvature.settled) return false;
-    const Curvature again =
-        DenseCurvature(slice, peak_.point, metric.Scaled(0.3), true, execution_);
-    return again.concave &&
-           std::abs(again.metric.LogDeterminant() - metric.LogDeterminant()) < 0.02;
+    if (!peak_.converged || !peak_.curvature.concave || !peak_.curvature.settled) return kInfinity;
+    const Curvature again = DenseCurvature(Slice(density_, position_, moving_), peak_.point,
+                                           metric.Scaled(0.3), {true, step_}, execution_);
+    return again.concave ? std::abs(again.metric.LogDeterminant() - metric.LogDeterminant())
+                         : kInfinity;
+  }
+
+  // Fine differences are the most exact, unless they are lost in the rounding of a number such as a
+  // Julian date. So longer ones are tried while the curvature is in doubt. False if it always is.
+  bool FindExactCurvature() {
+    constexpr double kExactDoubt = 1e-4, kMostDoubt = 0.02;
+    double least_doubt = CurvatureDoubt();
+    Peak best = peak_;
+    for (const double step : {kRoughDifferenceStep, 10 * kRoughDifferenceStep}) {
+      if (least_doubt < kExactDoubt * moving_.size()) break;
+      step_ = step;
+      Polish(moving_, !peak_.converged, false);
+      const double doubt = CurvatureDoubt();
+      if (doubt <= least_doubt) best = peak_;
+      least_doubt = std::min(least_doubt, doubt);
+    }
+    peak_ = std::move(best);
+    position_ = Slice(density_, position_, moving_).Expand(peak_.point.position);
+    height_ = peak_.point.log_density;
+    return least_doubt < kMostDoubt;
   }
 
   // The parameter whose error is largest beside its value.
@@ -181,9 +246,9 @@ class Approximator {
     return Name(moving_[loosest]);
   }
 
-  void ReportErrors(size_t draws, Random& random, Laplace& result) const {
+  void ReportErrors(bool smooth, size_t draws, Random& random, Laplace& result) const {
     const Slice slice(density_, position_, moving_);
-    result.converged = peak_.converged && CurvatureIsReal(slice);
+    result.converged = smooth;
     if (!result.converged) {
       result.problems.push_back(
           Cat("The search did not converge: no single smooth peak was found, and ", Loosest(),
@@ -193,8 +258,7 @@ class Approximator {
       return;
     }
     const Metric& metric = peak_.curvature.metric;
-    std::vector<double> slopes(position_.size(), 1.0);
-    parameters_.PullBack(position_, slopes, false);
+    const std::vector<double> slopes = posterior_.Slopes(position_);
     for (size_t k = 0; k < moving_.size(); ++k) {
       for (size_t l = 0; l <= k; ++l) {
         const size_t i = moving_[k], j = moving_[l];
@@ -217,15 +281,12 @@ class Approximator {
   // In the coordinates that are not pinned, which `moving_` lists.
   Peak peak_;
   std::vector<size_t> moving_;
+  // Of every coordinate, as last measured.
+  std::vector<double> scales_;
+  double step_ = kFineDifferenceStep;
 };
 
 }  // namespace
-
-MaximizeOptions PreciseMaximization(size_t size, bool dense) {
-  // A round with a large Hessian is slow, and follows climbs without one that did the far part.
-  const int rounds = size <= kMaxDenseMetric ? 60 : dense ? 5 : 20;
-  return {.rounds = rounds, .tolerance = 1e-7, .polish = true, .dense = dense};
-}
 
 Laplace ApproximateAt(const Posterior& posterior, const LogDensity& density, const Peak& peak,
                       size_t draws, Random random, const Execution& execution) {

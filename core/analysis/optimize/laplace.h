@@ -15,6 +15,8 @@ namespace steelyard {
 
 struct Laplace {
   std::vector<double> point = {};
+  // Of the objective.
+  double height = -kInfinity;
   std::vector<bool> at_bound = {};
   // By rows. NaN for a pinned parameter, and for all if the search did not converge.
   std::vector<double> covariance = {};
@@ -22,12 +24,10 @@ struct Laplace {
   std::vector<std::vector<double>> draws = {};
   bool converged = false;
   std::vector<std::string> problems = {};
+  std::vector<std::string> cautions = {};
 };
 
-// How the optimiser climbs.
-MaximizeOptions PreciseMaximization(size_t size, bool dense);
-
-// `density` is the posterior, or counts its evaluations.
+// Polishes a rough peak. `density` is the posterior, or counts its evaluations.
 Laplace ApproximateAt(const Posterior& posterior, const LogDensity& density, const Peak& peak,
                       size_t draws, Random random, const Execution& execution);
 

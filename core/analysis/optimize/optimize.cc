@@ -5,75 +5,104 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "core/analysis/checks/model_checks.h"
-#include "core/analysis/initial_point.h"
 #include "core/analysis/optimize/laplace.h"
 #include "core/analysis/posterior.h"
-#include "core/infer/counting_density.h"
-#include "core/infer/optimize/maximize.h"
+#include "core/analysis/results.h"
+#include "core/analysis/search/initial_point.h"
+#include "core/analysis/search/search.h"
 
 namespace steelyard {
 namespace {
 
-constexpr int kDefaultStarts = 8;
 constexpr int kMostStarts = 10'000;
 // The Hessian takes the cube of this in time.
 constexpr size_t kMostOptimized = 1000;
 // With more parameters, the covariance would not fit in a message that stock clients accept.
 constexpr size_t kMostWithCovariance = 500;
 
-// A `start` says what size its parameter is, until the curvature says more.
-Metric FirstScales(const Posterior& posterior, const Point& start) {
-  const Parameters& parameters = posterior.model().parameters();
-  std::vector<double> scales(posterior.size(), 1.0);
-  for (size_t i = 0; i < scales.size(); ++i) {
-    const bool unbounded = std::isinf(parameters.min(i)) && std::isinf(parameters.max(i));
-    if (unbounded && start.position[i] != 0 && posterior.model().info().parameters(i).has_start()) {
-      scales[i] = std::abs(start.position[i]);
+// A rough peak this close to the highest may prove higher once it is polished.
+constexpr double kRivalHeight = 2;
+constexpr size_t kMostPolished = 4;
+constexpr double kEqualHeights = 1e-6;
+// A point that is no smooth peak must be higher than one by this, which is 1 sd, to be preferred.
+constexpr double kRoughLead = 0.5;
+
+// Of peaks that are equally high, as when labels can swap, the one that `start` leads to wins.
+Laplace PolishHighest(const Posterior& posterior, const LogDensity& density,
+                      std::span<const FoundPeak> found, uint64_t seed, const Execution& execution) {
+  const double top = found.front().score;
+  std::vector<Peak> peaks;
+  Random random(seed, Purpose::kStart);
+  if (CountStarts(posterior.model()) > 0) {
+    if (const auto start = InitialPoint(posterior, true, random, execution); start.ok()) {
+      peaks.push_back(Maximize(density, *start, InitialScales(posterior, start->position),
+                               {.dense = posterior.size() <= kMaxDenseMetric}, execution));
+      if (peaks[0].converged && peaks[0].point.log_density < top - kRivalHeight) peaks.clear();
     }
   }
-  return {scales.size(), std::move(scales)};
-}
-
-// Even starts begin from the `start` values. Odd ones leave them: for the prior where it is
-// proper, and otherwise for somewhere about the same size.
-absl::StatusOr<Point> StartOfMaximization(const Posterior& posterior, int number, Random& random,
-                                          const Execution& execution) {
-  const Model& model = posterior.model();
-  const bool all_given = CountStarts(model) == posterior.size();
-  if (number == 0 || (number % 2 == 0 && !all_given)) {
-    return InitialPoint(posterior, true, random, execution);
+  const bool started = !peaks.empty();
+  for (const FoundPeak& peak : found.first(std::min(kMostPolished, found.size()))) {
+    const bool known = started && peaks[0].converged &&
+                       peaks[0].curvature.metric.SquaredDistance(peak.top.point.position,
+                                                                 peaks[0].point.position) < 1;
+    if (!known && peak.score >= top - kRivalHeight) peaks.push_back(peak.top);
   }
-  if (number % 2 == 1) return InitialPoint(posterior, false, random, execution);
-  ASSIGN_OR_RETURN(Point point, InitialPoint(posterior, true, random, execution));
-  point.position = FirstScales(posterior, point).Scaled(0.5).Draw(point.position, random);
-  point.Evaluate(posterior, execution);
-  if (!point.possible()) return BadInput("the posterior vanishes there");
-  return point;
+  Laplace best;
+  for (const Peak& peak : peaks) {
+    Laplace next = ApproximateAt(posterior, density, peak,
+                                 posterior.model().has_bank() ? kCheckDraws : kAuditDraws,
+                                 Random(seed, Purpose::kSampling), execution);
+    const double margin = next.converged == best.converged ? kEqualHeights
+                          : next.converged                 ? -kRoughLead
+                                                           : kRoughLead;
+    if (best.point.empty() || next.height > best.height + margin) best = std::move(next);
+  }
+  return best;
 }
 
-absl::StatusOr<Peak> HighestPeak(const Posterior& posterior, const LogDensity& counted, int starts,
-                                 uint64_t seed, const Execution& execution) {
-  const MaximizeOptions rough =
-      PreciseMaximization(posterior.size(), posterior.size() <= kMaxDenseMetric);
-  std::vector<absl::StatusOr<Peak>> peaks(starts);
-  const auto climb = [&](size_t number) -> absl::StatusOr<Peak> {
-    Random random(seed, Purpose::kStart, number);
-    ASSIGN_OR_RETURN(const Point start, StartOfMaximization(posterior, number, random, execution));
-    return Maximize(counted, start, FirstScales(posterior, start), rough, execution);
+// Each peak's share is that of a normal with its height and curvature.
+void ReportPeaks(const Posterior& posterior, std::span<const FoundPeak> found, const Laplace& best,
+                 const Execution& execution, v1::Optimum& optimum) {
+  constexpr double kLeastReportedShare = 1e-4;
+  // Below this share, one peak's errors do not describe the posterior.
+  constexpr double kLeastSoleShare = 0.95;
+  constexpr size_t kMostReported = 64;
+  const std::vector<double> position = posterior.Unconstrained(best.point);
+  const auto distance = [&](const FoundPeak& peak) {
+    return peak.normal.metric.SquaredDistance(position, peak.top.point.position);
   };
-  execution.For(starts, [&](size_t number) { peaks[number] = climb(number); });
-  RETURN_IF_ERROR(execution.status());
-  RETURN_IF_ERROR(peaks.front().status());
-
-  // Of peaks that are equally high, as when labels can swap, the first is nearest the `start`.
-  const Peak* best = &*peaks.front();
-  for (const absl::StatusOr<Peak>& peak : peaks) {
-    if (!peak.ok()) continue;
-    const double margin = peak->converged && !best->converged ? -1e-6 : 1e-6;
-    if (peak->point.log_density > best->point.log_density + margin) best = &*peak;
+  const FoundPeak* const own = &*std::ranges::min_element(found, {}, distance);
+  std::vector<std::pair<double, const FoundPeak*>> weighed;
+  for (const FoundPeak& peak : found) {
+    if (!peak.top.converged && &peak != own) continue;
+    std::vector<double> point(posterior.size());
+    weighed.emplace_back(peak.Laplace() + posterior.Constrain(peak.top.point.position, point),
+                         &peak);
   }
-  return *best;
+  std::ranges::stable_sort(weighed, {}, [](const auto& entry) { return -entry.first; });
+  double total = 0;
+  for (const auto& entry : weighed) total += std::exp(entry.first - weighed.front().first);
+  double own_share = 1;
+  for (const auto& [log_mass, peak] : weighed) {
+    const double share =
+        weighed.size() == 1 ? 1 : std::exp(log_mass - weighed.front().first) / total;
+    if (peak == own) own_share = share;
+    if (peak != own &&
+        (share < kLeastReportedShare || static_cast<size_t>(optimum.modes_size()) >= kMostReported))
+      continue;
+    *optimum.add_modes() =
+        ModeAt(posterior.model(),
+               peak == own ? best.point : posterior.Constrained(peak->top.point.position), share,
+               execution);
+  }
+  if (own_share < kLeastSoleShare && best.converged) {
+    optimum.add_cautions(absl::StrFormat(
+        "There are other peaks, and this one holds only about %.2g%% of the probability, which its "
+        "errors do not show. Sample with `fit`.",
+        100 * own_share));
+  }
 }
 
 void ReportEstimates(const Model& model, const Laplace& laplace, v1::Optimum& optimum) {
@@ -95,34 +124,44 @@ void ReportEstimates(const Model& model, const Laplace& laplace, v1::Optimum& op
 absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptions& options,
                                      const Execution& execution) {
   const size_t size = model.parameters().size();
-  const int starts = options.has_starts() ? options.starts() : kDefaultStarts;
   if (size == 0) return BadInput("there is nothing to optimise: the model has no free parameter");
   if (size > kMostOptimized) {
     return OverLimit("optimize takes at most ", kMostOptimized, " parameters, not ", size);
   }
-  if (starts < 1 || starts > kMostStarts) {
-    return BadInput("starts must be from 1 to ", kMostStarts, ", not ", starts);
+  if (options.has_starts() && (options.starts() < 1 || options.starts() > kMostStarts)) {
+    return BadInput("starts must be from 1 to ", kMostStarts, ", not ", options.starts());
   }
   if (!v1::OptimizeOptions::Objective_IsValid(options.objective())) {
     return BadInput("unknown objective ", options.objective());
   }
-  const Posterior posterior(model, options.objective() == v1::OptimizeOptions::ML
-                                       ? Posterior::Form::kLikelihood
-                                       : Posterior::Form::kPosterior);
+  const Posterior::Form form = options.objective() == v1::OptimizeOptions::ML
+                                   ? Posterior::Form::kLikelihood
+                                   : Posterior::Form::kPosterior;
+  SearchOptions how{.seed = options.seed()};
+  if (options.has_starts()) how.starts = options.starts();
+  ASSIGN_OR_RETURN(const SearchResult search, SearchPrior(model, form, how, execution));
+  const Posterior posterior(model, form, search.chart);
   const CountingDensity counted(posterior);
-  ASSIGN_OR_RETURN(const Peak peak,
-                   HighestPeak(posterior, counted, starts, options.seed(), execution));
   const Laplace laplace =
-      ApproximateAt(posterior, counted, peak, model.has_bank() ? kCheckDraws : kAuditDraws,
-                    Random(options.seed(), Purpose::kSampling), execution);
+      PolishHighest(posterior, counted, search.peaks, options.seed(), execution);
 
   v1::Optimum optimum;
   optimum.set_converged(laplace.converged);
   optimum.set_log_likelihood(model.LogLikelihood(laplace.point, {}, execution));
   optimum.set_log_prior(model.parameters().LogPrior(laplace.point, {}));
-  optimum.set_gradient_evaluations(counted.counts().gradients);
+  optimum.set_gradient_evaluations(search.counts.gradients + counted.counts().gradients);
+  *optimum.mutable_search() = search.width;
+  RecordFixed(model, *optimum.mutable_fixed());
   ReportEstimates(model, laplace, optimum);
   for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
+  for (const std::string& caution : laplace.cautions) optimum.add_cautions(caution);
+  ReportPeaks(posterior, search.peaks, laplace, execution, optimum);
+  std::vector<double> sds;
+  for (const v1::Estimate& estimate : optimum.parameters()) sds.push_back(estimate.sd());
+  for (const std::string& caution :
+       {search.caution, DescribeMissedTruths(model, laplace.point, sds)}) {
+    if (!caution.empty()) optimum.add_cautions(caution);
+  }
   RETURN_IF_ERROR(CheckModel(model, laplace.point, laplace.draws, execution, optimum));
   RETURN_IF_ERROR(execution.status());
   optimum.set_ok(optimum.problems().empty());

@@ -8,7 +8,7 @@
 
 namespace steelyard {
 
-// Climbs from several starts and keeps the highest peak. A search that does not converge is no
+// Searches the prior and keeps the highest peak. A search that does not converge is no
 // error: the result says so, and is not `ok`. A bank is audited on draws from the Laplace
 // approximation.
 absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptions& options,

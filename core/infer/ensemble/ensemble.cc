@@ -63,6 +63,8 @@ std::optional<std::vector<double>> AdvanceEnsemble(const LogDensity& density,
       if (random.Uniform() >= acceptance[first + k]) moving[k] = before;
     }
   }
+  for (Point& walker : next) options.jumps.Move(density, random, execution, walker);
+  if (execution.stopped()) return std::nullopt;
   state = {state.iteration + 1, std::move(next)};
   return acceptance;
 }

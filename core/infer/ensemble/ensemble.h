@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/infer/density.h"
+#include "core/infer/modes/jumps.h"
 
 namespace steelyard {
 
@@ -16,6 +17,8 @@ struct EnsembleOptions {
   // The part of the moves that stretch (Goodman and Weare 2010, a = 2). The rest are differential
   // evolution (ter Braak 2006).
   double stretch_share = 0.25;
+  // Each walker makes these after its move.
+  Jumps jumps = {};
 };
 
 struct EnsembleState {

@@ -77,19 +77,22 @@ bool Nuts::Build(int depth, double step, Phase& end, Subtree& subtree) {
 
 bool Nuts::AddLeaf(double step, Phase& end) {
   ++leaves_;
-  bool accurate = Integrate(end, step, 0, trial_);
+  Step outcome = Integrate(end, step, 0, trial_);
   // The step size is tuned on whole steps, so that halving stays rare.
   double weight = std::exp(initial_energy_ - trial_.energy);
-  if (accurate) transition_.acceptance += std::min(1.0, weight);
+  if (outcome == Step::kAccurate) transition_.acceptance += std::min(1.0, weight);
 
   int halvings = 0;
-  while (!accurate && halvings < kMaxHalvings) accurate = Integrate(end, step, ++halvings, trial_);
-  if (!accurate || std::abs(trial_.energy - initial_energy_) > kDivergence) {
+  while (outcome == Step::kInaccurate && halvings < kMaxHalvings) {
+    outcome = Integrate(end, step, ++halvings, trial_);
+  }
+  if (outcome == Step::kExcluded) return false;
+  if (outcome == Step::kInaccurate || std::abs(trial_.energy - initial_energy_) > kDivergence) {
     transition_.divergent = true;
     return false;
   }
   for (int fewer = halvings - 1; fewer >= 0; --fewer) {
-    if (Integrate(trial_, -step, fewer, reverse_)) {
+    if (Integrate(trial_, -step, fewer, reverse_) != Step::kInaccurate) {
       transition_.cut_short = true;
       return false;
     }
@@ -109,7 +112,7 @@ bool Nuts::AddLeaf(double step, Phase& end) {
 
 // Whether 2^halvings leapfrog steps cover `step` within the tolerance. The range of the energy is
 // the same in both directions, which makes the answer reversible.
-bool Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
+Nuts::Step Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
   const double tolerance = halvings < kMaxHalvings ? kEnergyTolerance : kDivergence;
   const int steps = 1 << halvings;
   const double half = step / (2 * steps);
@@ -117,7 +120,7 @@ bool Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
   double lowest = from.energy;
   double highest = from.energy;
   for (int done = 0; done < steps; ++done) {
-    if (execution_->stopped()) return false;
+    if (execution_->stopped()) return Step::kInaccurate;
     const Phase& source = done == 0 ? from : to;
     for (size_t i = 0; i < size; ++i) {
       to.momentum[i] = source.momentum[i] + half * source.force[i];
@@ -133,12 +136,14 @@ bool Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
       squares += to.momentum[i] * to.momentum[i];
     }
     to.energy = squares / 2 - to.point.log_density;
-    if (!std::isfinite(to.energy)) return false;
+    if (!std::isfinite(to.energy)) {
+      return density_.Excludes(to.point.position) ? Step::kExcluded : Step::kInaccurate;
+    }
     lowest = std::min(lowest, to.energy);
     highest = std::max(highest, to.energy);
-    if (highest - lowest > tolerance) return false;
+    if (highest - lowest > tolerance) return Step::kInaccurate;
   }
-  return true;
+  return Step::kAccurate;
 }
 
 // Appends `next`, whose vectors it may take. Looks for a U-turn over the whole, and over each

@@ -3,7 +3,8 @@
 // A leapfrog step that changes the energy too much is redone as 2, 4, 8... shorter steps, and is
 // kept if the same choice would be made going back (as in WALNUTS, arXiv:2506.18746). So one step
 // size serves both the mouth and the neck of a funnel, and where no step needs it, it costs
-// nothing. A transition diverges only when the shortest steps fail too.
+// nothing. A transition diverges only when the shortest steps fail too. A step into a region that
+// the density excludes by design ends the trajectory, and is no divergence.
 #pragma once
 
 #include <cstddef>
@@ -54,10 +55,12 @@ class Nuts {
     std::vector<double> sum;
   };
 
+  enum class Step : uint8_t { kAccurate, kInaccurate, kExcluded };
+  Step Integrate(const Phase& from, double step, int halvings, Phase& to);
+
   // Each of these is false if the trajectory must end.
   bool Build(int depth, double step, Phase& end, Subtree& subtree);
   bool AddLeaf(double step, Phase& end);
-  bool Integrate(const Phase& from, double step, int halvings, Phase& to);
   static bool Join(Subtree& subtree, Subtree& next);
 
   const LogDensity& density_;

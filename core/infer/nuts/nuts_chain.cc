@@ -29,12 +29,14 @@ NutsChain::NutsChain(const LogDensity& density, const NutsOptions& options, Nuts
       state_(std::move(state)),
       nuts_(density),
       prefetcher_(prefetcher) {
-  options_.stand_in = options.stand_in && density.size() <= kMaxDenseMetric;
+  options_.stand_in =
+      options.stand_in && density.size() <= kMaxDenseMetric && options.jumps.count == 0;
 }
 
 std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   Random random = RandomOf(state_.iteration);
   const bool warming_up = state_.iteration < options_.warmup;
+  const bool modal = !options_.modal.regions.empty();
   const bool collecting = warming_up && options_.stand_in;
   const bool standing_in = state_.stand_in && StandInsTurn(state_.iteration);
   next_ = state_.point;
@@ -45,10 +47,12 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
     transition = MoveOnStandIn(*state_.stand_in, density_, warming_up, random, execution, next_);
     if (collecting) trajectory_.push_back(next_);
   } else {
+    options_.jumps.Move(density_, random, execution, next_);
     const bool stale = next_.gradient.empty();
     if (stale) next_.Evaluate(density_, execution);
-    transition = nuts_.Move(state_.metric, state_.step_size.value, random, execution, next_,
-                            collecting ? &trajectory_ : nullptr);
+    transition = modal ? options_.modal.Move(nuts_, random, execution, next_)
+                       : nuts_.Move(state_.metric, state_.step_size.value, random, execution, next_,
+                                    collecting ? &trajectory_ : nullptr);
     transition.gradients += stale ? 1 : 0;
   }
   if (execution.stopped()) return std::nullopt;
@@ -58,9 +62,12 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
   if (standing_in && (warming_up ? state_.trial.FailsEarly(transition.acceptance)
                                  : state_.trial.MeetsBurst(transition.acceptance))) {
     state_.stand_in.reset();
+    if (!warming_up) state_.adapted_until = state_.iteration;
   }
-  if (warming_up && !standing_in) state_.step_size.Adapt(transition);
-  if (warming_up) Learn();
+  if (warming_up && !modal) {
+    if (!standing_in) state_.step_size.Adapt(transition);
+    Learn();
+  }
   return transition;
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/infer/modes/jumps.h"
 #include "core/infer/nuts/adaptation.h"
 #include "core/infer/stand_in/prefetcher.h"
 #include "core/infer/stand_in/stand_in.h"
@@ -21,6 +22,10 @@ struct NutsOptions {
   int64_t warmup = 0;
   // Ignored beyond kMaxDenseMetric parameters, where no polynomial would be accepted.
   bool stand_in = false;
+  // Made before each transition. A chain that jumps has no stand-in.
+  Jumps jumps = {};
+  // Unless it is empty, this makes the transitions, and the chain tunes nothing.
+  ModalNuts modal = {};
 };
 
 // With the options, this fixes all that the chain will do.
@@ -34,6 +39,8 @@ struct NutsState {
   std::vector<Point> visited = {};
   std::optional<StandIn> stand_in = {};
   StandInTrial trial = {};
+  // If the chain changed its moves after warm-up: when. Its draws until then count as warm-up.
+  int64_t adapted_until = 0;
 };
 
 // `point` has its gradient.

@@ -22,10 +22,12 @@ class Maximizer {
       const double before = peak_.point.log_density;
       if (!peak_.converged) RunLbfgs();
       if (peak_.abandoned || execution_.stopped()) break;
+      // A rough search that is stuck may have taken differences that were lost in rounding.
+      const double step = still > 0 && !options_.polish ? kRoughDifferenceStep : options_.step;
       const Metric& last = peak_.curvature.metric;
-      peak_.curvature =
-          options_.dense ? DenseCurvature(density_, peak_.point, last, options_.polish, execution_)
-                         : DiagonalCurvature(density_, peak_.point, last, execution_);
+      peak_.curvature = options_.dense ? DenseCurvature(density_, peak_.point, last,
+                                                        {options_.polish, step}, execution_)
+                                       : DiagonalCurvature(density_, peak_.point, last, execution_);
       peak_.converged = peak_.curvature.concave && NewtonGain(peak_.point) < options_.tolerance;
       if (peak_.converged && !options_.polish) break;
       if (options_.polish) TakeNewtonSteps();
@@ -65,6 +67,9 @@ class Maximizer {
     settings.max_iterations = options_.iterations;
     settings.linesearch = LBFGSpp::LBFGS_LINESEARCH_BACKTRACKING_WOLFE;
     settings.max_linesearch = 50;
+    // The first step is one over the gradient's norm, which may be of any size.
+    settings.min_step = 0;
+    settings.max_step = kInfinity;
     origin_ = peak_.point;
     small_gains_ = 0;
     Eigen::VectorXd z = Eigen::VectorXd::Zero(density_.size());

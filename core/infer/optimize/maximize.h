@@ -22,6 +22,8 @@ struct MaximizeOptions {
   bool polish = false;
   // Measures the whole Hessian, not only a scale for each coordinate.
   bool dense = true;
+  // Of the differences that give the Hessian.
+  double step = kFineDifferenceStep;
   // If set, ends the search at the first point on its way for which it is true.
   std::function<bool(const Point&)> abandon = nullptr;
 };

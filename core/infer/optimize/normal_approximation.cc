@@ -10,51 +10,58 @@
 namespace steelyard {
 namespace {
 
-// The mean of a log-density over fixed pairs of opposite draws about a position.
+// The mean of a log-density over a fixed pair of opposite draws about a position.
 class Smoothed : public LogDensity {
  public:
-  Smoothed(const LogDensity& density, const Metric& metric, int pairs, Random random)
-      : density_(density), metric_(metric), offsets_(pairs, std::vector<double>(metric.size())) {
-    for (std::vector<double>& offset : offsets_) {
-      for (double& z : offset) z = random.Normal();
-    }
-  }
+  Smoothed(const LogDensity& density, const Metric& metric, Random random)
+      : density_(density), offset_(metric.Draw(std::vector<double>(metric.size()), random)) {}
 
   size_t size() const override { return density_.size(); }
 
-  // Adds what the draws would lose under a unit normal, so the value at a normal peak is exact.
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override {
-    const double share = 0.5 / offsets_.size();
     std::ranges::fill(gradient, 0);
     std::vector<double> moved(size());
     std::vector<double> slope(gradient.size());
     double mean = 0;
-    for (const std::vector<double>& offset : offsets_) {
-      for (const double sign : {1.0, -1.0}) {
-        std::ranges::copy(position, moved.begin());
-        metric_.Move(sign, offset, moved);
-        mean += share * (density_.Evaluate(moved, slope, execution) + SquaredNorm(offset) / 2);
-        for (size_t i = 0; i < slope.size(); ++i) gradient[i] += share * slope[i];
-      }
+    for (const double sign : {1.0, -1.0}) {
+      for (size_t i = 0; i < moved.size(); ++i) moved[i] = position[i] + sign * offset_[i];
+      mean += density_.Evaluate(moved, slope, execution) / 2;
+      for (size_t i = 0; i < slope.size(); ++i) gradient[i] += slope[i] / 2;
     }
     return mean;
   }
 
  private:
   const LogDensity& density_;
-  const Metric& metric_;
-  std::vector<std::vector<double>> offsets_;
+  std::vector<double> offset_;
 };
 
+// Adds what the draws would lose under a unit normal, so the value at a normal peak is exact.
 double Elbo(const LogDensity& density, const Point& centre, const Metric& metric,
             const Random& random, const Execution& execution) {
   // Draws that round to the centre would make the neck of a funnel look wide.
   for (size_t i = 0; i < metric.size(); ++i) {
     if (metric.at(i, i) < 1e-14 * std::abs(centre.position[i])) return -kInfinity;
   }
-  return Smoothed(density, metric, 3, random).Evaluate(centre.position, {}, execution) +
-         metric.LogDeterminant();
+  // Draws beyond a wall only cut the approximation, so that a peak on one still has a weight.
+  constexpr int kPairs = 3;
+  Random offsets = random;
+  std::vector<double> offset(metric.size());
+  double sum = 0, possible = 0;
+  for (int pair = 0; pair < kPairs; ++pair) {
+    for (double& z : offset) z = offsets.Normal();
+    for (const double sign : {1.0, -1.0}) {
+      std::vector<double> moved = centre.position;
+      metric.Move(sign, offset, moved);
+      const double height = density.Evaluate(moved, {}, execution);
+      if (height == -kInfinity) continue;
+      sum += height + SquaredNorm(offset) / 2;
+      ++possible;
+    }
+  }
+  if (possible == 0) return -kInfinity;
+  return sum / possible + std::log(possible / (2 * kPairs)) + metric.LogDeterminant();
 }
 
 }  // namespace
@@ -81,7 +88,7 @@ NormalApproximation FitMeanField(const LogDensity& density, const Point& start,
   }
   NormalApproximation best = FitWidth(density, start, scales, random, execution);
   for (int pass = 0; pass < kMostPasses; ++pass) {
-    const Smoothed smoothed(density, best.metric, 1, random);
+    const Smoothed smoothed(density, best.metric, random);
     Point centre{.position = best.centre.position};
     centre.Evaluate(smoothed, execution);
     if (!centre.possible()) break;

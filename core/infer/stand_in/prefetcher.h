@@ -14,9 +14,15 @@ class Prefetcher : public LogDensity {
   explicit Prefetcher(const LogDensity& density) : density_(density) {}
 
   size_t size() const override { return density_.size(); }
+  bool Excludes(std::span<const double> position) const override {
+    return density_.Excludes(position);
+  }
   size_t points_together() const override { return density_.points_together(); }
   double Evaluate(std::span<const double> position, std::span<double> gradient,
                   const Execution& execution) const override;
+  void EvaluateTogether(std::span<Point> points, const Execution& execution) const override {
+    density_.EvaluateTogether(points, execution);
+  }
 
   // Null unless it was prefetched.
   const Point* Find(std::span<const double> position, bool with_gradient) const;

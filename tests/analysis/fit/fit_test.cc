@@ -39,6 +39,10 @@ class EverySampler : public ::testing::TestWithParam<Kind> {
     return Must(ResolveFitOptions(*model_, options));
   }
 
+  std::unique_ptr<Chain> Started(const v1::FitOptions& options, int index) const {
+    return Must(Chain::Resume(*model_, options, index, Must(StartChains(*model_, options))[index]));
+  }
+
   const std::shared_ptr<const Model> model_ = KnownModel();
 };
 
@@ -62,8 +66,8 @@ TEST_P(EverySampler, RecoversKnownMoments) {
 
 TEST_P(EverySampler, ResumesFromAnyIterationWithTheSameBits) {
   const v1::FitOptions options = Options(150, 70);
-  const auto steady = Must(Chain::Start(*model_, options, 1));
-  auto resumed = Must(Chain::Start(*model_, options, 1));
+  const auto steady = Started(options, 1);
+  auto resumed = Started(options, 1);
   std::vector<double> steady_rows, resumed_rows;
   while (steady->iterations() < 220) {
     resumed = Must(Chain::Resume(*model_, options, 1, resumed->Checkpoint()));
@@ -77,7 +81,7 @@ TEST_P(EverySampler, ResumesFromAnyIterationWithTheSameBits) {
 
 TEST_P(EverySampler, IsUnchangedByCancellationAtAnyMoment) {
   const v1::FitOptions options = Options(150, 300);
-  const auto chain = Must(Chain::Start(*model_, options, 0));
+  const auto chain = Started(options, 0);
   ChainRecord record;
   for (int round = 0; chain->iterations() < 450; ++round) {
     std::stop_source source;
@@ -92,12 +96,11 @@ TEST_P(EverySampler, IsUnchangedByCancellationAtAnyMoment) {
   }
   const ChainRecord undisturbed = Must(Fit(*model_, options)).chains[0];
   EXPECT_EQ(record.rows, undisturbed.rows);
-  EXPECT_EQ(chain->counts().gradients, undisturbed.counts.gradients);
-  EXPECT_EQ(chain->counts().values, undisturbed.counts.values);
+  EXPECT_EQ(chain->Checkpoint(), undisturbed.checkpoint);
 }
 
 TEST_P(EverySampler, RefusesACheckpointOfAnotherModel) {
-  const std::string checkpoint = Must(Chain::Start(*model_, Options(), 0))->Checkpoint();
+  const std::string checkpoint = Started(Options(), 0)->Checkpoint();
   const auto other = ModelOfFormula("x = 'normal(0, 1)'", "x");
   ExpectError(Chain::Resume(*other, Options(), 0, checkpoint), absl::StatusCode::kDataLoss, "suit");
   ExpectError(Chain::Resume(*model_, Options(), 0, checkpoint.substr(0, 40)),
@@ -128,7 +131,7 @@ TEST_P(EverySampler, GivesTheSameBitsOnAnyThreads) {
     const FitResult shared = Must(Fit(*model, options, {.pool = &pool}));
     EXPECT_EQ(shared.chains[0].rows, alone.chains[0].rows);
     EXPECT_EQ(shared.chains[1].rows, alone.chains[1].rows);
-    EXPECT_EQ(shared.summary.SerializeAsString(), alone.summary.SerializeAsString());
+    EXPECT_EQ(shared.summary.DebugString(), alone.summary.DebugString());
   }
   EXPECT_NE(alone.chains[0].rows, alone.chains[1].rows);
 }
@@ -152,7 +155,7 @@ TEST(Checkpoint, OfTheFirstReleaseResumes) {
   const auto chain =
       Must(Chain::Resume(*model, Must(ResolveFitOptions(*model, options)), 0, stored));
   EXPECT_EQ(chain->iterations(), 7);
-  EXPECT_EQ(chain->counts().gradients, 32);
+  EXPECT_EQ(chain->Checkpoint(), stored);
   std::vector<double> row;
   Must(chain->Advance({}, row));
   ASSERT_EQ(row.size(), 8);
@@ -224,19 +227,6 @@ TEST(FitStart, FindsAPeakFarFromTheOriginUnderAFlatPrior) {
   EXPECT_TRUE(summary.ok()) << ProblemsOf(summary);
   EXPECT_NEAR(Named(summary, "epoch").mean(), 2457000.5, 1e-5);
   EXPECT_NEAR(Named(summary, "period").sd(), 1e-5, 1e-6);
-}
-
-TEST(Verdict, ReportsChainsInDifferentModes) {
-  const auto model =
-      ModelOfFormula("y = 'normal(0, 1)'\nx = 'normal(0, 5)'", "normal_lpdf(x^2, 9, 0.5)");
-  for (uint64_t seed = 0; seed < 10; ++seed) {
-    const v1::FitSummary summary = Must(Fit(*model, Seeded(seed))).summary;
-    EXPECT_FALSE(summary.ok());
-    EXPECT_THAT(ProblemsOf(summary),
-                ::testing::ContainsRegex("2 different modes: x is near -(2.9|3.0)"))
-        << seed;
-    EXPECT_EQ(summary.draws(), 1000);
-  }
 }
 
 TEST(Verdict, SamplesOnUnlessTheDrawsWereGiven) {

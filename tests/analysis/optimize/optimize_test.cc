@@ -48,7 +48,8 @@ TEST(Optimize, ReportsAnOptimumOnABound) {
         "a = 'uniform(0, 1)'\nb = 'flat()'",
         Cat("normal_lpdf(a, ", 4 * bound - 1.5, ", 0.5) + normal_lpdf(b, a, 0.1)")));
     EXPECT_TRUE(best.converged() && best.parameters(0).at_bound());
-    EXPECT_THAT(ProblemsOf(best), HasSubstr(Cat("on the bound a = ", bound)));
+    EXPECT_TRUE(best.ok()) << ProblemsOf(best);
+    EXPECT_THAT(CautionsOf(best), HasSubstr(Cat("on the bound a = ", bound)));
     EXPECT_EQ(best.parameters(0).value(), bound);
     EXPECT_TRUE(std::isnan(best.parameters(0).sd()));
     EXPECT_NEAR(best.parameters(1).value(), bound, 1e-8);

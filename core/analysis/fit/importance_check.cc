@@ -1,0 +1,196 @@
+#include "core/analysis/fit/importance_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/analysis/effort.h"
+#include "core/base/thinning.h"
+
+namespace steelyard {
+namespace {
+
+// Adapting stops at these efficiencies: in a routine check, and in a thorough one.
+constexpr double kRoutineEfficiency = 0.3, kThoroughEfficiency = 0.6;
+constexpr int kLeastAdaptations = 6, kMostAdaptations = 16;
+// A thorough check's last sample measures an sd to about 1%, even with a long tail.
+constexpr size_t kThoroughDraws = 40'000;
+// Bounds the memory of a sample, in coordinates.
+constexpr size_t kMostSampledValues = 4'000'000;
+// An error that was asked for may take this many times the model's most effort.
+constexpr int64_t kEffortsForEvidence = 20;
+
+// The coordinate along which the points fan out most, as they do along a funnel or a long tail.
+size_t FanningCoordinate(std::span<const Point> points, const Component& whole) {
+  std::vector<double> pulls(whole.centre.size());
+  for (const Point& point : points) {
+    const double squared = whole.metric.SquaredDistance(point.position, whole.centre);
+    for (size_t i = 0; i < pulls.size(); ++i)
+      pulls[i] += squared * (point.position[i] - whole.centre[i]);
+  }
+  for (size_t i = 0; i < pulls.size(); ++i)
+    pulls[i] = std::abs(pulls[i]) / std::sqrt(whole.metric.Covariance(i, i));
+  return std::ranges::max_element(pulls) - pulls.begin();
+}
+
+// If `apart`, each chain gets a component, since they may lie in different places. Otherwise,
+// slices of the draws do, if the parameters are few enough for a slice to fix a covariance.
+Mixture FitToDraws(const Posterior& posterior, const Plan& plan, const DrawTable& draws,
+                   bool apart) {
+  constexpr size_t kSlices = 3, kMostSlicedSize = 16, kMostChainsApart = 8;
+  const ChainShape shape = draws.shape();
+  std::vector<Point> points;
+  for (const size_t row : SpreadEvenly(shape.size(), 800 + 40 * posterior.size(), shape.walkers)) {
+    points.push_back({posterior.Unconstrained(draws.Parameters(row))});
+  }
+  // The first step mends the scales, and the second the narrowest directions.
+  const auto fitted = [](std::span<const Point> some, Component component) {
+    const std::vector<double> even(some.size(), 1.0);
+    for (int step = 0; step < 2; ++step)
+      UpdateMoments(some, even, component.centre, component.metric);
+    return component;
+  };
+  std::vector<Component> components = {fitted(points, plan.regions[0])};
+  const size_t groups = apart ? std::min(shape.chains, kMostChainsApart) : kSlices;
+  if (posterior.size() <= kMostSlicedSize || apart) {
+    const size_t axis = FanningCoordinate(points, components[0]);
+    if (!apart)
+      std::ranges::stable_sort(points, {},
+                               [&](const Point& point) { return point.position[axis]; });
+    const size_t each = points.size() / groups;
+    for (size_t k = 0; k < groups && each > 0; ++k) {
+      components.push_back(fitted(std::span(points).subspan(k * each, each), components[0]));
+    }
+    components =
+        Mixture(components).Refitted(points, std::vector<double>(points.size(), 1.0)).components();
+  }
+  return WithMinorPeaks(Mixture(std::move(components)), plan.minor_peaks);
+}
+
+// Whether the proposal fits the bulk of the posterior, so that its heaviest weights mean a tail.
+bool FitsTheBulk(std::vector<double> weights) {
+  constexpr double kLeastBulkEfficiency = 0.15;
+  const auto top = weights.begin() + weights.size() * 99 / 100;
+  std::ranges::nth_element(weights, top);
+  weights.erase(top, weights.end());
+  double sum = 0;
+  for (const double weight : weights) sum += weight;
+  return sum * sum > kLeastBulkEfficiency * weights.size() * SquaredNorm(weights);
+}
+
+class ImportanceChecker {
+ public:
+  ImportanceChecker(const Posterior& posterior, const DrawComparer& comparer,
+                    const ImportanceOptions& options, const Execution& execution)
+      : comparer_(comparer),
+        options_(options),
+        execution_(execution),
+        effort_(EffortFor(posterior.model())),
+        most_at_once_(std::max<size_t>(kMostSampledValues / posterior.size(), 100)),
+        density_(posterior),
+        sampler_(density_, options.seed, options.stream, execution) {}
+
+  ImportanceCheck Run(Mixture proposal) {
+    check_.proposal = std::move(proposal);
+    const size_t small = effort_.importance / 2;
+    const bool thorough = options_.thorough || KeepsHinting(small) ||
+                          (options_.wanted_error && !Meets(kRoutineEfficiency));
+    if (thorough) {
+      Adapt(std::clamp<size_t>(effort_.most / 8 / kMostAdaptations, small,
+                               std::max<size_t>(small, 2500)));
+      SampleHints(std::min<size_t>(kThoroughDraws, effort_.most / 2));
+    }
+    check_.integral = sample_.integral;
+    if (options_.wanted_error) SampleOn(*options_.wanted_error);
+    check_.counts = density_.counts();
+    return std::move(check_);
+  }
+
+ private:
+  void Sample(size_t count) {
+    sample_ = sampler_.Sample(check_.proposal, std::min(count, most_at_once_));
+  }
+
+  // Takes a sample, and returns whether it calls for a thorough check.
+  bool SampleHints(size_t count) {
+    Sample(count);
+    check_.comparison = comparer_.Compare(sample_);
+    Disagreement& found = check_.comparison.disagreement;
+    if (found == Disagreement::kHinted && !FitsTheBulk(sample_.weights))
+      found = Disagreement::kNone;
+    return found != Disagreement::kNone;
+  }
+
+  // A hint may only be a gap in the proposal, so it is mended there, and a real tail shows again.
+  // The first sample is never the last, since it chooses the proposal.
+  bool KeepsHinting(size_t count) {
+    constexpr int kMostSamples = 6, kHintsToFollow = 3;
+    bool hinted = SampleHints(count);
+    int hints = hinted ? 1 : 0;
+    for (int samples = 1; samples < kMostSamples; ++samples) {
+      if (hinted || !Meets(kRoutineEfficiency))
+        check_.proposal = sampler_.Improve(check_.proposal, sample_);
+      const bool before = std::exchange(hinted, SampleHints(count));
+      hints += hinted ? 1 : 0;
+      if (hints == kHintsToFollow) return true;
+      if (!hinted && !before) break;
+    }
+    return hinted;
+  }
+
+  bool Meets(double efficiency) const {
+    return sample_.integral.reliable() && sample_.integral.efficiency() > efficiency;
+  }
+
+  void Adapt(size_t count) {
+    if (sample_.points.empty()) Sample(count);
+    const uint64_t limit = sampler_.drawn() + effort_.most / 2;
+    for (int round = 0;
+         round < kMostAdaptations && (round < kLeastAdaptations || !Meets(kThoroughEfficiency)) &&
+         sampler_.drawn() < limit && !execution_.stopped();
+         ++round) {
+      check_.proposal = sampler_.Improve(check_.proposal, sample_);
+      Sample(count);
+    }
+  }
+
+  // Aims a little under the error, so that stopping does not favour samples that understate it.
+  void SampleOn(double wanted_error) {
+    constexpr double kMargin = 1.3;
+    const double most = kEffortsForEvidence * effort_.most;
+    std::vector<double> log_weights = std::move(sample_.log_weights);
+    Integral& integral = check_.integral;
+    while (!(integral.reliable() && integral.error < wanted_error) && log_weights.size() < most) {
+      const double growth = kMargin * std::pow(integral.error / wanted_error, 2);
+      const double goal = std::min(most, log_weights.size() * std::clamp(growth, 1.5, 100.0));
+      while (log_weights.size() < goal) {
+        Sample(std::min<size_t>(kThoroughDraws, std::ceil(goal - log_weights.size())));
+        if (execution_.stopped()) return;
+        log_weights.insert(log_weights.end(), sample_.log_weights.begin(),
+                           sample_.log_weights.end());
+      }
+      integral = Integrate(log_weights);
+    }
+  }
+
+  const DrawComparer& comparer_;
+  const ImportanceOptions& options_;
+  const Execution& execution_;
+  const Effort effort_;
+  const size_t most_at_once_;
+  const CountingDensity density_;
+  ImportanceSampler sampler_;
+  ImportanceSample sample_;
+  ImportanceCheck check_;
+};
+
+}  // namespace
+
+ImportanceCheck CheckByImportance(const Posterior& posterior, const Plan& plan,
+                                  const DrawTable& draws, const DrawComparer& comparer,
+                                  const ImportanceOptions& options, const Execution& execution) {
+  return ImportanceChecker(posterior, comparer, options, execution)
+      .Run(plan.jumps.empty() ? FitToDraws(posterior, plan, draws, options.thorough) : plan.jumps);
+}
+
+}  // namespace steelyard
