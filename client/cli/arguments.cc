@@ -115,6 +115,10 @@ void AddFit(CLI::App* root, Arguments& a) {
   AddModel(app, a);
   AddOutputFolder(app, a, "summary.json, the chains and report.html");
   AddSamplerFlags(app, a);
+  app->add_option_function<double>(
+         "--evidence", [&a](double error) { a.fit.set_evidence(error); },
+         "Work on until the error of the log-evidence is under this")
+      ->type_name("ERROR");
   app->add_flag("--getdist", a.getdist, "Write GetDist's files too");
   app->add_flag("--detach", a.detach, "Print the run's id, and leave it running on the server")
       ->excludes("--output", "--getdist")

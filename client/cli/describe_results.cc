@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/describe.h"
 #include "core/base/status.h"
@@ -25,6 +28,15 @@ std::string VerdictOf(const Result& result, const std::string& subject) {
   std::string text = result.ok() ? Cat("OK: ", subject, " passed its checks.\n")
                                  : Cat("NOT OK: ", subject, " failed its checks.\n");
   for (const std::string& problem : result.problems()) text += Bullet(problem);
+  for (const std::string& caution : result.cautions()) text += Bullet("Caution: " + caution);
+  if constexpr (requires { result.checks(); }) {
+    for (const v1::TermCheck& check : result.checks()) {
+      if (check.name() != "left_out" ||
+          absl::StrContains(absl::StrJoin(result.cautions(), ""), check.detail()))
+        continue;
+      text += Bullet(Cat("Term ", check.term(), ": ", check.detail(), "."));
+    }
+  }
   return text + "\n";
 }
 
@@ -65,6 +77,64 @@ std::string AuditOf(const Result& result) {
   return text;
 }
 
+// As in "a = 1, b = 2", with the names in order.
+std::string ListOfValues(const std::map<std::string, double>& values, size_t most) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : values) {
+    if (parts.size() < most) parts.push_back(Cat(name, " = ", InFull(value)));
+  }
+  return absl::StrJoin(parts, ", ") +
+         (values.size() > most ? Cat(" and ", values.size() - most, " more") : "");
+}
+
+// What was fixed, how widely the rest was searched, and the modes if there are several.
+template <typename Result>
+std::string CoverageOf(const Result& result) {
+  constexpr int kFixedShown = 12, kModesShown = 8, kPlacesShown = 6;
+  std::string text;
+  if (!result.fixed().empty()) {
+    text = Cat("Fixed: ", ListOfValues({result.fixed().begin(), result.fixed().end()}, kFixedShown),
+               ".\n");
+  }
+  if (!result.has_search()) return text;
+  const v1::Search& search = result.search();
+  const int modes = result.modes_size();
+  text += Cat(
+      "The search of the prior took ", Count(search.prior_draws()), " draws and ",
+      Count(search.optimizations()), " optimisations, and found ", search.peaks(),
+      search.peaks() == 1 ? " peak" : " peaks",
+      search.peaks() > modes ? Cat(", of which ", modes, modes == 1 ? " matters" : " matter") : "",
+      ".\n");
+  if (modes < 2) return text;
+  std::vector<std::string> names, headings = {"<mode", "share", "log-likelihood"};
+  for (const auto& parameter : result.parameters()) {
+    if (names.size() < kPlacesShown && result.modes(0).place().contains(parameter.name()))
+      names.push_back(parameter.name());
+  }
+  headings.insert(headings.end(), names.begin(), names.end());
+  TextTable table(headings);
+  for (int k = 0; k < std::min(modes, kModesShown); ++k) {
+    const v1::Mode& mode = result.modes(k);
+    std::vector<std::string> row = {Cat(k + 1), Digits(mode.share(), 3),
+                                    Decimals(mode.log_likelihood(), 2)};
+    for (const std::string& name : names) row.push_back(Digits(mode.place().at(name), 7));
+    table.Add(std::move(row));
+  }
+  return Cat(text, "\n", table.Render(),
+             modes > kModesShown ? Cat("and ", modes - kModesShown, " more\n") : "", "\n");
+}
+
+std::string EvidenceOf(const v1::FitSummary& summary) {
+  if (!summary.has_log_evidence()) {
+    return summary.no_evidence_reason().empty()
+               ? ""
+               : Cat("No log-evidence: ", summary.no_evidence_reason(), ".\n");
+  }
+  const double error = summary.log_evidence_error();
+  return Cat("Log-evidence ", RoundedLike(summary.log_evidence(), error), " +- ",
+             RoundedLike(error, error), ".\n");
+}
+
 std::vector<std::string> SummaryRow(const v1::ParameterSummary& p) {
   const auto rounded = [&](double value) { return RoundedLike(value, p.sd()); };
   return {p.name(),
@@ -95,13 +165,20 @@ std::string Describe(const v1::FitSummary& summary) {
     table.Add(SummaryRow(parameter));
   }
   std::string effort = Cat(summary.chains(), " x ", Count(summary.draws()), " draws");
-  for (const auto& [count, noun] : {std::pair{summary.divergences(), "divergent"},
-                                    {summary.gradient_evaluations(), "gradients"},
+  if (summary.discarded_draws() > 0) {
+    effort += Cat(" (", Count(summary.discarded_draws()),
+                  " before them count as warm-up, since the moves then changed)");
+  }
+  if (summary.nuts_transitions() > 0) {
+    effort += Cat(", ", Count(summary.divergences()), " of ", Count(summary.nuts_transitions()),
+                  " NUTS transitions divergent");
+  }
+  for (const auto& [count, noun] : {std::pair{summary.gradient_evaluations(), "gradients"},
                                     {summary.value_evaluations(), "values"}}) {
     if (count > 0) effort += Cat(", ", Count(count), " ", noun);
   }
-  return Cat(VerdictOf(summary, "the fit"), ChecksOf(summary), table.Render(), "\n", effort, ".\n",
-             AuditOf(summary));
+  return Cat(VerdictOf(summary, "the fit"), table.Render(), "\n", ChecksOf(summary), effort, ".\n",
+             CoverageOf(summary), EvidenceOf(summary), AuditOf(summary));
 }
 
 std::string Describe(const v1::Optimum& optimum) {
@@ -111,11 +188,12 @@ std::string Describe(const v1::Optimum& optimum) {
     table.Add({p.name(), RoundedLike(p.value(), p.sd() / 10), RoundedLike(p.sd(), p.sd()),
                BankError(p), p.at_bound() ? "at a bound" : ""});
   }
-  return Cat(VerdictOf(optimum, "the optimum"), ChecksOf(optimum), table.Render(),
-             "\nLog-likelihood ", Digits(optimum.log_likelihood(), 10), ", log-prior ",
+  return Cat(VerdictOf(optimum, "the optimum"), table.Render(), "\n", ChecksOf(optimum),
+             "Log-likelihood ", Digits(optimum.log_likelihood(), 10), ", log-prior ",
              Digits(optimum.log_prior(), 6), "; ",
              optimum.converged() ? "converged" : "NOT converged", " after ",
-             Count(optimum.gradient_evaluations()), " gradients.\n", AuditOf(optimum));
+             Count(optimum.gradient_evaluations()), " gradients.\n", CoverageOf(optimum),
+             AuditOf(optimum));
 }
 
 std::string Describe(const v1::ScanGrid& grid) {

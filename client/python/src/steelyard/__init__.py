@@ -11,6 +11,7 @@ from steelyard.calibration import Calibration
 from steelyard.errors import (
     AccessDenied,
     BadInput,
+    CautionWarning,
     Error,
     FailedChecksWarning,
     NotFound,
@@ -27,6 +28,7 @@ __all__ = [
     "AccessDenied",
     "BadInput",
     "Calibration",
+    "CautionWarning",
     "Error",
     "Evaluation",
     "FailedChecksWarning",

@@ -56,8 +56,10 @@ def split_model_dict(model: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         for key in ("file", "matrix"):
             if key in settings and as_patterns(settings[key]) is None:
                 data[name], settings[key] = settings[key], "memory"
-    lines = []
-    for section, entries in {**model, "tables": tables}.items():
+    sections = {**model, "tables": tables}
+    # A key of the whole file must come before the first heading.
+    lines = _pairs({"require": sections.pop("require")}, "model") if "require" in model else []
+    for section, entries in sections.items():
         if not isinstance(entries, Mapping):
             raise BadInput(f"{section}: expected a dict, not {type(entries).__name__}")
         lines += [f"[{_toml(section, section)}]", *_pairs(entries, section)]

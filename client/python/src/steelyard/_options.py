@@ -19,6 +19,7 @@ class SamplerOptions(TypedDict, total=False):
     moves: Literal["mixed", "stretch", "differential_evolution"]
     stand_in: bool
     seed: int
+    evidence: float
 
 
 def choice(enum: Any, argument: str, word: str) -> str:

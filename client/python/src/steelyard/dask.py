@@ -18,7 +18,7 @@ from steelyard._options import SamplerOptions, fit_options
 from steelyard._progress import progress_bar
 from steelyard._recipe import Recipe
 from steelyard.calibration import Calibration, calibrate_options, join_trials, run_trials
-from steelyard.errors import BadInput, warn_unless
+from steelyard.errors import BadInput, warn_of
 from steelyard.fit import Fit
 from steelyard.model import Model
 from steelyard.server import Server, connect
@@ -46,7 +46,7 @@ def fit_all(
             update("Fits", done, len(tasks))
         fits: list[Fit] = cluster.gather(tasks)
     for number, fit in enumerate(fits):
-        warn_unless(fit.ok, f"fit {number}", fit.problems)
+        warn_of(f"fit {number}", fit.summary)
     return fits
 
 
@@ -80,7 +80,7 @@ def calibrate(
             done += some
             update("Trials", len(done), trials)
     result = join_trials(model._connection, done)
-    warn_unless(result.ok, "the calibration", result.summary.problems)
+    warn_of("the calibration", result.summary)
     return result
 
 

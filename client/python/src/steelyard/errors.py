@@ -1,7 +1,7 @@
 """What can go wrong. A call that fails always raises: it never returns -inf."""
 
 import warnings
-from collections.abc import Iterable
+from typing import Any
 
 import grpc
 
@@ -34,6 +34,10 @@ class FailedChecksWarning(UserWarning):
     """A result must not be trusted as it stands."""
 
 
+class CautionWarning(UserWarning):
+    """A result passed its checks, and has cautions to read before publishing."""
+
+
 _ERRORS: dict[int, type[Error]] = {
     grpc.StatusCode.INVALID_ARGUMENT.value[0]: BadInput,
     grpc.StatusCode.OUT_OF_RANGE.value[0]: BadInput,
@@ -50,12 +54,20 @@ def error_for(code: int, message: str) -> Error:
     return _ERRORS.get(code, Error)(message)
 
 
-def verdict(subject: str, ok: bool, problems: Iterable[str]) -> str:
-    line = f"OK: {subject} passed its checks." if ok else f"NOT OK: {subject} failed its checks."
-    return "\n  - ".join([line, *problems])
+def verdict(subject: str, result: Any) -> str:
+    """`result` is a message with `ok`, `problems` and `cautions`."""
+    line = f"OK: {subject} passed" if result.ok else f"NOT OK: {subject} failed"
+    cautions = [f"Caution: {caution}" for caution in result.cautions]
+    left_out = [
+        f"Term {check.term}: {check.detail}."
+        for check in getattr(result, "checks", [])
+        if check.name == "left_out" and check.detail not in "".join(cautions)
+    ]
+    return "\n  - ".join([f"{line} its checks.", *result.problems, *cautions, *left_out])
 
 
-def warn_unless(ok: bool, subject: str, problems: Iterable[str], depth: int = 1) -> None:
+def warn_of(subject: str, result: Any, depth: int = 1) -> None:
     """`depth` counts this package's functions between here and the user's call."""
-    if not ok:
-        warnings.warn(verdict(subject, ok, problems), FailedChecksWarning, stacklevel=depth + 2)
+    if result.cautions or not result.ok:
+        category = CautionWarning if result.ok else FailedChecksWarning
+        warnings.warn(verdict(subject, result), category, stacklevel=depth + 2)

@@ -9,7 +9,7 @@ from steelyard._columns import Floats
 from steelyard._connection import Connection
 from steelyard._files import PathLike, write_files
 from steelyard.errors import Error, verdict
-from steelyard.v1.fit_pb2 import ParameterSummary
+from steelyard.v1.fit_pb2 import FitSummary, ParameterSummary
 from steelyard.v1.run_pb2 import Run
 from steelyard.v1.service_pb2 import ExportRunRequest
 from steelyard.v1.table_pb2 import FileChunk
@@ -23,7 +23,35 @@ _FILES_OF_A_FIT = (
 def _row(p: ParameterSummary) -> list[str]:
     decimals = max(0, 1 - math.floor(math.log10(p.sd))) if 0 < p.sd < math.inf else 6
     numbers = [f"{value:.{decimals}f}" for value in (p.mean, p.sd, p.q05, p.q95)]
+    if 0 < p.sd < 1e-12 or 1e12 < p.sd < math.inf:
+        digits = 2 + round(math.log10(max(abs(p.mean) / p.sd, 1)))
+        numbers = [f"{value:.{digits}g}" for value in (p.mean, p.sd, p.q05, p.q95)]
     return [p.name, *numbers, f"{p.ess_bulk:.0f}", f"{p.r_hat:.3f}"]
+
+
+def _facts(summary: FitSummary) -> Iterable[str]:
+    """The lines under the table."""
+    yield from (f"{check.term}, {check.name}: {check.detail}." for check in summary.checks)
+    if summary.discarded_draws:
+        yield f"The first {summary.discarded_draws:,} draws count as warm-up: the moves changed."
+    if summary.nuts_transitions:
+        yield f"{summary.divergences:,} of {summary.nuts_transitions:,} NUTS transitions diverged."
+    if summary.fixed:
+        yield f"Fixed: {', '.join(f'{k} = {v}' for k, v in sorted(summary.fixed.items()))}."
+    if summary.HasField("search"):
+        search = summary.search
+        yield (
+            f"The search of the prior took {search.prior_draws:,} draws and "
+            f"{search.optimizations:,} optimisations. Peaks found: {search.peaks}."
+        )
+    for mode in summary.modes[:8] if len(summary.modes) > 1 else []:
+        names = [p.name for p in summary.parameters if p.name in mode.place][:6]
+        place = ", ".join(f"{name} = {mode.place[name]:.7g}" for name in names)
+        yield f"A mode with a share of {mode.share:.3g} is at {place}."
+    if summary.HasField("log_evidence"):
+        yield f"Log-evidence {summary.log_evidence:.3f} +- {summary.log_evidence_error:.2g}."
+    elif summary.no_evidence_reason:
+        yield f"No log-evidence: {summary.no_evidence_reason}."
 
 
 class Fit:
@@ -31,7 +59,8 @@ class Fit:
 
     Attributes:
         summary: The FitSummary, as in summary.json.
-        checks: Its tests of each term against its data.
+        ok, problems, cautions, checks, modes, fixed: Its fields of those names.
+        log_evidence, log_evidence_error: None where `summary.no_evidence_reason` says why.
         parameters: Its rows by name, as in `fit.parameters["om"].mean`.
         draws: For each parameter and derived value, an array of shape (chains, draws). An ensemble
             has one row for each walker in each iteration.
@@ -53,7 +82,13 @@ class Fit:
         self.summary = run.summary
         self.ok = run.summary.ok
         self.problems = list(run.summary.problems)
+        self.cautions = list(run.summary.cautions)
         self.checks = list(run.summary.checks)
+        self.modes = list(run.summary.modes)
+        self.fixed = dict(sorted(run.summary.fixed.items()))
+        known = run.summary.HasField("log_evidence")
+        self.log_evidence = run.summary.log_evidence if known else None
+        self.log_evidence_error = run.summary.log_evidence_error if known else None
         self.parameters = {parameter.name: parameter for parameter in run.summary.parameters}
         columns = {name: values[:, :, i] for i, name in enumerate(run.columns)}
         self.draws = {name: columns.pop(name) for name in self.parameters}
@@ -71,8 +106,7 @@ class Fit:
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
             for name, *cells in rows
         ]
-        checks = [f"{check.term}, {check.name}: {check.detail}." for check in self.checks]
-        return "\n".join([verdict("the fit", self.ok, self.problems), "", *checks, "", *lines])
+        return "\n".join([verdict("the fit", self.summary), "", *lines, "", *_facts(self.summary)])
 
     def to_arviz(self) -> Any:
         """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""

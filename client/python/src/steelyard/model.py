@@ -12,7 +12,7 @@ from steelyard._options import SamplerOptions, choice, fit_options
 from steelyard._progress import progress_bar
 from steelyard._upload import Upload
 from steelyard.calibration import Calibration, calibrate_options, run_trials
-from steelyard.errors import BadInput, warn_unless
+from steelyard.errors import BadInput, warn_of
 from steelyard.fit import Fit
 from steelyard.likelihood import Likelihood, Points
 from steelyard.run import Run
@@ -36,7 +36,7 @@ class Model(Likelihood):
     def fit(self, *, progress: bool | None = None, **options: Unpack[SamplerOptions]) -> Fit:
         """Samples the posterior. Ctrl-C cancels the run."""
         fit = self.start_fit(**options)._collect_or_cancel(progress)
-        warn_unless(fit.ok, "the fit", fit.problems)
+        warn_of("the fit", fit.summary)
         return fit
 
     def start_fit(self, **options: Unpack[SamplerOptions]) -> Run:
@@ -58,7 +58,7 @@ class Model(Likelihood):
         )
         request = service_pb2.OptimizeRequest(model_id=self.id, options=options)
         optimum = self._restoring(lambda: self._connection.call("Optimize", request, Optimum))
-        warn_unless(optimum.ok, "the optimum", optimum.problems)
+        warn_of("the optimum", optimum)
         return optimum
 
     def scan(
@@ -140,7 +140,7 @@ class Model(Likelihood):
                 options,
                 lambda done: update("Trials", done, options.trials),
             )
-        warn_unless(result.ok, "the calibration", result.summary.problems)
+        warn_of("the calibration", result.summary)
         return result
 
     def _one_point(self, at: Points) -> dict[str, float]:

@@ -7,7 +7,7 @@ import numpy as np
 from steelyard._columns import Floats
 from steelyard._connection import Connection
 from steelyard._progress import Update, progress_bar
-from steelyard.errors import Error, error_for, warn_unless
+from steelyard.errors import Error, error_for, warn_of
 from steelyard.fit import Fit
 from steelyard.v1 import run_pb2
 from steelyard.v1.service_pb2 import Empty, Id, ResumeRunRequest, WatchRunRequest, WatchRunResponse
@@ -49,7 +49,7 @@ class Run:
     def wait(self, *, progress: bool | None = None) -> Fit:
         """Waits, through restarts of the server. Ctrl-C ends the wait and not the run."""
         fit = self._collect(progress)
-        warn_unless(fit.ok, "the fit", fit.problems)
+        warn_of("the fit", fit.summary)
         return fit
 
     def _collect_or_cancel(self, progress: bool | None) -> Fit:
@@ -79,4 +79,6 @@ class Run:
             raise error_for(run.error_code, run.error)
         if run.state != run_pb2.Run.FINISHED:
             raise Error(f"the run {self.id} was cancelled: resume() continues it")
-        return Fit(self._connection, run, np.array([np.concatenate(chain) for chain in blocks]))
+        discarded = run.summary.discarded_draws * max(run.options.walkers, 1)
+        values = np.array([np.concatenate(chain)[discarded:] for chain in blocks])
+        return Fit(self._connection, run, values)

@@ -12,7 +12,7 @@ from steelyard._options import choice
 from steelyard._recipe import ModelSource, Recipe, restoring
 from steelyard._upload import Upload, as_patterns
 from steelyard.calibration import Calibration, join_trials
-from steelyard.errors import BadInput, warn_unless
+from steelyard.errors import BadInput, warn_of
 from steelyard.model import Model
 from steelyard.run import Run
 from steelyard.v1 import run_pb2, service_pb2
@@ -155,13 +155,13 @@ class Server:
             chains = [chains]
         request = service_pb2.DiagnoseRequest(table_ids=[self.upload(one).id for one in chains])
         summary = self._connection.call("Diagnose", request, FitSummary)
-        warn_unless(summary.ok, "the sample", summary.problems)
+        warn_of("the sample", summary)
         return summary
 
     def join(self, calibrations: Iterable[Calibration]) -> Calibration:
         """One calibration from several whose trials have different numbers."""
         result = join_trials(self._connection, (t for part in calibrations for t in part.trials))
-        warn_unless(result.ok, "the calibration", result.summary.problems)
+        warn_of("the calibration", result.summary)
         return result
 
     def run(self, id: str) -> Run:
