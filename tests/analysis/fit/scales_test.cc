@@ -65,7 +65,7 @@ TEST(Scales, AJulianDateInsideABoundedPrior) {
     const auto model = Built(LoadModelWithFiles(Cat(R"toml(
       tables.d = "d.csv"
       parameters = { t0 = "uniform(2459000, 2459001)", P = "uniform(3, 4)" }
-      terms.t = { kind = "rows", data = "d", log_density = "normal_lpdf(tt, t0 + P * E, )toml",
+      terms.t = { kind = "rows", accept = ["misfit"], data = "d", log_density = "normal_lpdf(tt, t0 + P * E, )toml",
                                                     error, ")\" }"),
                                                 {{"d.csv", csv}}));
     ExpectBothFind(*model, {{"t0", 2459000.3, std::hypot(error / std::sqrt(20.0), 950 * period_sd)},
