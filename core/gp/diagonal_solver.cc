@@ -10,12 +10,13 @@ Likelihood DiagonalSolver::LogLikelihood(const Operands& operands, const Adjoint
   for (size_t row = 0; row < rows; ++row) {
     if (!(operands.variances[row] > 0)) return {.singular_row = row};
   }
-  const double log_value = IndependentLogDensity(operands.residuals, operands.variances);
+  const double log_value =
+      IndependentLogDensity(operands.residuals, operands.variances, operands.log_det);
   for (size_t row = 0; adjoints != nullptr && row < rows; ++row) {
     const double precision = 1 / operands.variances[row];
     const double a = operands.residuals[row] * precision;
     adjoints->residuals[row] = -a;
-    adjoints->variances[row] = 0.5 * (a * a - precision);
+    adjoints->variances[row] = 0.5 * (a * a - (operands.log_det ? precision : 0));
   }
   return {log_value};
 }

@@ -1,11 +1,17 @@
 // Sums over independent normal variables: what every solver is left with in the end.
 #pragma once
 
+#include <numbers>
 #include <span>
 
 namespace steelyard::gp {
 
-// The sum of log Normal(residual; 0, variance), for positive variances.
-double IndependentLogDensity(std::span<const double> residuals, std::span<const double> variances);
+// With this variance a residual of 0 has a density of 1, so it can pad a sum.
+inline constexpr double kNeutralVariance = std::numbers::inv_pi / 2;
+
+// The sum of log Normal(residual; 0, variance), for positive variances. Without `log_det`, that of
+// -residual^2 / (2 variance) alone.
+double IndependentLogDensity(std::span<const double> residuals, std::span<const double> variances,
+                             bool log_det = true);
 
 }  // namespace steelyard::gp

@@ -14,9 +14,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::gp::HWY_NAMESPACE {
 
-double IndependentLogDensity(const double* residuals, const double* variances, size_t count) {
-  const auto deviance = [](Vec residual, Vec variance) HWY_ATTR {
-    return hn::MulAdd(residual, residual / variance, Log(variance));
+double IndependentLogDensity(const double* residuals, const double* variances, size_t count,
+                             bool log_det) {
+  const auto deviance = [=](Vec residual, Vec variance) HWY_ATTR {
+    return hn::MulAdd(residual, residual / variance, log_det ? Log(variance) : Splat(0));
   };
   Vec sum = Splat(0);
   size_t at = 0;
@@ -32,7 +33,8 @@ double IndependentLogDensity(const double* residuals, const double* variances, s
     }
     sum += deviance(Get(last_residuals), Get(last_variances));
   }
-  return -0.5 * (LaneSum(sum) + static_cast<double>(count) * std::log(2 * std::numbers::pi));
+  const double constant = log_det ? static_cast<double>(count) * std::log(2 * std::numbers::pi) : 0;
+  return -0.5 * (LaneSum(sum) + constant);
 }
 
 }  // namespace steelyard::gp::HWY_NAMESPACE
@@ -43,9 +45,10 @@ namespace steelyard::gp {
 
 HWY_EXPORT(IndependentLogDensity);
 
-double IndependentLogDensity(std::span<const double> residuals, std::span<const double> variances) {
+double IndependentLogDensity(std::span<const double> residuals, std::span<const double> variances,
+                             bool log_det) {
   return HWY_DYNAMIC_DISPATCH(IndependentLogDensity)(residuals.data(), variances.data(),
-                                                     residuals.size());
+                                                     residuals.size(), log_det);
 }
 
 }  // namespace steelyard::gp

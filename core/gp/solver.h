@@ -1,12 +1,13 @@
 // Exact solvers for residuals r that are normal about 0, with covariance
 //
-//   K = kernel + diag(variance) + a fixed matrix
+//   K = kernel + diag(variance) + fixed matrices, each times a factor
 //
-// A solver holds what is known before the parameters are: the inputs and the kernel's
-// structure. It is immutable, so any number of threads may use it at once. Rows are always in
-// the caller's order. No jitter is ever added.
+// A solver holds what is known before the parameters are, such as the kernel's structure. It is
+// immutable, so any number of threads may use it at once. Rows are always in the caller's order.
+// No jitter is ever added.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -30,20 +31,33 @@ inline bool IsSoundPivot(double pivot, double whole) {
   return pivot > kLeastPivot * std::abs(whole) + 1e-140;
 }
 
-// The numbers of one evaluation. The kernel admits the arguments, and no variance is negative.
+// The numbers of one evaluation. The kernel admits the arguments, the inputs are finite, and no
+// variance is negative.
 struct Operands {
   std::span<const double> arguments;
   std::span<const double> residuals;
   std::span<const double> variances;
+  const Inputs& inputs;
+  // If false, the log-likelihood is -r' K^-1 r / 2 alone.
+  bool log_det = true;
 };
 
-// The log-likelihood's derivative by each operand. Those of the rows may overwrite the operands.
+// The log-likelihood's derivative by each operand. Those of the residuals and the variances may
+// overwrite the operands.
 struct Adjoints {
   std::span<double> arguments;
   std::span<double> residuals;
   std::span<double> variances;
-  // A solver whose K never changes sets those of the residuals alone, unless this is set.
+  // Null, or with room for those that are wanted: all the coordinates or none, and the scales.
+  Inputs* inputs = nullptr;
+  // A solver may leave out those of operands that it knows to be fixed, unless this is set.
   bool all = false;
+
+  // Clears those that are sums of many parts.
+  void StartSums() const {
+    std::ranges::fill(arguments, 0.0);
+    if (inputs != nullptr) inputs->SetToZero();
+  }
 };
 
 struct Likelihood {
@@ -55,11 +69,16 @@ struct Likelihood {
 };
 
 struct Query {
+  // Without scales.
   const Inputs& at;
   // Asks for each component of the kernel, one after another, in place of their sum.
   bool by_component = false;
   // One stream for each joint draw.
   std::span<Random> draws = {};
+  // If the data have groups, that of each point. Those past the last have no data.
+  std::span<const uint32_t> groups = {};
+
+  size_t parts(const Kernel& kernel) const { return by_component ? kernel.components() : 1; }
 };
 
 // The kernel's process at new inputs, given the residuals.

@@ -38,6 +38,22 @@ struct Predictor {
       at = {};
 };
 
+// Some columns of a table, at rows that may repeat.
+inline Table SelectCells(const Table& table, std::span<const size_t> columns,
+                         std::span<const uint32_t> rows) {
+  Table cells;
+  for (const size_t index : columns) {
+    const Column& column = table.columns[index];
+    Column& picked = cells.columns.emplace_back(Column{
+        .name = column.name, .labels = column.labels, .has_identifiers = column.has_identifiers});
+    for (const uint32_t row : rows) {
+      picked.numbers.push_back(column.numbers[row]);
+      if (column.has_text()) picked.codes.push_back(column.codes[row]);
+    }
+  }
+  return cells;
+}
+
 // A column of text with these labels, which are distinct.
 inline Column LabelColumn(std::string name, std::vector<std::string> labels,
                           std::vector<uint32_t> codes) {

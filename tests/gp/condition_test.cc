@@ -22,7 +22,7 @@ class EachSolver : public ::testing::TestWithParam<bool> {
     if (GetParam()) {
       return LinearSolver(problem.kernel, problem.inputs).Condition(problem.operands(), query, {});
     }
-    return DenseSolver(problem.kernel, problem.inputs).Condition(problem.operands(), query, {});
+    return DenseSolverOf(problem).Condition(problem.operands(), query, {});
   }
 
   static Problem ThreeComponents(size_t rows) {

@@ -151,10 +151,11 @@ ReferenceProcess ReferenceCondition(const Problem& problem, const Kernel& part, 
 Evaluation Evaluate(const Solver& solver, const Problem& problem, const Execution& execution) {
   Evaluation result{0, problem.arguments, problem.residuals, problem.variances};
   const Adjoints adjoints{result.arguments, result.residuals, result.variances};
-  result.value = solver
-                     .LogLikelihood({problem.arguments, result.residuals, result.variances},
-                                    &adjoints, execution)
-                     .log_value;
+  result.value =
+      solver
+          .LogLikelihood({problem.arguments, result.residuals, result.variances, problem.inputs},
+                         &adjoints, execution)
+          .log_value;
   return result;
 }
 

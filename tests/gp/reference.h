@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/gp/solver.h"
+#include "core/gp/dense/dense_solver.h"
 
 namespace steelyard::gp {
 
@@ -16,7 +16,7 @@ struct Problem {
   std::vector<double> residuals;
   std::vector<double> variances;
 
-  Operands operands() const { return {arguments, residuals, variances}; }
+  Operands operands() const { return {arguments, residuals, variances, inputs}; }
 
   // Adds a product of these shapes, with random arguments, as a component of its own.
   void AddProduct(const std::vector<Shape>& shapes, Random& random);
@@ -27,6 +27,10 @@ Inputs RandomInputs(size_t rows, size_t dimensions, Random& random);
 
 Problem RandomProblem(const std::vector<std::vector<Shape>>& products, size_t rows,
                       size_t dimensions, uint64_t seed);
+
+inline DenseSolver DenseSolverOf(const Problem& problem) {
+  return {problem.kernel, problem.inputs.rows, problem.inputs.coordinates.size()};
+}
 
 double ReferenceLogLikelihood(const Problem& problem);
 

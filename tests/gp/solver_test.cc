@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/gp/dense/dense_solver.h"
+#include "core/gp/groups/grouped_solver.h"
 #include "core/gp/linear/linear_solver.h"
 #include "tests/gp/reference.h"
 
@@ -70,7 +71,7 @@ Evaluation Differences(Problem problem) {
 }
 
 Evaluation Dense(const Problem& p, const Execution& execution = {}) {
-  return Evaluate(DenseSolver(p.kernel, p.inputs), p, execution);
+  return Evaluate(DenseSolverOf(p), p, execution);
 }
 
 Evaluation Linear(const Problem& p) { return Evaluate(LinearSolver(p.kernel, p.inputs), p); }
@@ -114,6 +115,38 @@ TEST_P(EachInstructionSet, BothSolversAgreeOnRandomProblems) {
   }
 }
 
+// The sizes leave some groups alone and some lanes empty, and pad the rest.
+TEST_P(EachInstructionSet, GroupsAreTheSumOfTheirParts) {
+  uint64_t seed = 0;
+  for (const Products& products : kLinearKernels) {
+    SCOPED_TRACE(++seed);
+    Groups groups;
+    uint32_t rows = 0;
+    for (const size_t size : {3, 150, 21, 20, 1, 19, 20, 17, 48, 20, 2, 16, 18, 3, 3, 4}) {
+      groups.emplace_back(size);
+      for (uint32_t& row : groups.back()) row = rows++ * 7 % 365;
+    }
+    ASSERT_EQ(rows, 365);
+    const Problem p = RandomProblem(products, rows, 1, seed);
+    Evaluation expected{0, std::vector<double>(p.arguments.size()), p.residuals, p.variances};
+    for (const std::vector<uint32_t>& group : groups) {
+      const Evaluation part = Dense({p.kernel, p.inputs.Select(group), p.arguments,
+                                     Gather(p.residuals, group), Gather(p.variances, group)});
+      expected.value += part.value;
+      for (size_t i = 0; i < p.arguments.size(); ++i) expected.arguments[i] += part.arguments[i];
+      for (size_t i = 0; i < group.size(); ++i) {
+        expected.residuals[group[i]] = part.residuals[i];
+        expected.variances[group[i]] = part.variances[i];
+      }
+    }
+    const auto alone = [&](std::span<const uint32_t> group) {
+      return std::make_unique<DenseSolver>(p.kernel, group.size(), 1);
+    };
+    ExpectClose(Evaluate(*MakeDenseGroups(p.kernel, groups, true, alone), p), expected, 1e-9);
+    ExpectClose(Evaluate(*MakeLinearGroups(p.kernel, groups, &p.inputs), p), expected, 1e-9);
+  }
+}
+
 TEST(Oscillator, IsSmoothThroughCriticalDamping) {
   Problem problem = RandomProblem({{kOscillator}}, 12, 1, 3);
   double& damping = problem.arguments[problem.kernel.products[0].factors[0].form];
@@ -135,8 +168,7 @@ TEST(Solvers, GiveTheSameValueWithAndWithoutTheGradient) {
     const Problem p = RandomProblem(products, 200, 1, 5);
     EXPECT_EQ(LinearSolver(p.kernel, p.inputs).LogLikelihood(p.operands(), nullptr, {}).log_value,
               Linear(p).value);
-    EXPECT_EQ(DenseSolver(p.kernel, p.inputs).LogLikelihood(p.operands(), nullptr, {}).log_value,
-              Dense(p).value);
+    EXPECT_EQ(DenseSolverOf(p).LogLikelihood(p.operands(), nullptr, {}).log_value, Dense(p).value);
   }
 }
 
@@ -146,7 +178,7 @@ TEST(Solvers, WhitenTheResiduals) {
   std::ranges::sort(p.inputs.coordinates[0]);
   std::vector<double> dense(150);
   std::vector<double> linear(150);
-  ASSERT_TRUE(DenseSolver(p.kernel, p.inputs).Whiten(p.operands(), dense, {}));
+  ASSERT_TRUE(DenseSolverOf(p).Whiten(p.operands(), dense, {}));
   ASSERT_TRUE(LinearSolver(p.kernel, p.inputs).Whiten(p.operands(), linear, {}));
   ExpectClose(linear, dense, 1e-10);
   double log_value = ReferenceLogLikelihood(p);
@@ -160,7 +192,7 @@ TEST(Solvers, NameTheRowThatMakesKSingular) {
     Problem p = RandomProblem({{kExponential}, {kOscillator}}, 10, 1, seed);
     // Row 6 repeats row 3.
     p.variances[3] = p.variances[6] = 0;
-    const DenseSolver dense(p.kernel, p.inputs);
+    const DenseSolver dense = DenseSolverOf(p);
     const LinearSolver linear(p.kernel, p.inputs);
     for (const Solver* solver : std::vector<const Solver*>{&dense, &linear}) {
       const Likelihood likelihood = solver->LogLikelihood(p.operands(), nullptr, {});
@@ -182,8 +214,8 @@ TEST(DenseSolver, GivesTheSameBitsWithAnyThreads) {
 
 TEST(DenseSolver, FrozenMatchesUnfrozen) {
   const Problem problem = RandomProblem({{kExpSquared}}, 61, 2, 1);
-  DenseSolver solver(problem.kernel, problem.inputs);
-  solver.SetFixedMatrix([](size_t i, size_t j) { return std::cos(i) * std::cos(j); });
+  DenseSolver solver = DenseSolverOf(problem);
+  solver.AddMatrix(0, [](size_t i, size_t j) { return std::cos(i) * std::cos(j); });
   const Evaluation before = Evaluate(solver, problem);
   EXPECT_EQ(solver.Freeze(problem.operands(), {}), Likelihood::kNoRow);
   const Evaluation after = Evaluate(solver, problem);

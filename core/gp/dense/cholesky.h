@@ -33,10 +33,11 @@ struct Strips {
 
   size_t stride() const { return height * width; }
   double* strip(size_t index) const { return data + index * stride(); }
-  double& Diagonal(size_t row) const {
-    const size_t lane = row & (width - 1);
-    return data[(row - lane) * height + row * width + lane];
+  double& At(size_t row, size_t column) const {
+    const size_t lane = column & (width - 1);
+    return data[(column - lane) * height + row * width + lane];
   }
+  double& Diagonal(size_t row) const { return At(row, row); }
 };
 
 // The height that LikelihoodAdjoint needs: it keeps a second triangle below the first.
@@ -55,7 +56,8 @@ void SolveGroup(const Strips& factor, size_t size, const Strips& columns);
 
 // Turns U into the derivative of the log-likelihood by each stored element of K, given
 // a = K^-1 r. That is (a a' - K^-1) / 2 in the diagonal blocks, and twice as much above them,
-// where an element also stands for its mirror image.
-void LikelihoodAdjoint(const Strips& factor, std::span<const double> a, const Execution& execution);
+// where an element also stands for its mirror image. Without `log_det` there is no K^-1.
+void LikelihoodAdjoint(const Strips& factor, std::span<const double> a, bool log_det,
+                       const Execution& execution);
 
 }  // namespace steelyard::gp

@@ -143,12 +143,12 @@ void ForGroups(size_t begin, size_t end, const Execution& execution,
   });
 }
 
-// Sets a group of `adjoint` to a a' - X'X, where X is lower triangular.
+// Sets a group of `adjoint` to a a' - X'X, where X is lower triangular and has `x_rows` rows.
 template <size_t kStrips = kGroupStrips>
-void AdjointGroup(const Strips& x, const double* a, size_t first, size_t end,
+void AdjointGroup(const Strips& x, size_t x_rows, const double* a, size_t first, size_t end,
                   const Strips& adjoint) {
   if constexpr (kStrips > 1) {
-    if (end - first < kStrips) return AdjointGroup<kStrips - 1>(x, a, first, end, adjoint);
+    if (end - first < kStrips) return AdjointGroup<kStrips - 1>(x, x_rows, a, first, end, adjoint);
   }
   for (size_t i = 0; i < first + kStrips; ++i) {
     Tile<kStrips> tile;
@@ -158,7 +158,7 @@ void AdjointGroup(const Strips& x, const double* a, size_t first, size_t end,
       }
     }
     tile.SubtractProduct(x.strip(i), x.strip(first), x.stride(), std::max(i, first) * kWidth,
-                         end * kWidth);
+                         x_rows);
     tile.Store(adjoint.strip(first) + i * kBlock, adjoint.stride());
   }
   for (size_t j = first; j < first + kStrips; ++j) {
@@ -234,18 +234,19 @@ void SolveGroup(const Strips& factor, size_t size, const Strips& columns) {
 }
 
 // K^-1 = X'X, with X = U'^-1.
-void LikelihoodAdjoint(const Strips& factor, const double* a, size_t size,
+void LikelihoodAdjoint(const Strips& factor, const double* a, size_t size, bool log_det,
                        const Execution& execution) {
   const size_t strips = size / kWidth;
   const Strips x{factor.data + kGroupStrips * kBlock, factor.height, kWidth};
-  ForGroups(0, strips, execution, [&](size_t first) {
+  ForGroups(0, log_det ? strips : 0, execution, [&](size_t first) {
     for (size_t j = first; j < std::min(first + kGroupStrips, strips); ++j) {
       std::fill(x.strip(j) + first * kBlock, x.strip(j) + strips * kBlock, 0.0);
       for (size_t r = 0; r < kWidth; ++r) x.strip(j)[j * kBlock + r * kWidth + r] = 1;
     }
     SolveBlocks(factor, From(x, first), strips - first, first * kWidth, first, strips);
   });
-  ForGroups(0, strips, execution, [&](size_t first) { AdjointGroup(x, a, first, strips, factor); });
+  ForGroups(0, strips, execution,
+            [&](size_t first) { AdjointGroup(x, log_det ? size : 0, a, first, strips, factor); });
 }
 
 }  // namespace steelyard::gp::HWY_NAMESPACE
@@ -279,9 +280,9 @@ void SolveGroup(const Strips& factor, size_t size, const Strips& columns) {
   HWY_DYNAMIC_DISPATCH(SolveGroup)(factor, size, columns);
 }
 
-void LikelihoodAdjoint(const Strips& factor, std::span<const double> a,
+void LikelihoodAdjoint(const Strips& factor, std::span<const double> a, bool log_det,
                        const Execution& execution) {
-  HWY_DYNAMIC_DISPATCH(LikelihoodAdjoint)(factor, a.data(), a.size(), execution);
+  HWY_DYNAMIC_DISPATCH(LikelihoodAdjoint)(factor, a.data(), a.size(), log_det, execution);
 }
 
 }  // namespace steelyard::gp

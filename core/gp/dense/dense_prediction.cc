@@ -16,9 +16,7 @@ using StripMap = Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic
 class DensePrediction {
  public:
   DensePrediction(const Kernel& kernel, std::span<const double> arguments, const Query& query)
-      : arguments_(arguments),
-        targets_(Padded(query.at, 0, kGroupStrips * width_)),
-        draws_(query.draws) {
+      : arguments_(arguments), targets_(query.at), draws_(query.draws) {
     for (size_t component = 0; query.by_component && component < kernel.components(); ++component) {
       parts_.push_back(kernel.Component(component));
     }
@@ -45,7 +43,8 @@ class DensePrediction {
                        width_};
     const size_t top = u.padding * width_;
     for (size_t s = 0; s < kGroupStrips; ++s) {
-      FillPairs(parts_[part], arguments_, {data, data.rows, targets_, first + s * width_}, nullptr,
+      FillPairs(parts_[part], arguments_,
+                {data, data.rows, targets_, static_cast<ptrdiff_t>(first + s * width_)}, false,
                 group.strip(s) + top);
     }
     SolveGroup(u, z.size(), group);
@@ -67,8 +66,9 @@ class DensePrediction {
     const size_t row = target % targets_.rows;
     Workspace workspace(targets_.rows * width_);
     double* strip = workspace.Take(targets_.rows * width_).data();
-    FillPairs(parts_[part], arguments_, {targets_, targets_.rows, targets_, row - row % width_},
-              nullptr, strip);
+    FillPairs(parts_[part], arguments_,
+              {targets_, targets_.rows, targets_, static_cast<ptrdiff_t>(row - row % width_)},
+              false, strip);
     Eigen::Map<Eigen::VectorXd> column(out.data(), out.size());
     column.noalias() = -x_.transpose() * x_.col(target);
     column.segment(part * targets_.rows, targets_.rows) +=
@@ -90,7 +90,7 @@ class DensePrediction {
 
   size_t width_ = StripWidth();
   std::span<const double> arguments_;
-  Inputs targets_;
+  const Inputs& targets_;
   std::span<Random> draws_;
   std::vector<Kernel> parts_;
   Eigen::MatrixXd x_;
@@ -110,13 +110,12 @@ Conditional DenseSolver::Condition(const Operands& operands, const Query& query,
   Workspace workspace(WorkSize());
   const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, Worthwhile(execution));
   if (at_zero.log_value == -kInfinity) {
-    Conditional undefined((query.by_component ? kernel_.components() : 1) * query.at.rows,
-                          query.draws.size());
+    Conditional undefined(query.parts(kernel_) * query.at.rows, query.draws.size());
     std::ranges::fill(undefined.means, kNaN);
     return undefined;
   }
   return DensePrediction(kernel_, operands.arguments, query)
-      .Run(inputs_, u, Whitened(operands, u, workspace), execution);
+      .Run(operands.inputs, u, Whitened(operands, u, workspace), execution);
 }
 
 }  // namespace steelyard::gp

@@ -1,10 +1,11 @@
 #include "core/gp/dense/dense_solver.h"
 
 #include <algorithm>
-#include <numeric>
+#include <functional>
 #include <utility>
 
 #include "core/gp/denormals.h"
+#include "core/gp/dense/products.h"
 #include "core/gp/normal.h"
 
 namespace steelyard::gp {
@@ -13,34 +14,28 @@ namespace {
 // With fewer rows, handing out the work costs more than it saves.
 constexpr size_t kLeastRowsForThreads = 256;
 
-}  // namespace
+// The gradient is summed in this many parts, whatever the threads, so that its bits never change.
+size_t GradientParts(size_t rows) { return rows >= kLeastRowsForThreads ? 32 : 1; }
 
-Inputs Padded(Inputs inputs, size_t before, size_t after) {
-  for (std::vector<double>& coordinate : inputs.coordinates) {
-    coordinate.insert(coordinate.begin(), before, 0);
-    coordinate.insert(coordinate.end(), after, 0);
-  }
-  return inputs;
-}
+}  // namespace
 
 double DenseSolver::MatrixBytes(size_t rows) {
   const size_t size = RoundUp(rows, StripWidth());
   return static_cast<double>(size) * static_cast<double>(SquareHeight(size)) * sizeof(double);
 }
 
-DenseSolver::DenseSolver(Kernel kernel, Inputs inputs)
+DenseSolver::DenseSolver(Kernel kernel, size_t rows, size_t dimensions)
     : kernel_(std::move(kernel)),
-      rows_(inputs.rows),
+      rows_(rows),
+      dimensions_(dimensions),
       size_(RoundUp(rows_, width_)),
       padding_(size_ - rows_),
-      height_(SquareHeight(size_)),
-      inputs_(std::move(inputs)),
-      padded_inputs_(Padded(inputs_, padding_, 0)) {}
+      height_(SquareHeight(size_)) {}
 
-void DenseSolver::SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry) {
-  fixed_ = Buffer(size_ * height_);
+void DenseSolver::AddMatrix(size_t factor, absl::FunctionRef<double(size_t, size_t)> entry) {
+  matrices_.push_back({factor, Buffer(size_ * height_)});
   for (size_t first = 0; first < size_; first += width_) {
-    double* out = Square(fixed_.data()).strip(first / width_);
+    double* out = Square(matrices_.back().strips.data()).strip(first / width_);
     for (size_t i = 0; i < first + width_; ++i) {
       for (size_t j = first; j < first + width_; ++j) {
         *out++ = i >= padding_ && j >= padding_ ? entry(i - padding_, j - padding_) : 0;
@@ -49,12 +44,26 @@ void DenseSolver::SetFixedMatrix(absl::FunctionRef<double(size_t, size_t)> entry
   }
 }
 
+std::vector<double> DenseSolver::Covariance(const Operands& operands) const {
+  const Buffer strips(size_ * height_);
+  const Strips matrix = Square(strips.data());
+  Assemble(operands, matrix, {});
+  std::vector<double> entries(rows_ * rows_);
+  for (size_t i = 0; i < rows_; ++i) {
+    for (size_t j = i; j < rows_; ++j) {
+      entries[i * rows_ + j] = entries[j * rows_ + i] = matrix.At(padding_ + i, padding_ + j);
+    }
+  }
+  return entries;
+}
+
 size_t DenseSolver::Freeze(const Operands& operands, const Execution& execution) {
+  if (matrices_.empty()) frozen_ = Buffer(size_ * height_);
   // Each strip is read before it is written, so the factor can replace the fixed matrix.
-  if (fixed_.size() == 0) frozen_ = Buffer(size_ * height_);
-  double* data = fixed_.size() == 0 ? frozen_.data() : fixed_.data();
-  frozen_at_zero_ = Factor(operands, Square(data), Worthwhile(execution)).at_zero;
-  if (fixed_.size() != 0) frozen_ = std::exchange(fixed_, Buffer());
+  Buffer& factor = matrices_.empty() ? frozen_ : matrices_.front().strips;
+  frozen_at_zero_ = Factor(operands, Square(factor.data()), Worthwhile(execution)).at_zero;
+  if (!matrices_.empty()) frozen_ = std::move(factor);
+  matrices_.clear();
   return frozen_at_zero_.singular_row;
 }
 
@@ -63,35 +72,50 @@ std::string DenseSolver::name() const {
 }
 
 size_t DenseSolver::bytes() const {
-  return (fixed_.size() + frozen_.size() + 2 * size_ * inputs_.coordinates.size()) * sizeof(double);
+  return (matrices_.size() * size_ * height_ + frozen_.size()) * sizeof(double);
+}
+
+size_t DenseSolver::evaluation_bytes() const {
+  return (WorkSize() + GradientParts(rows_) * (dimensions_ + 1) * rows_) * sizeof(double);
 }
 
 size_t DenseSolver::WorkSize() const { return size_ + (frozen() ? 0 : size_ * height_); }
 
-Pairs DenseSolver::PairsOf(size_t strip) const {
-  return {inputs_, (strip + 1) * width_ - padding_, padded_inputs_, strip * width_};
+Pairs DenseSolver::PairsOf(const Inputs& inputs, size_t strip) const {
+  const auto column = static_cast<ptrdiff_t>(strip * width_) - static_cast<ptrdiff_t>(padding_);
+  return {inputs, (strip + 1) * width_ - padding_, inputs, column};
 }
 
 Execution DenseSolver::Worthwhile(const Execution& execution) const {
   return rows_ >= kLeastRowsForThreads ? execution : Execution();
 }
 
-DenseSolver::Factorization DenseSolver::Factor(const Operands& operands, Strips matrix,
-                                               const Execution& execution) const {
-  const FlushDenormals flush;
-  Workspace workspace(2 * rows_);
-  const std::span<double> diagonal = workspace.Take(rows_);
+void DenseSolver::Assemble(const Operands& operands, Strips matrix,
+                           const Execution& execution) const {
   execution.For(size_ / width_, [&](size_t index) {
     const size_t top = padding_ * width_;
     std::fill_n(matrix.strip(index), top, 0.0);
-    FillPairs(kernel_, operands.arguments, PairsOf(index),
-              fixed_.size() != 0 ? Square(fixed_.data()).strip(index) + top : nullptr,
-              matrix.strip(index) + top);
+    const Pairs pairs = PairsOf(operands.inputs, index);
+    const std::span strip(matrix.strip(index) + top, pairs.rows * width_);
+    const double* sum = nullptr;
+    for (const auto& [factor, strips] : matrices_) {
+      AddMultiple(operands.arguments[factor], Square(strips.data()).strip(index) + top, sum, strip);
+      sum = strip.data();
+    }
+    FillPairs(kernel_, operands.arguments, pairs, sum != nullptr, strip.data());
   });
   for (size_t row = 0; row < padding_; ++row) matrix.Diagonal(row) = 1;
-  for (size_t row = 0; row < rows_; ++row) {
-    diagonal[row] = matrix.Diagonal(padding_ + row) += operands.variances[row];
-  }
+  for (size_t row = 0; row < rows_; ++row)
+    matrix.Diagonal(padding_ + row) += operands.variances[row];
+}
+
+DenseSolver::Factorization DenseSolver::Factor(const Operands& operands, Strips matrix,
+                                               const Execution& execution) const {
+  const FlushDenormals flush;
+  Assemble(operands, matrix, execution);
+  Workspace workspace(2 * rows_);
+  const std::span<double> diagonal = workspace.Take(rows_);
+  for (size_t row = 0; row < rows_; ++row) diagonal[row] = matrix.Diagonal(padding_ + row);
   Factorize(matrix, size_, execution);
   if (execution.stopped()) return {matrix, {}};
   for (size_t row = 0; row < rows_; ++row) {
@@ -125,8 +149,7 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
   const auto [u, at_zero] = FactorUnlessFrozen(operands, workspace, threads);
   if (at_zero.log_value == -kInfinity) return at_zero;
   const std::span<double> a = Whitened(operands, u, workspace);
-  const double log_value =
-      at_zero.log_value - 0.5 * std::inner_product(a.begin(), a.end(), a.begin(), 0.0);
+  const double log_value = (operands.log_det ? at_zero.log_value : 0) - 0.5 * Dot(a, a.data());
   if (adjoints == nullptr) return {log_value};
 
   SolveBackward(u, a);
@@ -136,7 +159,7 @@ Likelihood DenseSolver::LogLikelihood(const Operands& operands, const Adjoints* 
   const Buffer copy = frozen() ? Buffer(frozen_.size()) : Buffer();
   std::copy_n(frozen_.data(), copy.size(), copy.data());
   const Strips adjoint = frozen() ? Square(copy.data()) : u;
-  LikelihoodAdjoint(adjoint, a, threads);
+  LikelihoodAdjoint(adjoint, a, operands.log_det, threads);
   PullBack(operands, adjoint, *adjoints, threads);
   return {log_value};
 }
@@ -155,17 +178,39 @@ void DenseSolver::PullBack(const Operands& operands, Strips adjoint, const Adjoi
   for (size_t row = 0; row < rows_; ++row)
     adjoints.variances[row] = adjoint.Diagonal(padding_ + row);
 
-  const size_t strips = size_ / width_;
+  const size_t parts = GradientParts(rows_);
   const size_t count = operands.arguments.size();
-  Workspace workspace(strips * count);
-  const std::span<double> parts = workspace.TakeZeros(strips * count);
-  execution.For(strips, [&](size_t index) {
-    PullBackPairs(kernel_, operands.arguments, PairsOf(index),
-                  adjoint.strip(index) + padding_ * width_, parts.subspan(index * count, count));
+  Workspace workspace(parts * count);
+  const std::span<double> by_argument = workspace.TakeZeros(parts * count);
+  // The first part adds straight to the result.
+  adjoints.StartSums();
+  std::vector<Inputs> by_input;
+  if (adjoints.inputs != nullptr) by_input.resize(parts - 1, *adjoints.inputs);
+  execution.For(parts, [&](size_t part) {
+    const std::span<double> gradient = by_argument.subspan(part * count, count);
+    Inputs* inputs = part == 0 || by_input.empty() ? adjoints.inputs : &by_input[part - 1];
+    for (size_t index = part; index < size_ / width_; index += parts) {
+      const size_t top = padding_ * width_;
+      const Pairs pairs = PairsOf(operands.inputs, index);
+      const std::span strip(adjoint.strip(index) + top, pairs.rows * width_);
+      PullBackPairs(kernel_, operands.arguments, pairs, strip.data(), gradient, inputs);
+      for (const auto& [factor, strips] : matrices_) {
+        gradient[factor] += Dot(strip, Square(strips.data()).strip(index) + top);
+      }
+    }
   });
-  std::ranges::fill(adjoints.arguments, 0.0);
-  for (size_t index = 0; index < strips; ++index) {
-    for (size_t i = 0; i < count; ++i) adjoints.arguments[i] += parts[index * count + i];
+
+  const auto add = [](std::span<const double> part, std::span<double> sum) {
+    std::ranges::transform(part, sum, sum.begin(), std::plus());
+  };
+  for (size_t part = 0; part < parts; ++part) {
+    add(by_argument.subspan(part * count, count), adjoints.arguments);
+  }
+  for (const Inputs& part : by_input) {
+    for (size_t d = 0; d < part.coordinates.size(); ++d) {
+      add(part.coordinates[d], adjoints.inputs->coordinates[d]);
+    }
+    add(part.scales, adjoints.inputs->scales);
   }
 }
 

@@ -36,4 +36,24 @@ double Kernel::AtZero(std::span<const double> arguments) const {
   return sum;
 }
 
+Inputs Inputs::Select(std::span<const uint32_t> picks) const {
+  Inputs selected{picks.size()};
+  for (const std::vector<double>& coordinate : coordinates) {
+    selected.coordinates.push_back(Gather(coordinate, picks));
+  }
+  selected.scales = Gather(scales, picks);
+  return selected;
+}
+
+void Inputs::SetToZero() {
+  for (std::vector<double>& coordinate : coordinates) std::ranges::fill(coordinate, 0.0);
+  std::ranges::fill(scales, 0.0);
+}
+
+std::vector<double> Gather(std::span<const double> values, std::span<const uint32_t> picks) {
+  std::vector<double> picked(values.empty() ? 0 : picks.size());
+  for (size_t i = 0; i < picked.size(); ++i) picked[i] = values[picks[i]];
+  return picked;
+}
+
 }  // namespace steelyard::gp

@@ -4,6 +4,7 @@
 // arguments that the structure indexes.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -36,11 +37,17 @@ constexpr size_t States(Shape shape) {
   }
 }
 
+// Far more than data could constrain a kernel in.
+inline constexpr size_t kMostInputs = 100;
+using InputSet = std::bitset<kMostInputs>;
+
 struct Factor {
   Shape shape;
   // Indices of arguments. A shape without a form ignores the second.
   size_t rate;
   size_t form;
+  // The inputs that take no part in its distance.
+  InputSet ignored = {};
 };
 
 struct Product {
@@ -70,6 +77,16 @@ struct Kernel {
 struct Inputs {
   size_t rows = 0;
   std::vector<std::vector<double>> coordinates = {};
+  // The covariance of two points is the kernel times both their scales. Empty stands for all ones.
+  std::vector<double> scales = {};
+
+  double scale(size_t row) const { return scales.empty() ? 1 : scales[row]; }
+  Inputs Select(std::span<const uint32_t> picks) const;
+  // Keeps the sizes.
+  void SetToZero();
 };
+
+// values[pick] for each pick, or nothing if there are no values.
+std::vector<double> Gather(std::span<const double> values, std::span<const uint32_t> picks);
 
 }  // namespace steelyard::gp

@@ -208,12 +208,14 @@ class FactorGradient {
  public:
   HWY_INLINE FactorGradient() : by_rate_(Splat(0)), by_form_(Splat(0)) {}
 
-  // `adjoint` is as large as A, or is for its corner alone.
+  // `adjoint` is as large as A, or is for its corner alone. Returns the adjoint of t.
   template <typename Function, size_t kSize>
-  HWY_INLINE void Add(const Function& shape, Vec distance, Vec t,
-                      const typename Function::Matrix& value, const Square<kSize>& adjoint) {
-    by_rate_ = hn::MulAdd(distance, Dot(shape.ByTime(t, value), adjoint), by_rate_);
+  HWY_INLINE Vec Add(const Function& shape, Vec distance, Vec t,
+                     const typename Function::Matrix& value, const Square<kSize>& adjoint) {
+    const Vec by_time = Dot(shape.ByTime(t, value), adjoint);
+    by_rate_ = hn::MulAdd(distance, by_time, by_rate_);
     if constexpr (requires { &Function::ByForm; }) by_form_ += Dot(shape.ByForm(t, value), adjoint);
+    return by_time;
   }
 
   HWY_INLINE void AddTo(const Factor& factor, double scale, std::span<double> gradient) const {

@@ -40,10 +40,11 @@ void FillTransitions(const Kernel& kernel, std::span<const double> arguments, St
                      std::span<const double> steps, double* transitions);
 
 // Adds to `gradient` that of the sum of the transitions times `adjoints`, which must be finite
-// past the last step. Those steps are 0, where a transition depends on nothing.
+// past the last step. Those steps are 0, where a transition depends on no argument. Adds to the
+// adjoints of the steps too, unless `by_step` is null.
 void PullBackTransitions(const Kernel& kernel, std::span<const double> arguments,
                          StateLayout layout, std::span<const double> steps,
                          const double* transitions, const double* adjoints,
-                         std::span<double> gradient);
+                         std::span<double> gradient, double* by_step);
 
 }  // namespace steelyard::gp

@@ -38,7 +38,7 @@ void FillFactor(const Factor& factor, std::span<const double> arguments,
 
 void PullBackFactor(const Factor& factor, std::span<const double> arguments,
                     std::span<const double> steps, size_t block_size, const double* block,
-                    const double* adjoints, std::span<double> gradient) {
+                    const double* adjoints, std::span<double> gradient, double* by_step) {
   WithShape(factor, arguments, [=]<typename Function>(const Function shape) HWY_ATTR {
     const Vec rate = Splat(arguments[factor.rate]);
     FactorGradient slopes;
@@ -51,7 +51,8 @@ void PullBackFactor(const Factor& factor, std::span<const double> arguments,
         adjoint.entries[entry] = Get(adjoints + at);
       }
       const Vec step = Get(steps.data() + row);
-      slopes.Add(shape, step, rate * step, value, adjoint);
+      const Vec by_time = slopes.Add(shape, step, rate * step, value, adjoint);
+      if (by_step != nullptr) Put(hn::MulAdd(rate, by_time, Get(by_step + row)), by_step + row);
     }
     slopes.AddTo(factor, 1, gradient);
   });
@@ -83,7 +84,8 @@ class Kronecker {
     }
   }
 
-  void PullBack(size_t f, const double* adjoints, std::span<double> gradient) const {
+  void PullBack(size_t f, const double* adjoints, std::span<double> gradient,
+                double* by_step) const {
     HWY_ALIGN double own[kFactorDoubles] = {};
     for (size_t i = 0; i < states_; ++i) {
       for (size_t j = 0; j < states_; ++j) {
@@ -96,7 +98,8 @@ class Kronecker {
       }
     }
     const Factor& factor = factors_[f];
-    PullBackFactor(factor, arguments_, steps_, States(factor.shape), values_[f], own, gradient);
+    PullBackFactor(factor, arguments_, steps_, States(factor.shape), values_[f], own, gradient,
+                   by_step);
   }
 
  private:
@@ -148,18 +151,18 @@ void FillTransitions(const Kernel& kernel, std::span<const double> arguments, St
 void PullBackTransitions(const Kernel& kernel, std::span<const double> arguments,
                          StateLayout layout, std::span<const double> steps,
                          const double* transitions, const double* adjoints,
-                         std::span<double> gradient) {
+                         std::span<double> gradient, double* by_step) {
   for (size_t b = 0; b < layout.blocks; ++b) {
     const Product& product = kernel.products[b];
     const size_t at = layout.Entry(b, 0, 0);
     if (product.factors.size() == 1) {
       PullBackFactor(product.factors[0], arguments, steps, layout.block_size, transitions + at,
-                     adjoints + at, gradient);
+                     adjoints + at, gradient, by_step);
       continue;
     }
     const Kronecker kronecker(product, arguments, steps, layout.block_size);
     for (size_t f = 0; f < product.factors.size(); ++f) {
-      kronecker.PullBack(f, adjoints + at, gradient);
+      kronecker.PullBack(f, adjoints + at, gradient, by_step);
     }
   }
 }
@@ -181,9 +184,9 @@ void FillTransitions(const Kernel& kernel, std::span<const double> arguments, St
 void PullBackTransitions(const Kernel& kernel, std::span<const double> arguments,
                          StateLayout layout, std::span<const double> steps,
                          const double* transitions, const double* adjoints,
-                         std::span<double> gradient) {
+                         std::span<double> gradient, double* by_step) {
   HWY_DYNAMIC_DISPATCH(PullBackTransitions)
-  (kernel, arguments, layout, steps, transitions, adjoints, gradient);
+  (kernel, arguments, layout, steps, transitions, adjoints, gradient, by_step);
 }
 
 }  // namespace steelyard::gp

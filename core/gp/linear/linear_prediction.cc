@@ -7,6 +7,7 @@
 //
 // A joint draw is a draw from the prior, plus the mean given how far the data lie from it.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/gp/linear/linear_solver.h"
@@ -57,20 +58,30 @@ std::vector<double> Joined(std::span<const double> first, std::span<const double
   return both;
 }
 
+std::vector<uint32_t> WithTargets(std::span<const uint32_t> data, size_t targets) {
+  std::vector<uint32_t> rows = AllRows(data.size() + targets);
+  std::ranges::copy(data, rows.begin());
+  return rows;
+}
+
 // Rows are the data's, then the targets'.
 class LinearPrediction {
  public:
-  LinearPrediction(const Kernel& kernel, std::span<const double> inputs, const Timeline& timeline,
-                   const Operands& operands, const Query& query)
+  LinearPrediction(const Kernel& kernel, std::span<const uint32_t> hint, const Operands& operands,
+                   const Query& query)
       : kernel_(kernel),
         layout_(LayoutOf(kernel)),
         arguments_(operands.arguments),
-        data_(inputs.size()),
+        data_(operands.inputs.rows),
         targets_(query.at.rows),
         by_component_(query.by_component),
-        timeline_(Joined(inputs, query.at.coordinates[0]), timeline.order),
+        timeline_(Joined(operands.inputs.coordinates[0], query.at.coordinates[0]),
+                  std::array{WithTargets(hint, targets_)}),
         residuals_(Joined(operands.residuals, std::vector<double>(targets_))),
-        variances_(Joined(operands.variances, std::vector<double>(targets_, kInfinity))) {}
+        variances_(Joined(operands.variances, std::vector<double>(targets_, kInfinity))) {
+    if (operands.inputs.scales.empty()) return;
+    scaled_.scales = Joined(operands.inputs.scales, std::vector<double>(targets_, 1));
+  }
 
   Conditional Run(std::span<Random> draws, const Execution& execution) const {
     Conditional result(parts() * targets_, draws.size());
@@ -94,7 +105,7 @@ class LinearPrediction {
   void Smooth(std::span<const double> residuals, std::span<double> means,
               std::span<double> variances, const Execution& execution) const {
     const size_t n = layout_.states();
-    Sweep sweep(kernel_, timeline_, {arguments_, residuals, variances_});
+    Sweep sweep(kernel_, timeline_, {arguments_, residuals, variances_, scaled_});
     if (sweep.Forward(true, execution).singular_row != Likelihood::kNoRow) {
       std::ranges::fill(means, kNaN);
       return;
@@ -158,7 +169,7 @@ class LinearPrediction {
                           transitions.data());
         }
         if (const size_t row = timeline_.order[place]; row < data_) {
-          residuals[row] -= sd * state.process();
+          residuals[row] -= scaled_.scale(row) * sd * state.process();
         } else {
           draw[PartOf(block) * targets_ + row - data_] += sd * state.process();
         }
@@ -176,18 +187,21 @@ class LinearPrediction {
   Timeline timeline_;
   std::vector<double> residuals_;
   std::vector<double> variances_;
+  // The scales alone, since the timeline stands for the coordinates.
+  Inputs scaled_;
 };
 
 }  // namespace
 
 double LinearSolver::ConditionBytes(size_t targets, bool /*with_draws*/) const {
-  const size_t rows = inputs_.size() + targets;
-  return static_cast<double>(Sweep::WorkSize(LayoutOf(kernel_), rows) + 5 * rows) * sizeof(double);
+  const size_t rows = hint().size() + targets;
+  return static_cast<double>((Sweep::WorkSize(LayoutOf(kernel_), rows) + rows) * sizeof(double) +
+                             rows * Timeline::kRowBytes);
 }
 
 Conditional LinearSolver::Condition(const Operands& operands, const Query& query,
                                     const Execution& execution) const {
-  return LinearPrediction(kernel_, inputs_, timeline_, operands, query).Run(query.draws, execution);
+  return LinearPrediction(kernel_, hint(), operands, query).Run(query.draws, execution);
 }
 
 }  // namespace steelyard::gp

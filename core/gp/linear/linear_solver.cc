@@ -1,17 +1,52 @@
 #include "core/gp/linear/linear_solver.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/base/status.h"
 
 namespace steelyard::gp {
 
-bool LinearSolver::CanSolve(const Kernel& kernel, const Inputs& inputs) {
+Likelihood SolveAlong(const Timeline& timeline, const Kernel& kernel, const Operands& operands,
+                      const Adjoints* adjoints, const Execution& execution) {
+  Sweep sweep(kernel, timeline, operands);
+  const Likelihood likelihood = sweep.Forward(adjoints != nullptr, execution);
+  if (adjoints == nullptr || likelihood.log_value == -kInfinity) return likelihood;
+
+  Inputs unwanted;
+  Inputs& by_input = adjoints->inputs != nullptr ? *adjoints->inputs : unwanted;
+  const bool moves = !by_input.coordinates.empty();
+  const auto by_amplitude = sweep.Backward(false, execution, [&](const Sweep::Finished& done) {
+    for (size_t i = 0; i < done.rows.size(); ++i) {
+      if (done.rows[i] == Timeline::kPadding) continue;
+      adjoints->residuals[done.rows[i]] = done.pass.residuals[i];
+      adjoints->variances[done.rows[i]] = done.pass.variances[i];
+      if (!by_input.scales.empty()) by_input.scales[done.rows[i]] = done.pass.scales[i];
+    }
+    std::array<double, kTileSteps> by_step = {};
+    PullBackTransitions(kernel, operands.arguments, done.tile.layout, done.steps,
+                        done.tile.transitions, done.pass.transitions, adjoints->arguments,
+                        moves ? by_step.data() : nullptr);
+    const auto onward = std::span(timeline.order).subspan(done.first);
+    for (size_t i = 0; moves && i < done.rows.size(); ++i) {
+      const size_t next = i + timeline.lanes;
+      if (next >= onward.size() || onward[next] == Timeline::kPadding) continue;
+      by_input.coordinates[0][onward[i]] -= by_step[i];
+      by_input.coordinates[0][onward[next]] += by_step[i];
+    }
+  });
+  for (size_t i = 0; i < by_amplitude.size(); ++i) {
+    adjoints->arguments[kernel.products[i / timeline.lanes].amplitude] += by_amplitude[i];
+  }
+  return likelihood;
+}
+
+bool LinearSolver::CanSolve(const Kernel& kernel, size_t dimensions) {
   const auto has_state = [](const Product& product) {
     return product.factors.size() <= kMostFactors && product.states() != 0;
   };
-  return inputs.coordinates.size() == 1 && !kernel.products.empty() &&
+  return dimensions == 1 && !kernel.products.empty() &&
          std::ranges::all_of(kernel.products, has_state) &&
          LayoutOf(kernel).states() <= kMostStates;
 }
@@ -24,8 +59,12 @@ bool LinearSolver::BeatsDense(const Kernel& kernel, size_t rows) {
   return linear < dense;
 }
 
-LinearSolver::LinearSolver(Kernel kernel, Inputs inputs)
-    : kernel_(std::move(kernel)), inputs_(std::move(inputs.coordinates[0])), timeline_(inputs_) {}
+LinearSolver::LinearSolver(Kernel kernel, const Inputs& inputs)
+    : kernel_(std::move(kernel)),
+      fixed_(Timeline(inputs.coordinates[0], std::array{AllRows(inputs.rows)})) {}
+
+LinearSolver::LinearSolver(Kernel kernel, std::vector<uint32_t> hint)
+    : kernel_(std::move(kernel)), hint_(std::move(hint)) {}
 
 std::string LinearSolver::name() const {
   const size_t states = LayoutOf(kernel_).states();
@@ -33,38 +72,31 @@ std::string LinearSolver::name() const {
 }
 
 size_t LinearSolver::bytes() const {
-  return inputs_.size() * (2 * sizeof(double) + sizeof(uint32_t));
+  return hint().size() * sizeof(uint32_t) + (fixed_ ? fixed_->steps.size() * sizeof(double) : 0);
 }
 
 size_t LinearSolver::evaluation_bytes() const {
-  return Sweep::WorkSize(LayoutOf(kernel_), inputs_.size()) * sizeof(double);
+  return Sweep::WorkSize(LayoutOf(kernel_), hint().size()) * sizeof(double) +
+         hint_.size() * Timeline::kRowBytes;
+}
+
+std::optional<Timeline> LinearSolver::SortAgain(const Inputs& inputs) const {
+  if (fixed_) return std::nullopt;
+  return Timeline(inputs.coordinates[0], {&hint_, 1});
 }
 
 Likelihood LinearSolver::LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                                        const Execution& execution) const {
-  Sweep sweep(kernel_, timeline_, operands);
-  const Likelihood likelihood = sweep.Forward(adjoints != nullptr, execution);
-  if (adjoints == nullptr || likelihood.log_value == -kInfinity) return likelihood;
-
-  std::ranges::fill(adjoints->arguments, 0.0);
-  const auto by_amplitude = sweep.Backward(false, execution, [&](const Sweep::Finished& done) {
-    for (size_t i = 0; i < done.rows.size(); ++i) {
-      adjoints->residuals[done.rows[i]] = done.pass.residuals[i];
-      adjoints->variances[done.rows[i]] = done.pass.variances[i];
-    }
-    PullBackTransitions(kernel_, operands.arguments, done.tile.layout, done.steps,
-                        done.tile.transitions, done.pass.transitions, adjoints->arguments);
-  });
-  for (size_t block = 0; block < by_amplitude.size(); ++block) {
-    adjoints->arguments[kernel_.products[block].amplitude] += by_amplitude[block];
-  }
-  return likelihood;
+  const std::optional<Timeline> sorted = SortAgain(operands.inputs);
+  if (adjoints != nullptr) adjoints->StartSums();
+  return SolveAlong(sorted ? *sorted : *fixed_, kernel_, operands, adjoints, execution);
 }
 
 bool LinearSolver::Whiten(const Operands& operands, std::span<double> white,
                           const Execution& execution) const {
-  return Sweep(kernel_, timeline_, operands).Forward(false, execution, white).log_value !=
-         -kInfinity;
+  const std::optional<Timeline> sorted = SortAgain(operands.inputs);
+  Sweep sweep(kernel_, sorted ? *sorted : *fixed_, operands);
+  return sweep.Forward(false, execution, white).log_value != -kInfinity;
 }
 
 }  // namespace steelyard::gp

@@ -2,6 +2,7 @@
 // The inputs may be unsorted or repeated.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/gp/linear/sweep.h"
@@ -9,13 +10,22 @@
 
 namespace steelyard::gp {
 
+// Solver::LogLikelihood, for rows that are in order already. It reads and writes those
+// rows alone, and adds to the adjoints that Adjoints::StartSums clears.
+Likelihood SolveAlong(const Timeline& timeline, const Kernel& kernel, const Operands& operands,
+                      const Adjoints* adjoints, const Execution& execution);
+
 class LinearSolver final : public Solver {
  public:
-  static bool CanSolve(const Kernel& kernel, const Inputs& inputs);
+  static bool CanSolve(const Kernel& kernel, size_t dimensions);
   // False for so few rows, or so large a state, that a dense factorisation is quicker.
   static bool BeatsDense(const Kernel& kernel, size_t rows);
 
-  LinearSolver(Kernel kernel, Inputs inputs);
+  // For inputs whose coordinates never change.
+  LinearSolver(Kernel kernel, const Inputs& inputs);
+  // For inputs that each evaluation sorts again. `hint` lists the rows in an order that will have
+  // few runs.
+  LinearSolver(Kernel kernel, std::vector<uint32_t> hint);
 
   std::string name() const override;
   size_t bytes() const override;
@@ -30,9 +40,14 @@ class LinearSolver final : public Solver {
                         const Execution& execution) const override;
 
  private:
+  std::span<const uint32_t> hint() const { return fixed_ ? fixed_->order : hint_; }
+  // Empty if the inputs never change.
+  std::optional<Timeline> SortAgain(const Inputs& inputs) const;
+
   Kernel kernel_;
-  std::vector<double> inputs_;
-  Timeline timeline_;
+  // One of these.
+  std::optional<Timeline> fixed_;
+  std::vector<uint32_t> hint_;
 };
 
 }  // namespace steelyard::gp

@@ -11,6 +11,12 @@
 //   S = A T A',  f = A m                 T* = A' S* A,  m* = A' f*,  A* = 2 S* A T + f* m'
 //
 // and each row adds log Normal(z; 0, D) to log L. A row of infinite variance changes nothing.
+//
+// A row with a scale s sees s times the process. For it, h and v stand for s h and s v, and
+//
+//   s* = (g*.g + D* h.g - z* h.f) / s
+//
+// which is computed from g / s and h / s, so that s may be 0.
 #pragma once
 
 #include <cstddef>
@@ -21,17 +27,25 @@ namespace steelyard::gp {
 
 // A state is a symmetric matrix, by rows, followed by a vector: (S, f), (T, m) or their adjoints.
 inline size_t StateDoubles(size_t states) { return states * (states + 1); }
-// What the backward pass needs of a row: T, m, w, e and 1 / D.
+// What the backward pass needs of a row: T, m, w / s, e and 1 / D.
 inline size_t RecordDoubles(size_t states) { return StateDoubles(states) + states + 2; }
+
+// Series that are solved abreast have at most this many states, so that they stay in the cache.
+inline constexpr size_t kMostStatesAbreast = 12;
 
 // Up to kTileSteps consecutive rows.
 struct RowTile {
   StateLayout layout;
   size_t rows;
+  // 1, or StripWidth() series whose rows take turns. Each number of a pass, whether of a state, a
+  // record or an amplitude's adjoint, then has a lane for each, and starts on a whole vector.
+  size_t lanes;
   // One for each block.
   const double* amplitudes;
   // From each row to the next.
   const double* transitions;
+  // Null, or one for each row.
+  const double* scales;
 };
 
 struct ForwardPass {
@@ -48,10 +62,13 @@ struct BackwardPass {
   // (S*, f*): after the tile on entry, before it on return.
   double* state;
   const double* records;
-  // The adjoints: of each row's residual, variance and transition, which are set, and of each
-  // amplitude, which are added to.
+  // If false, log L has no log D.
+  bool log_det;
+  // The adjoints: of each row's residual, variance, scale and transition, which are set, and of
+  // each amplitude, which are added to.
   double* residuals;
   double* variances;
+  double* scales;
   double* transitions;
   double* amplitudes;
   // Null, or (T*, m*) for each row.

@@ -1,5 +1,7 @@
-// Scalar code. It is compiled for each instruction set to gain fused multiply-adds and the
-// larger register file.
+// One series is scalar code, which is compiled for each instruction set to gain fused multiply-adds
+// and the larger register file. Several series abreast run the same code on vectors.
+#include <type_traits>
+
 #include "core/gp/linear/recursion.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,52 +9,64 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "core/gp/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::gp::HWY_NAMESPACE {
 namespace {
 
+// The compiler's own vector, since it mixes with doubles in arithmetic as Highway's does not.
+using Lanes [[gnu::vector_size(kWidth * sizeof(double))]] = double;
+
 // Sizes that are known when compiling let the loops unroll, and a small state stay in
 // registers. A size of 0 is read from the tile.
-template <size_t kBlockSize, size_t kBlocks>
+template <typename Number, bool kScaled, size_t kBlockSize, size_t kBlocks>
 class Recursion {
  public:
   static void Run(const RowTile& tile, ForwardPass pass) {
     const Recursion recursion(tile);
     State before;
     State after;
-    recursion.Load(pass.state, before);
-    for (size_t row = 0; row < tile.rows; ++row) {
+    recursion.Load(View(pass.state), before);
+    for (size_t row = 0; row < tile.rows / kLanes; ++row) {
       recursion.Observe(row, pass, before, after);
-      double half[kRoom * kRoom];
+      Number half[kRoom * kRoom];
       recursion.Transform<false>(row, after, half, before);
     }
-    recursion.Store(before, pass.state);
+    recursion.Store(before, View(pass.state));
   }
 
   static void Run(const RowTile& tile, BackwardPass pass) {
     const Recursion recursion(tile);
     State before;
     State after;
-    recursion.Load(pass.state, before);
-    for (size_t row = tile.rows; row-- > 0;) {
-      const double* record = pass.records + row * RecordDoubles(recursion.n());
-      double half[kRoom * kRoom];
+    recursion.Load(View(pass.state), before);
+    for (size_t row = tile.rows / kLanes; row-- > 0;) {
+      const Number* record = View(pass.records) + row * RecordDoubles(recursion.n());
+      Number half[kRoom * kRoom];
       recursion.Transform<true>(row, before, half, after);
-      recursion.PullBackTransition(half, before.vector, record, pass.transitions + row);
+      recursion.PullBackTransition(half, before.vector, record, View(pass.transitions) + row);
       if (pass.states != nullptr) {
-        recursion.Store(after, pass.states + row * StateDoubles(recursion.n()));
+        recursion.Store(after, View(pass.states) + row * StateDoubles(recursion.n()));
       }
       recursion.PullBackObservation(row, pass, record, after, before);
     }
-    recursion.Store(before, pass.state);
+    recursion.Store(before, View(pass.state));
   }
 
  private:
-  static constexpr size_t kRoom = kBlockSize * kBlocks != 0 ? kBlockSize * kBlocks : kMostStates;
+  static constexpr size_t kLanes = std::is_same_v<Number, double> ? 1 : kWidth;
+  static constexpr size_t kMostRoom = kLanes == 1 ? kMostStates : kMostStatesAbreast;
+  static constexpr size_t kRoom = kBlockSize * kBlocks != 0 ? kBlockSize * kBlocks : kMostRoom;
+
+  HWY_INLINE static Number* View(double* values) { return reinterpret_cast<Number*>(values); }
+  HWY_INLINE static const Number* View(const double* values) {
+    return reinterpret_cast<const Number*>(values);
+  }
 
   struct State {
-    double matrix[kRoom * kRoom];
-    double vector[kRoom];
+    Number matrix[kRoom * kRoom];
+    Number vector[kRoom];
   };
 
   HWY_INLINE explicit Recursion(const RowTile& tile) : tile_(tile) {}
@@ -66,13 +80,13 @@ class Recursion {
 
   // Entry (i, j) of the transition's block that starts at state `first`, for the tile's row 0.
   HWY_INLINE size_t Entry(size_t first, size_t i, size_t j) const {
-    return ((first + i) * size() + j) * kEntryStride;
+    return ((first + i) * size() + j) * (kEntryStride / kLanes);
   }
 
   // The sum of term(0) to term(count - 1). Starting from 0.0 would cost an addition.
   template <typename Term>
-  HWY_INLINE static double Sum(size_t count, Term term) {
-    double sum = term(0);
+  HWY_INLINE static Number Sum(size_t count, Term term) {
+    Number sum = term(0);
     for (size_t i = 1; i < count; ++i) sum += term(i);
     return sum;
   }
@@ -80,7 +94,7 @@ class Recursion {
   // Sets a symmetric matrix from entry(a, i, b, j), its value at (a + i, b + j) on or above the
   // diagonal, where a and b are the first states of blocks.
   template <typename Function>
-  HWY_INLINE void SetSymmetric(double* matrix, Function entry) const {
+  HWY_INLINE void SetSymmetric(Number* matrix, Function entry) const {
     const auto set = [&](size_t a, size_t i, size_t b, size_t j) HWY_ATTR {
       matrix[(a + i) * n() + b + j] = matrix[(b + j) * n() + a + i] = entry(a, i, b, j);
     };
@@ -96,42 +110,54 @@ class Recursion {
     }
   }
 
-  HWY_INLINE void Load(const double* from, State& state) const {
+  HWY_INLINE void Load(const Number* from, State& state) const {
     for (size_t i = 0; i < n() * n(); ++i) state.matrix[i] = from[i];
     for (size_t i = 0; i < n(); ++i) state.vector[i] = from[n() * n() + i];
   }
 
-  HWY_INLINE void Store(const State& state, double* to) const {
+  HWY_INLINE void Store(const State& state, Number* to) const {
     for (size_t i = 0; i < n() * n(); ++i) to[i] = state.matrix[i];
     for (size_t i = 0; i < n(); ++i) to[n() * n() + i] = state.vector[i];
+  }
+
+  // h.x, without the row's scale.
+  HWY_INLINE Number Process(const Number* x) const {
+    return Sum(blocks(), [&](size_t block) HWY_ATTR { return x[block * size()]; });
+  }
+
+  HWY_INLINE Number Scaled(size_t row, Number x) const {
+    if constexpr (kScaled) return View(tile_.scales)[row] * x;
+    return x;
   }
 
   // (S, f) to (T, m).
   HWY_INLINE void Observe(size_t row, const ForwardPass& pass, const State& before,
                           State& after) const {
-    double g[kRoom];
-    double pivot = pass.variances[row];
-    double innovation = pass.residuals[row];
+    // Without the row's scale.
+    Number g[kRoom];
+    Number unexplained = {};
     for (size_t block = 0; block < blocks(); ++block) {
       const size_t a = block * size();
       for (size_t i = 0; i < size(); ++i) {
-        const double explained = Sum(
-            blocks(), [&](size_t b) HWY_ATTR { return before.matrix[(a + i) * n() + b * size()]; });
+        const Number explained = Process(before.matrix + (a + i) * n());
         g[a + i] = i == 0 ? tile_.amplitudes[block] - explained : -explained;
       }
-      pivot += g[a];
-      innovation -= before.vector[a];
+      unexplained = block == 0 ? g[a] : unexplained + g[a];
     }
-    const double precision = 1 / pivot;
-    const double e = innovation * precision;
+    const Number pivot = View(pass.variances)[row] + Scaled(row, Scaled(row, unexplained));
+    const Number innovation = View(pass.residuals)[row] - Scaled(row, Process(before.vector));
+    const Number precision = 1 / pivot;
+    const Number e = innovation * precision;
+    const Number gain = Scaled(row, Scaled(row, precision));
+    const Number push = Scaled(row, e);
     SetSymmetric(after.matrix, [&](size_t a, size_t i, size_t b, size_t j) HWY_ATTR {
-      return before.matrix[(a + i) * n() + b + j] + g[a + i] * g[b + j] * precision;
+      return before.matrix[(a + i) * n() + b + j] + g[a + i] * g[b + j] * gain;
     });
-    for (size_t i = 0; i < n(); ++i) after.vector[i] = before.vector[i] + g[i] * e;
-    pass.variances[row] = pivot;
-    pass.residuals[row] = innovation;
+    for (size_t i = 0; i < n(); ++i) after.vector[i] = before.vector[i] + g[i] * push;
+    View(pass.variances)[row] = pivot;
+    View(pass.residuals)[row] = innovation;
     if (pass.records == nullptr) return;
-    double* record = pass.records + row * RecordDoubles(n());
+    Number* record = View(pass.records) + row * RecordDoubles(n());
     Store(after, record);
     record += StateDoubles(n());
     for (size_t i = 0; i < n(); ++i) record[i] = g[i] * precision;
@@ -141,11 +167,11 @@ class Recursion {
 
   // (X, x) to (B X B', B x), by way of half = X B'. B is the row's transition or its transpose.
   template <bool kTransposed>
-  HWY_INLINE void Transform(size_t row, const State& from, double* half, State& to) const {
+  HWY_INLINE void Transform(size_t row, const State& from, Number* half, State& to) const {
     const auto weight = [&](size_t a, size_t i, size_t k) HWY_ATTR {
-      return tile_.transitions[(kTransposed ? Entry(a, k, i) : Entry(a, i, k)) + row];
+      return View(tile_.transitions)[(kTransposed ? Entry(a, k, i) : Entry(a, i, k)) + row];
     };
-    const auto apply = [&](size_t a, size_t i, const double* x, size_t stride) HWY_ATTR {
+    const auto apply = [&](size_t a, size_t i, const Number* x, size_t stride) HWY_ATTR {
       return Sum(size(), [&](size_t k) HWY_ATTR { return weight(a, i, k) * x[(a + k) * stride]; });
     };
     for (size_t b = 0; b < n(); b += size()) {
@@ -162,13 +188,13 @@ class Recursion {
   }
 
   // A*, from half = S* A and f*.
-  HWY_INLINE void PullBackTransition(const double* half, const double* by_f, const double* record,
-                                     double* adjoints) const {
-    const double* m = record + n() * n();
+  HWY_INLINE void PullBackTransition(const Number* half, const Number* by_f, const Number* record,
+                                     Number* adjoints) const {
+    const Number* m = record + n() * n();
     for (size_t a = 0; a < n(); a += size()) {
       for (size_t i = 0; i < size(); ++i) {
         for (size_t j = 0; j < size(); ++j) {
-          const double product = Dot(half + (a + i) * n(), record + (a + j) * n());
+          const Number product = Dot(half + (a + i) * n(), record + (a + j) * n());
           adjoints[Entry(a, i, j)] = 2 * product + by_f[a + i] * m[a + j];
         }
       }
@@ -176,63 +202,83 @@ class Recursion {
   }
 
   // (T*, m*) to (S*, f*).
-  HWY_INLINE void PullBackObservation(size_t row, const BackwardPass& pass, const double* record,
+  HWY_INLINE void PullBackObservation(size_t row, const BackwardPass& pass, const Number* record,
                                       const State& after, State& before) const {
-    const double* w = record + StateDoubles(n());
-    const double e = w[n()];
-    const double precision = w[n() + 1];
-    double u[kRoom];
-    for (size_t i = 0; i < n(); ++i) u[i] = Dot(after.matrix + i * n(), w);
-    const double pull = Dot(after.vector, w);
-    const double by_residual = pull - e;
-    const double by_variance = 0.5 * (e * e - precision) - e * pull - Dot(u, w);
-    pass.residuals[row] = by_residual;
-    pass.variances[row] = by_variance;
+    const Number* w = record + StateDoubles(n());
+    const Number e = w[n()];
+    const Number precision = w[n() + 1];
+    Number u[kRoom];
+    for (size_t i = 0; i < n(); ++i) u[i] = Scaled(row, Dot(after.matrix + i * n(), w));
+    const Number pull = Scaled(row, Dot(after.vector, w));
+    const Number by_residual = pull - e;
+    const Number by_variance =
+        0.5 * (e * e - (pass.log_det ? precision : Number{})) - e * pull - Scaled(row, Dot(u, w));
+    View(pass.residuals)[row] = by_residual;
+    View(pass.variances)[row] = by_variance;
 
     // u goes from T* w to g* / 2.
     for (size_t i = 0; i < n(); ++i) {
       u[i] += 0.5 * e * after.vector[i];
       before.vector[i] = after.vector[i];
     }
+    for (size_t a = 0; a < n(); a += size()) u[a] += Scaled(row, 0.5 * by_variance);
+    if constexpr (kScaled) {
+      // h.f = h.m - e h.g.
+      const Number through_g =
+          2 * Dot(u, w) + (by_variance + by_residual * e) * Scaled(row, Process(w));
+      View(pass.scales)[row] = through_g / precision - by_residual * Process(record + n() * n());
+    }
+    for (size_t i = 0; i < n(); ++i) u[i] = Scaled(row, u[i]);
     for (size_t block = 0; block < blocks(); ++block) {
-      u[block * size()] += 0.5 * by_variance;
-      pass.amplitudes[block] += 2 * u[block * size()];
-      before.vector[block * size()] -= by_residual;
+      View(pass.amplitudes)[block] += 2 * u[block * size()];
+      before.vector[block * size()] -= Scaled(row, by_residual);
     }
     SetSymmetric(before.matrix, [&](size_t a, size_t i, size_t b, size_t j) HWY_ATTR {
-      double entry = after.matrix[(a + i) * n() + b + j];
+      Number entry = after.matrix[(a + i) * n() + b + j];
       if (i == 0) entry -= u[b + j];
       if (j == 0) entry -= u[a + i];
       return entry;
     });
   }
 
-  HWY_INLINE double Dot(const double* x, const double* y) const {
+  HWY_INLINE Number Dot(const Number* x, const Number* y) const {
     return Sum(n(), [&](size_t i) HWY_ATTR { return x[i] * y[i]; });
   }
 
   RowTile tile_;
 };
 
-template <typename Pass>
+template <typename Number, bool kScaled, typename Pass>
 void RunSized(const RowTile& tile, const Pass& pass) {
   const auto [blocks, size] = tile.layout;
-  if (size == 1 && blocks == 1) return Recursion<1, 1>::Run(tile, pass);
-  if (size == 2 && blocks == 1) return Recursion<2, 1>::Run(tile, pass);
-  if (size == 2 && blocks == 2) return Recursion<2, 2>::Run(tile, pass);
-  if (size == 2 && blocks == 3) return Recursion<2, 3>::Run(tile, pass);
-  if (size == 3 && blocks == 1) return Recursion<3, 1>::Run(tile, pass);
-  if (size == 1) return Recursion<1, 0>::Run(tile, pass);
-  if (size == 2) return Recursion<2, 0>::Run(tile, pass);
-  if (size == 3) return Recursion<3, 0>::Run(tile, pass);
-  if (size == 4) return Recursion<4, 0>::Run(tile, pass);
-  Recursion<0, 0>::Run(tile, pass);
+  if (size == 1 && blocks == 1) return Recursion<Number, kScaled, 1, 1>::Run(tile, pass);
+  if (size == 2 && blocks == 1) return Recursion<Number, kScaled, 2, 1>::Run(tile, pass);
+  if (size == 2 && blocks == 2) return Recursion<Number, kScaled, 2, 2>::Run(tile, pass);
+  if (size == 3 && blocks == 1) return Recursion<Number, kScaled, 3, 1>::Run(tile, pass);
+  // With several lanes, the arithmetic outweighs the loops.
+  if constexpr (std::is_same_v<Number, double>) {
+    if (size == 2 && blocks == 3) return Recursion<Number, kScaled, 2, 3>::Run(tile, pass);
+    if (size == 1) return Recursion<Number, kScaled, 1, 0>::Run(tile, pass);
+    if (size == 2) return Recursion<Number, kScaled, 2, 0>::Run(tile, pass);
+    if (size == 3) return Recursion<Number, kScaled, 3, 0>::Run(tile, pass);
+    if (size == 4) return Recursion<Number, kScaled, 4, 0>::Run(tile, pass);
+  }
+  Recursion<Number, kScaled, 0, 0>::Run(tile, pass);
+}
+
+template <typename Pass>
+void RunTyped(const RowTile& tile, const Pass& pass) {
+  const bool scaled = tile.scales != nullptr;
+  if (tile.lanes > 1) {
+    return scaled ? RunSized<Lanes, true>(tile, pass) : RunSized<Lanes, false>(tile, pass);
+  }
+  return scaled ? RunSized<double, true>(tile, pass) : RunSized<double, false>(tile, pass);
 }
 
 }  // namespace
 
-void RunForward(const RowTile& tile, const ForwardPass& pass) { RunSized(tile, pass); }
-void RunBackward(const RowTile& tile, const BackwardPass& pass) { RunSized(tile, pass); }
+void RunForward(const RowTile& tile, const ForwardPass& pass) { RunTyped(tile, pass); }
+void RunBackward(const RowTile& tile, const BackwardPass& pass) { RunTyped(tile, pass); }
 
 }  // namespace steelyard::gp::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

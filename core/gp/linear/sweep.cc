@@ -1,38 +1,12 @@
 #include "core/gp/linear/sweep.h"
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
+#include <cmath>
 
 #include "core/gp/denormals.h"
 #include "core/gp/normal.h"
 
 namespace steelyard::gp {
-namespace {
-
-// The rows from `first` on, by their inputs.
-std::vector<uint32_t> RowsInOrder(std::span<const double> inputs, size_t first) {
-  std::vector<uint32_t> rows(inputs.size() - first);
-  std::iota(rows.begin(), rows.end(), first);
-  if (std::ranges::is_sorted(inputs.subspan(first))) return rows;
-  // Keys beside their rows spare a cache miss on each comparison.
-  std::vector<std::pair<double, uint32_t>> keyed;
-  keyed.reserve(rows.size());
-  for (const uint32_t row : rows) keyed.emplace_back(inputs[row], row);
-  std::ranges::sort(keyed);
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = keyed[i].second;
-  return rows;
-}
-
-}  // namespace
-
-Timeline::Timeline(std::span<const double> inputs, std::span<const uint32_t> first_in_order)
-    : order(inputs.size()), steps(RoundUp(inputs.size(), kTileSteps)) {
-  const std::vector<uint32_t> rest = RowsInOrder(inputs, first_in_order.size());
-  const auto input = [&](uint32_t row) { return inputs[row]; };
-  std::ranges::merge(first_in_order, rest, order.begin(), {}, input, input);
-  for (size_t i = 0; i + 1 < order.size(); ++i) steps[i] = input(order[i + 1]) - input(order[i]);
-}
 
 StateLayout LayoutOf(const Kernel& kernel) {
   StateLayout layout{.blocks = kernel.products.size()};
@@ -42,10 +16,11 @@ StateLayout LayoutOf(const Kernel& kernel) {
   return layout;
 }
 
-size_t Sweep::WorkSize(StateLayout layout, size_t rows) {
+size_t Sweep::WorkSize(StateLayout layout, size_t rows, size_t lanes) {
   const size_t state = StateDoubles(layout.states());
-  return 2 * (layout.blocks + layout.tile_doubles() + kTileSteps + state) +
-         kTileSteps * (RecordDoubles(layout.states()) + state) + DivideUp(rows, kTileSteps) * state;
+  return 2 * (lanes * (layout.blocks + state) + layout.tile_doubles() + 2 * kTileSteps) +
+         kTileSteps * (RecordDoubles(layout.states()) + state) +
+         DivideUp(rows, kTileSteps) * lanes * state;
 }
 
 Sweep::Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands)
@@ -54,12 +29,13 @@ Sweep::Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& ope
       operands_(operands),
       layout_(LayoutOf(kernel)),
       tiles_(DivideUp(timeline.order.size(), kTileSteps)),
-      state_size_(StateDoubles(layout_.states())),
-      workspace_(WorkSize(layout_, timeline.order.size())),
+      state_size_(timeline.lanes * StateDoubles(layout_.states())),
+      workspace_(WorkSize(layout_, timeline.order.size(), timeline.lanes)),
       amplitudes_(workspace_.Take(layout_.blocks)),
       transitions_(workspace_.TakeZeros(layout_.tile_doubles())),
       residuals_(workspace_.Take(kTileSteps)),
       variances_(workspace_.Take(kTileSteps)),
+      scales_(workspace_.Take(operands.inputs.scales.empty() ? 0 : kTileSteps)),
       records_(workspace_.Take(kTileSteps * RecordDoubles(layout_.states()))),
       checkpoints_(workspace_.Take(tiles_ * state_size_)) {
   for (size_t block = 0; block < layout_.blocks; ++block) {
@@ -79,11 +55,20 @@ std::span<const double> Sweep::Steps(size_t tile) const {
 RowTile Sweep::RunTile(size_t tile, double* state, double* records) {
   const std::span<const uint32_t> rows = Rows(tile);
   for (size_t i = 0; i < rows.size(); ++i) {
-    residuals_[i] = operands_.residuals[rows[i]];
-    variances_[i] = operands_.variances[rows[i]];
+    const bool is_real = rows[i] != Timeline::kPadding;
+    residuals_[i] = is_real ? operands_.residuals[rows[i]] : 0;
+    variances_[i] = is_real ? operands_.variances[rows[i]] : kInfinity;
+  }
+  for (size_t i = 0; !scales_.empty() && i < rows.size(); ++i) {
+    scales_[i] = rows[i] != Timeline::kPadding ? operands_.inputs.scales[rows[i]] : 1;
   }
   FillTransitions(kernel_, operands_.arguments, layout_, Steps(tile), transitions_.data());
-  const RowTile row_tile{layout_, rows.size(), amplitudes_.data(), transitions_.data()};
+  const RowTile row_tile{layout_,
+                         rows.size(),
+                         timeline_.lanes,
+                         amplitudes_.data(),
+                         transitions_.data(),
+                         scales_.empty() ? nullptr : scales_.data()};
   RunForward(row_tile, {state, residuals_.data(), variances_.data(), records});
   return row_tile;
 }
@@ -99,15 +84,21 @@ Likelihood Sweep::Forward(bool will_go_back, const Execution& execution, std::sp
     RunTile(tile, state.data(), nullptr);
     const std::span<const uint32_t> rows = Rows(tile);
     for (size_t i = 0; i < rows.size(); ++i) {
-      const double whole = prior + operands_.variances[rows[i]];
+      if (rows[i] == Timeline::kPadding) {
+        variances_[i] = kNeutralVariance;
+        residuals_[i] = 0;
+        continue;
+      }
+      const double scale = scales_.empty() ? 1 : scales_[i];
+      const double whole = prior * scale * scale + operands_.variances[rows[i]];
       if (!IsSoundPivot(variances_[i], whole) && whole != kInfinity)
         return {.singular_row = rows[i]};
     }
     for (size_t i = 0; !white.empty() && i < rows.size(); ++i) {
       white[rows[i]] = residuals_[i] / std::sqrt(variances_[i]);
     }
-    log_value +=
-        IndependentLogDensity(residuals_.first(rows.size()), variances_.first(rows.size()));
+    log_value += IndependentLogDensity(residuals_.first(rows.size()), variances_.first(rows.size()),
+                                       operands_.log_det);
   }
   return {log_value};
 }
@@ -118,17 +109,19 @@ std::span<const double> Sweep::Backward(bool with_states, const Execution& execu
   const BackwardPass pass{
       .state = workspace_.TakeZeros(state_size_).data(),
       .records = records_.data(),
+      .log_det = operands_.log_det,
       .residuals = residuals_.data(),
       .variances = variances_.data(),
+      .scales = workspace_.Take(scales_.size()).data(),
       .transitions = workspace_.TakeZeros(layout_.tile_doubles()).data(),
-      .amplitudes = workspace_.TakeZeros(layout_.blocks).data(),
+      .amplitudes = workspace_.TakeZeros(layout_.blocks * timeline_.lanes).data(),
       .states = with_states ? workspace_.Take(kTileSteps * state_size_).data() : nullptr};
   for (size_t tile = tiles_; tile-- > 0 && !execution.stopped();) {
     const RowTile row_tile = RunTile(tile, &checkpoints_[tile * state_size_], records_.data());
     RunBackward(row_tile, pass);
-    visit({Rows(tile), Steps(tile), row_tile, pass});
+    visit({tile * kTileSteps, Rows(tile), Steps(tile), row_tile, pass});
   }
-  return {pass.amplitudes, layout_.blocks};
+  return {pass.amplitudes, layout_.blocks * timeline_.lanes};
 }
 
 }  // namespace steelyard::gp

@@ -7,25 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "core/gp/linear/recursion.h"
+#include "core/gp/linear/timeline.h"
 #include "core/gp/solver.h"
 #include "core/gp/workspace.h"
 
 namespace steelyard::gp {
-
-// Rows in order of their one input.
-struct Timeline {
-  // `first_in_order` is the order of the leading rows, if that is known.
-  explicit Timeline(std::span<const double> inputs, std::span<const uint32_t> first_in_order = {});
-
-  // The caller's row at each place.
-  std::vector<uint32_t> order;
-  // From each place to the next, then zeros up to a whole number of tiles.
-  std::vector<double> steps;
-};
 
 StateLayout LayoutOf(const Kernel& kernel);
 
@@ -33,22 +22,24 @@ class Sweep {
  public:
   // A tile that the backward pass has finished.
   struct Finished {
+    // Its first place in the timeline.
+    size_t first;
     std::span<const uint32_t> rows;
     std::span<const double> steps;
     const RowTile& tile;
     const BackwardPass& pass;
   };
 
-  static size_t WorkSize(StateLayout layout, size_t rows);
+  static size_t WorkSize(StateLayout layout, size_t rows, size_t lanes = 1);
 
   // Its arguments must outlive it.
   Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands);
 
-  // Sets the whitened residuals too, unless they are empty.
+  // Sets the whitened residuals too, unless they are empty. Those need one lane.
   Likelihood Forward(bool will_go_back, const Execution& execution, std::span<double> white = {});
 
   // Only after a finite likelihood. `with_states` fills each pass's `states`. Returns the
-  // adjoint of each block's amplitude.
+  // adjoint of each block's amplitude, in a part for each lane.
   std::span<const double> Backward(bool with_states, const Execution& execution,
                                    absl::FunctionRef<void(const Finished&)> visit);
 
@@ -68,6 +59,7 @@ class Sweep {
   std::span<double> transitions_;
   std::span<double> residuals_;
   std::span<double> variances_;
+  std::span<double> scales_;
   std::span<double> records_;
   std::span<double> checkpoints_;
 };

@@ -217,6 +217,11 @@ void ReadGaussianTerm(const TomlSection& keys, v1::TermSpec& spec) {
   if (const auto variance = keys.Find("variance")) term.set_variance(variance->Formula());
   if (const auto kernel = keys.Find("kernel")) term.set_kernel(kernel->Formula());
   if (const auto covariance = keys.Find("covariance")) term.set_covariance(covariance->String());
+  if (const auto scale = keys.Find("scale")) term.set_scale(scale->Formula());
+  if (const auto groups = keys.Find("groups")) term.set_groups(groups->Formula());
+  // Writing out the default does not change the model's id.
+  if (const auto log_det = keys.Find("log_det"); log_det && !log_det->Boolean())
+    term.set_log_det(false);
   if (const auto x = keys.Find("x")) {
     for (const TomlValue& input : x->Items()) term.add_x(input.Formula());
   }
@@ -240,7 +245,8 @@ void ReadTerm(const TomlValue& value, v1::TermSpec& term) {
         "bank_weight", "strata", "axes", "statistic", "normalize", "components"},
        ReadBinnedTerm},
       {"gaussian",
-       {"kind", "weight", "accept", "data", "y", "mean", "variance", "kernel", "x", "covariance"},
+       {"kind", "weight", "accept", "data", "y", "mean", "variance", "kernel", "x", "covariance",
+        "scale", "groups", "log_det"},
        ReadGaussianTerm},
   };
   if (!value.is_table()) return value.Fail("each term needs a heading of its own, [terms.NAME]");

@@ -7,21 +7,31 @@
 
 #include "core/gp/solver.h"
 #include "core/model/term.h"
-#include "core/terms/gaussian/kernel_formula.h"
+#include "core/terms/gaussian/gaussian_covariance.h"
+#include "core/terms/gaussian/gaussian_inputs.h"
 
 namespace steelyard {
 
-struct GaussianSolver {
-  std::unique_ptr<gp::Solver> solver;
-  // The diagonal of the fixed matrix, if there is one.
-  std::vector<double> fixed_variances = {};
+// K, as nodes of a graph.
+struct GaussianCovariance {
+  NodeId variance;
+  const gp::Kernel& kernel;
+  // Those that the kernel reads.
+  BoundInputs inputs;
+  // Their values, where no parameter changes them. The coordinates are all there, or none.
+  const gp::Inputs& fixed_inputs;
+  std::vector<CovarianceSummand> matrices;
+  // The solver's arguments: the kernel's, then the factor of each matrix.
+  std::vector<NodeId> arguments;
+  // Of each row, or empty.
+  std::span<const uint32_t> groups;
 };
 
-// `variance` and the kernel's arguments are nodes of `graph`.
-absl::StatusOr<GaussianSolver> ChooseGaussianSolver(const v1::GaussianTerm& spec,
-                                                    const KeptRows& data, const Graph& graph,
-                                                    const BoundKernel& kernel, NodeId variance,
-                                                    const TermContext& context);
+// May add to the graph and to the arguments.
+absl::StatusOr<std::unique_ptr<gp::Solver>> ChooseGaussianSolver(Graph& graph,
+                                                                 GaussianCovariance& covariance,
+                                                                 const KeptRows& data,
+                                                                 const TermContext& context);
 
 // What to say of a K whose factorisation fails at a row.
 std::string NotPositiveDefinite(const std::string& row);

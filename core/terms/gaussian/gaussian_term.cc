@@ -4,28 +4,15 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-
 #include <numbers>
+
+#include "absl/container/inlined_vector.h"
 #include "core/base/text.h"
 #include "core/gp/workspace.h"
 #include "core/model/blocks.h"
 #include "core/terms/gaussian/gaussian_solver.h"
 
 namespace steelyard {
-namespace {
-
-// A formula of columns alone, whose values are all finite.
-absl::StatusOr<std::vector<double>> FiniteValues(const KeptRows& rows, const Key& key,
-                                                 const std::string& formula, const Scope& scope,
-                                                 std::string_view role,
-                                                 const Execution& execution) {
-  ASSIGN_OR_RETURN(std::vector<double> values, rows.Evaluate(key, formula, scope, role, execution));
-  const auto bad = std::ranges::find_if(values, [](double value) { return std::isinf(value); });
-  if (bad == values.end()) return values;
-  return key.Error("is ", *bad, " for ", rows.Name(rows.indices[bad - values.begin()]));
-}
-
-}  // namespace
 
 class GaussianTerm::Mapped {
  public:
@@ -35,17 +22,21 @@ class GaussianTerm::Mapped {
         rows_(term.rows()),
         blocks_(DivideUp(rows_, RowsOfABlock(rows_))),
         workspace_(term.WorkSize()),
-        arguments_(workspace_.Take(term.kernel_.arguments.size())),
+        arguments_(workspace_.Take(term.argument_count_)),
         residuals_(workspace_.Take(rows_)),
         variances_(workspace_.Take(rows_)),
         at_(term.of_rows_, point, with_gradient),
-        kernel_state_(term.arguments_.Evaluate(point, arguments_)) {
+        argument_state_(term.arguments_.Evaluate(point, arguments_)) {
+    if (inputs_vary()) inputs_ = term.fixed_inputs_;
+    const Outputs outputs = MakeRoom(inputs_);
     execution.For(blocks_, [&](size_t block) {
-      RowFunction::Tiles tiles(at_);
+      RowFunction::Tiles tiles(at_, /*backward=*/false);
       ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
         tiles.Forward(first, count);
-        std::copy_n(tiles.output(0), count, &residuals_[first]);
-        std::copy_n(tiles.output(1), count, &variances_[first]);
+        for (size_t i = 0; i < outputs.size(); ++i) {
+          std::copy_n(tiles.output(i), count, outputs[i] + first);
+          if (i >= kFirstInput && !AllFinite({outputs[i] + first, count})) unsound_ = true;
+        }
         const auto is_unsound = [](double variance) {
           return variance < 0 || variance == kInfinity;
         };
@@ -55,20 +46,26 @@ class GaussianTerm::Mapped {
     });
   }
 
-  gp::Operands operands() const { return {arguments_, residuals_, variances_}; }
+  gp::Operands operands() const {
+    return {arguments_, residuals_, variances_, inputs_vary() ? inputs_ : term_.fixed_inputs_,
+            term_.has_log_det()};
+  }
   bool Solvable() const { return !unsound_ && term_.kernel_.kernel.Admits(arguments_); }
 
   // Returns the log-likelihood, and uses up the operands.
   double AddGradient(double weight, std::span<double> gradient, const Execution& execution) {
-    const gp::Adjoints adjoints{workspace_.TakeZeros(arguments_.size()), residuals_, variances_};
+    gp::Inputs by_input;
+    const Outputs seeds = MakeRoom(by_input);
+    const gp::Adjoints adjoints{workspace_.TakeZeros(arguments_.size()), residuals_, variances_,
+                                inputs_vary() ? &by_input : nullptr};
     const double value = term_.solver_->LogLikelihood(operands(), &adjoints, execution).log_value;
     if (!std::isfinite(value)) return value;
     const auto pull_back = [&](size_t block, std::span<double> totals) {
       RowFunction::Tiles tiles(at_);
       ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
         tiles.Forward(first, count);
-        std::copy_n(&adjoints.residuals[first], count, tiles.seed(0));
-        std::copy_n(&adjoints.variances[first], count, tiles.seed(1));
+        for (size_t i = 0; i < seeds.size(); ++i)
+          std::copy_n(seeds[i] + first, count, tiles.seed(i));
         tiles.Backward(totals.data());
         return true;
       });
@@ -77,11 +74,30 @@ class GaussianTerm::Mapped {
     const BlockSums sums(blocks_, term_.of_rows_.totals(), execution, pull_back);
     at_.AddGradient(sums.Fold(), weight, gradient);
     for (double& adjoint : adjoints.arguments) adjoint *= weight;
-    term_.arguments_.AddGradient(kernel_state_, adjoints.arguments, gradient);
+    term_.arguments_.AddGradient(argument_state_, adjoints.arguments, gradient);
     return value;
   }
 
  private:
+  // Where each output of the rows' formulas is kept.
+  using Outputs = absl::InlinedVector<double*, 4>;
+  static constexpr size_t kFirstInput = 2;
+
+  bool inputs_vary() const { return term_.coordinates_vary_ || term_.scales_vary_; }
+
+  // Gives `inputs` room for those that parameters change.
+  Outputs MakeRoom(gp::Inputs& inputs) const {
+    Outputs outputs = {residuals_.data(), variances_.data()};
+    for (size_t d = 0; term_.coordinates_vary_ && d < term_.kernel_.inputs.size(); ++d) {
+      outputs.push_back(inputs.coordinates.emplace_back(rows_).data());
+    }
+    if (term_.scales_vary_) {
+      inputs.scales.resize(rows_);
+      outputs.push_back(inputs.scales.data());
+    }
+    return outputs;
+  }
+
   const GaussianTerm& term_;
   size_t rows_;
   size_t blocks_;
@@ -89,28 +105,12 @@ class GaussianTerm::Mapped {
   std::span<double> arguments_;
   std::span<double> residuals_;
   std::span<double> variances_;
+  // Empty unless parameters change them.
+  gp::Inputs inputs_;
   RowFunction::Point at_;
-  ScalarProgram::Values kernel_state_;
+  ScalarProgram::Values argument_state_;
   std::atomic<bool> unsound_ = false;
 };
-
-absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,
-                                          const TermScope& term, const Execution& execution) {
-  // Far more than data could constrain a kernel in.
-  constexpr int kMostDimensions = 100;
-  const Key& key = term.key;
-  if (spec.x_size() > kMostDimensions) {
-    return OverLimit((key / "x").place(), ": a kernel may have at most ", kMostDimensions,
-                     " inputs");
-  }
-  gp::Inputs inputs{rows.indices.size()};
-  for (int i = 0; i < spec.x_size(); ++i) {
-    ASSIGN_OR_RETURN(
-        inputs.coordinates.emplace_back(),
-        FiniteValues(rows, (key / "x")[i], spec.x(i), term.scope, "an input", execution));
-  }
-  return inputs;
-}
 
 absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::TermSpec& term_spec,
                                                          const TermContext& context) {
@@ -122,42 +122,91 @@ absl::StatusOr<std::unique_ptr<Term>> GaussianTerm::Make(const v1::TermSpec& ter
   if (!spec.kernel().empty() && spec.x().empty()) {
     return (key / "kernel").Error("needs `x`, the list of its inputs, as in x = [\"time\"]");
   }
-  ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", spec.data()));
-  std::unique_ptr<GaussianTerm> term(new GaussianTerm(spec, context, *data));
-
-  // A parameter in y would need the Jacobian of y. In the mean it needs none.
-  RETURN_IF_ERROR(FiniteValues(*data, key / "y", spec.y(), context.scope, "unlike `mean`, `y`",
-                               context.execution)
-                      .status());
-  Graph graph;
-  ASSIGN_OR_RETURN(const NodeId y, context.Bind(graph, "y", spec.y(), data));
-  ASSIGN_OR_RETURN(const NodeId mean, context.Bind(graph, "mean", spec.mean(), data));
-  ASSIGN_OR_RETURN(const NodeId variance, context.Bind(graph, "variance", VarianceOf(spec), data));
-  const NodeId residual = graph.Subtract(y, mean);
-  if (!spec.kernel().empty()) {
-    ASSIGN_OR_RETURN(const Formula formula, (key / "kernel").Parse(spec.kernel()));
-    Binder binder = data->MakeBinder(graph, context.scope);
-    ASSIGN_OR_RETURN(term->kernel_, BindKernel(formula, context.scope, binder));
+  if (spec.kernel().empty() && !spec.scale().empty()) {
+    return (key / "scale").Error("multiplies the kernel, but the term has no `kernel`");
   }
-  ASSIGN_OR_RETURN(GaussianSolver chosen,
-                   ChooseGaussianSolver(spec, *data, graph, term->kernel_, variance, context));
-  term->solver_ = std::move(chosen.solver);
-  term->fixed_variances_ = std::move(chosen.fixed_variances);
+  ASSIGN_OR_RETURN(const KeptRows* data, context.Load("data", spec.data()));
+  // A parameter in y would need the Jacobian of y. In the mean it needs none.
+  ASSIGN_OR_RETURN(
+      const std::vector<double> y,
+      data->Evaluate(key / "y", spec.y(), context.scope, "unlike `mean`, `y`", context.execution));
+  RETURN_IF_ERROR(CheckFinite(y, *data, key / "y"));
 
-  absl::StatusOr<ScalarFunction> arguments =
-      ScalarFunction::WithGradient(graph, term->kernel_.arguments);
-  RETURN_IF_ERROR(At((key / "kernel").place(), arguments.status()));
-  term->arguments_ = *std::move(arguments);
-  ASSIGN_OR_RETURN(term->of_rows_,
-                   context.Stage(std::move(graph), std::array{residual, variance}, data->rows()));
+  std::unique_ptr<GaussianTerm> term(new GaussianTerm(spec, context, *data));
+  RETURN_IF_ERROR(term->Build(context));
   if (const size_t bytes = term->bytes() + term->evaluation_bytes(); bytes > context.limits.bytes) {
     return OverLimit(key.place(), ": needs ", FormatBytes(bytes), ", but only ",
                      FormatBytes(context.limits.bytes), " may be used");
   }
-
   context.info.set_data_rows(data->indices.size());
   context.info.set_solver(term->solver_->name());
   return term;
+}
+
+absl::Status GaussianTerm::Build(const TermContext& context) {
+  Graph graph;
+  ASSIGN_OR_RETURN(const NodeId y, context.Bind(graph, "y", spec_.y(), &data_));
+  ASSIGN_OR_RETURN(const NodeId mean, context.Bind(graph, "mean", spec_.mean(), &data_));
+  ASSIGN_OR_RETURN(const NodeId variance,
+                   context.Bind(graph, "variance", VarianceOf(spec_), &data_));
+  ASSIGN_OR_RETURN(const BoundInputs inputs,
+                   BindInputs(graph, spec_, data_, context, context.execution));
+  if (!spec_.kernel().empty()) {
+    ASSIGN_OR_RETURN(const Formula formula, (context.key / "kernel").Parse(spec_.kernel()));
+    Binder binder = data_.MakeBinder(graph, context.scope);
+    ASSIGN_OR_RETURN(kernel_, BindKernel(formula, inputs.coordinates, context.scope, binder));
+  }
+  if (!spec_.groups().empty()) {
+    ASSIGN_OR_RETURN(Levels levels, FindGroups(spec_, {{&data_}}, context, context.execution));
+    groups_ = std::move(levels.of_rows.front());
+  }
+
+  GaussianCovariance k{
+      variance,          kernel_.kernel, {.scale = inputs.scale}, fixed_inputs_, {},
+      kernel_.arguments, groups_};
+  for (const size_t input : kernel_.inputs)
+    k.inputs.coordinates.push_back(inputs.coordinates[input]);
+  std::vector<NodeId> outputs = {graph.Subtract(y, mean), variance};
+  SplitInputs(graph, k.inputs, outputs, context.execution);
+  if (!spec_.covariance().empty()) {
+    ASSIGN_OR_RETURN(k.matrices, BindCovariance(graph, spec_.covariance(), data_, context));
+  }
+  for (const auto& [factor, matrix] : k.matrices) {
+    diagonals_.push_back({k.arguments.size(), {}});
+    for (size_t row = 0; row < rows(); ++row) diagonals_.back().values.push_back(matrix(row, row));
+    k.arguments.push_back(factor);
+  }
+  RETURN_IF_ERROR(context.execution.status());
+  ASSIGN_OR_RETURN(solver_, ChooseGaussianSolver(graph, k, data_, context));
+
+  absl::StatusOr<ScalarFunction> arguments = ScalarFunction::WithGradient(graph, k.arguments);
+  RETURN_IF_ERROR(At((context.key / (spec_.kernel().empty() ? "covariance" : "kernel")).place(),
+                     arguments.status()));
+  arguments_ = *std::move(arguments);
+  argument_count_ = k.arguments.size();
+  ASSIGN_OR_RETURN(of_rows_, context.Stage(std::move(graph), outputs, data_.rows()));
+  return absl::OkStatus();
+}
+
+void GaussianTerm::SplitInputs(const Graph& graph, const BoundInputs& inputs,
+                               std::vector<NodeId>& outputs, const Execution& execution) {
+  const auto varies = [&](NodeId node) { return graph[node].varies_by_point(); };
+  fixed_inputs_.rows = rows();
+  coordinates_vary_ = std::ranges::any_of(inputs.coordinates, varies);
+  for (const NodeId node : inputs.coordinates) {
+    if (coordinates_vary_) {
+      outputs.push_back(node);
+    } else {
+      fixed_inputs_.coordinates.push_back(EvaluateColumn(graph, node, data_.rows(), execution));
+    }
+  }
+  if (!inputs.scale) return;
+  scales_vary_ = varies(*inputs.scale);
+  if (scales_vary_) {
+    outputs.push_back(*inputs.scale);
+  } else {
+    fixed_inputs_.scales = EvaluateColumn(graph, *inputs.scale, data_.rows(), execution);
+  }
 }
 
 double GaussianTerm::Evaluate(std::span<const double> point, double weight,
@@ -186,12 +235,13 @@ std::vector<double> GaussianTerm::Pointwise(std::span<const double> point,
   // With no residuals, the adjoint of a variance is -P_ii / 2.
   std::vector<double> zeros(rows());
   operands.residuals = zeros;
-  const gp::Adjoints at_zero{by_argument, zeros, by_variance, /*all=*/true};
+  operands.log_det = true;
+  const gp::Adjoints at_zero{by_argument, zeros, by_variance, nullptr, /*all=*/true};
   solver_->LogLikelihood(operands, &at_zero, execution);
   for (size_t i = 0; i < rows(); ++i) {
     const double precision = -2 * by_variance[i];
-    values[i] = 0.5 * (std::log(precision / (2 * std::numbers::pi)) -
-                       by_residual[i] * by_residual[i] / precision);
+    const double normalizer = has_log_det() ? std::log(precision / (2 * std::numbers::pi)) : 0;
+    values[i] = 0.5 * (normalizer - by_residual[i] * by_residual[i] / precision);
   }
   return values;
 }
@@ -210,10 +260,6 @@ absl::StatusOr<std::vector<double>> GaussianTerm::WhitenedResiduals(
 std::string GaussianTerm::Explain(std::span<const double> point) const {
   const Mapped mapped(*this, point, false, {});
   const gp::Operands operands = mapped.operands();
-  if (!kernel_.kernel.Admits(operands.arguments)) {
-    return "an argument of the kernel is out of range: scales, periods and the like must be "
-           "positive";
-  }
   for (size_t i = 0; i < rows(); ++i) {
     if (const double residual = operands.residuals[i]; !std::isfinite(residual)) {
       return Cat("mean is ", -residual, " for ", Name(i));
@@ -221,6 +267,21 @@ std::string GaussianTerm::Explain(std::span<const double> point) const {
     if (const double variance = operands.variances[i]; !std::isfinite(variance) || variance < 0) {
       return Cat("variance is ", variance, " for ", Name(i));
     }
+    for (size_t d = 0; d < kernel_.inputs.size(); ++d) {
+      const double x = operands.inputs.coordinates[d][i];
+      if (!std::isfinite(x)) return Cat("x[", kernel_.inputs[d], "] is ", x, " for ", Name(i));
+    }
+    if (const double scale = operands.inputs.scale(i); !std::isfinite(scale)) {
+      return Cat("scale is ", scale, " for ", Name(i));
+    }
+  }
+  for (const MatrixDiagonal& matrix : diagonals_) {
+    const double factor = operands.arguments[matrix.factor];
+    if (!std::isfinite(factor)) return Cat("a factor of `covariance` is ", factor);
+  }
+  if (!kernel_.kernel.Admits(operands.arguments)) {
+    return "an argument of the kernel is out of range: scales, periods and the like must be "
+           "positive";
   }
   const size_t row = solver_->LogLikelihood(operands, nullptr, {}).singular_row;
   if (row == gp::Likelihood::kNoRow) return "the log-likelihood overflows";
@@ -234,12 +295,15 @@ size_t GaussianTerm::cost() const {
 }
 
 size_t GaussianTerm::bytes() const {
-  return of_rows_.bytes() + solver_->bytes() + rows() * sizeof(uint32_t) +
-         fixed_variances_.size() * sizeof(double);
+  const size_t columns = fixed_inputs_.coordinates.size() + diagonals_.size();
+  return of_rows_.bytes() + solver_->bytes() + (rows() + groups_.size()) * sizeof(uint32_t) +
+         (columns * rows() + fixed_inputs_.scales.size()) * sizeof(double);
 }
 
 size_t GaussianTerm::evaluation_bytes() const {
-  return solver_->evaluation_bytes() + WorkSize() * sizeof(double);
+  // The coordinates and the scales, and their adjoints.
+  const size_t inputs = coordinates_vary_ || scales_vary_ ? 2 * (kernel_.inputs.size() + 1) : 0;
+  return solver_->evaluation_bytes() + (WorkSize() + inputs * rows()) * sizeof(double);
 }
 
 absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> point,

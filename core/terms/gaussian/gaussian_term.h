@@ -1,9 +1,10 @@
 // Data that are normal about a mean formula, with covariance
 //
-//   K = kernel + diag(variance) + a fixed matrix
+//   K = kernel + diag(variance) + fixed matrices, each times a factor
 //
-// Formulas give each row's residual and variance, and the kernel's arguments. A solver of core/gp
-// does the rest, and the formulas pull its adjoints back to the parameters.
+// Formulas give each row's residual, variance, inputs and scale, and the arguments of the kernel
+// and the matrices. A solver of core/gp does the rest, and the formulas pull its adjoints back to
+// the parameters.
 #pragma once
 
 #include <memory>
@@ -14,6 +15,7 @@
 #include "core/formula/runtime/scalar_function.h"
 #include "core/gp/solver.h"
 #include "core/model/term.h"
+#include "core/terms/gaussian/gaussian_inputs.h"
 #include "core/terms/gaussian/kernel_formula.h"
 
 namespace steelyard {
@@ -44,48 +46,71 @@ class GaussianTerm final : public SinglePointTerm {
   // The solver's operands at one point.
   class Mapped;
   class Forecast;
+  class Plotter;
+
+  // Of one summand of `covariance`.
+  struct MatrixDiagonal {
+    // The index of an argument.
+    size_t factor;
+    std::vector<double> values;
+  };
 
   GaussianTerm(const v1::GaussianTerm& spec, const TermScope& scope, KeptRows data)
       : spec_(spec), scope_(scope), data_(std::move(data)) {}
+
+  // Sets the members, for a spec that has the keys that it needs.
+  absl::Status Build(const TermContext& context);
+  // Keeps the values of those that no parameter changes, and adds the rest to `outputs`.
+  void SplitInputs(const Graph& graph, const BoundInputs& inputs, std::vector<NodeId>& outputs,
+                   const Execution& execution);
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override;
 
   size_t rows() const { return data_.indices.size(); }
   std::string Name(size_t row) const { return data_.Name(data_.indices[row]); }
-  size_t WorkSize() const { return 2 * (kernel_.arguments.size() + rows()); }
+  size_t WorkSize() const { return 2 * (argument_count_ + rows()); }
+  bool has_log_det() const { return !spec_.has_log_det() || spec_.log_det(); }
 
   // L^-1 r, where K = L L': one value for each row. Under the model they are independent standard
   // normals. Each is a row's error given the rows that the solver takes before it.
   absl::StatusOr<std::vector<double>> WhitenedResiduals(std::span<const double> point,
                                                         const Execution& execution) const;
 
-  // The kernel's process given the data, without the mean function.
+  // The kernel's process given the data, without the mean function or the targets' scales.
   absl::StatusOr<gp::Conditional> Condition(std::span<const double> point, const gp::Query& query,
                                             const Execution& execution) const;
-  // The columns of `rows` that the inputs and, if asked, the mean function read.
-  absl::StatusOr<std::vector<size_t>> ColumnsRead(const KeptRows& rows, bool with_mean) const;
+  // The columns of `rows` that the inputs read and, if asked, the mean function, and the scale and
+  // the groups.
+  absl::StatusOr<std::vector<size_t>> ColumnsRead(const KeptRows& rows, bool with_mean,
+                                                  bool with_process = true) const;
+  // The solver's group for each of `rows`.
+  absl::StatusOr<std::vector<uint32_t>> GroupsOf(const KeptRows& rows,
+                                                 const Execution& execution) const;
   // For each row, the square root of the diagonal of K less the kernel's part.
   std::vector<double> ErrorBars(Draws draws) const;
 
   const v1::GaussianTerm& spec_;
   TermScope scope_;
   KeptRows data_;
-  // Its outputs are the residual and the variance.
+  // Its outputs are the residual, the variance, and then the coordinates and the scale if
+  // parameters change them.
   RowFunction of_rows_;
   BoundKernel kernel_;
   ScalarFunction arguments_;
+  size_t argument_count_ = 0;
+  // The coordinates and the scales, less those that parameters change.
+  gp::Inputs fixed_inputs_;
+  bool coordinates_vary_ = false;
+  bool scales_vary_ = false;
+  // Of each row, or empty.
+  std::vector<uint32_t> groups_;
   std::unique_ptr<gp::Solver> solver_;
-  // The diagonal of the fixed matrix, if there is one.
-  std::vector<double> fixed_variances_;
+  std::vector<MatrixDiagonal> diagonals_;
 };
 
 inline std::string VarianceOf(const v1::GaussianTerm& spec) {
   return spec.variance().empty() ? "0" : spec.variance();
 }
-
-// The kernel's inputs for some rows.
-absl::StatusOr<gp::Inputs> GaussianInputs(const v1::GaussianTerm& spec, const KeptRows& rows,
-                                          const TermScope& term, const Execution& execution);
 
 }  // namespace steelyard

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "core/base/text.h"
 
@@ -25,8 +26,8 @@ class KernelExpander {
   };
   using Sum = std::vector<Summand>;
 
-  KernelExpander(const Scope& scope, Binder& binder)
-      : scope_(scope), binder_(binder), graph_(binder.graph()) {}
+  KernelExpander(std::span<const NodeId> inputs, const Scope& scope, Binder& binder)
+      : inputs_(inputs), scope_(scope), binder_(binder), graph_(binder.graph()) {}
 
   // The first place in `part` that calls a kernel, or names a definition that does.
   const Syntax* FirstKernel(const Syntax& part, int depth = 0) {
@@ -100,14 +101,59 @@ class KernelExpander {
     }
     ASSIGN_OR_RETURN(const NodeId node, binder_.Bind(formula, part));
     if (!graph_[node].varies_by_row()) return node;
-    return formula.Error(part, "a kernel may not read a column: its inputs are given by `x`");
+    return formula.Error(part,
+                         "a kernel may not read a column: its inputs are given by `x`, and an "
+                         "amplitude for each row by `scale`");
+  }
+
+  // The inputs that `named`, one entry of `x` or a list of them, leaves out.
+  absl::StatusOr<gp::InputSet> IgnoredInputs(const Formula& formula, const Syntax& named) {
+    const auto entries =
+        named.kind == Syntax::Kind::kList ? std::span(named.children) : std::span(&named, 1);
+    if (entries.empty()) return formula.Error(named, "a kernel needs at least one input");
+    gp::InputSet ignored;
+    for (size_t i = 0; i < inputs_.size(); ++i) ignored.set(i);
+    for (const Syntax& entry : entries) {
+      ASSIGN_OR_RETURN(const NodeId node, binder_.Bind(formula, entry));
+      const auto input = std::ranges::find(inputs_, node);
+      if (input == inputs_.end()) {
+        return formula.Error(entry,
+                             "this is not an entry of the term's `x`: write it as it stands there");
+      }
+      ignored.reset(input - inputs_.begin());
+    }
+    return ignored;
+  }
+
+  // An input that is the same in all rows adds nothing to a distance.
+  size_t Dimensions(const gp::InputSet& ignored) const {
+    size_t count = 0;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!ignored[i] && graph_[inputs_[i]].varies_by_row()) ++count;
+    }
+    return count;
   }
 
   absl::StatusOr<Sum> ReadCall(const Formula& formula, const Syntax& call,
                                const KernelFunction& function) {
     ASSIGN_OR_RETURN(const Formula signature,
                      Formula::Parse(std::string(function.signature), "built-in"));
-    ASSIGN_OR_RETURN(const auto given, Binder::Match(formula, call, signature.root));
+    Syntax numbers = call;
+    gp::InputSet ignored;
+    const auto named = std::ranges::find_if(numbers.children, [](const Syntax& argument) {
+      return argument.kind == Syntax::Kind::kKeyword && argument.text == "x";
+    });
+    if (named != numbers.children.end()) {
+      ASSIGN_OR_RETURN(ignored, IgnoredInputs(formula, named->children.front()));
+      numbers.children.erase(named);
+    }
+    ASSIGN_OR_RETURN(const auto given, Binder::Match(formula, numbers, signature.root));
+    if (function.needs_one_input && Dimensions(ignored) > 1) {
+      return formula.Error(
+          call, Cat(call.text, " is no valid kernel of ", Dimensions(ignored),
+                    " inputs. Name the one entry of `x` that it reads, as in ",
+                    function.signature.substr(0, function.signature.size() - 1), ", x = time)"));
+    }
     Bindings bindings;
     for (size_t i = 0; i < given.size(); ++i) {
       ASSIGN_OR_RETURN(const NodeId node, BindNumber(formula, *given[i]));
@@ -116,7 +162,7 @@ class KernelExpander {
     Summand summand{call.text, {}};
     for (const KernelFunction::Part& part : function.parts) {
       const gp::Factor factor{part.shape, Expand(graph_, part.rate, bindings),
-                              Expand(graph_, part.form, bindings)};
+                              Expand(graph_, part.form, bindings), ignored};
       for (const size_t node : {factor.rate, factor.form}) {
         const double value = graph_.AsConstant(node).value_or(1);
         if (!std::isfinite(value) || value < 0) {
@@ -189,6 +235,7 @@ class KernelExpander {
     return most;
   }
 
+  std::span<const NodeId> inputs_;
   const Scope& scope_;
   Binder& binder_;
   Graph& graph_;
@@ -209,31 +256,56 @@ std::vector<std::string> DistinctNames(const KernelExpander::Sum& sum) {
   return names;
 }
 
+// Drops the inputs that no factor reads, and lists the rest.
+std::vector<size_t> KeepInputsRead(gp::Kernel& kernel, size_t inputs) {
+  gp::InputSet read;
+  for (const gp::Product& product : kernel.products) {
+    for (const gp::Factor& factor : product.factors) read |= ~factor.ignored;
+  }
+  std::vector<size_t> kept;
+  for (size_t i = 0; i < inputs; ++i) {
+    if (read[i]) kept.push_back(i);
+  }
+  for (gp::Product& product : kernel.products) {
+    for (gp::Factor& factor : product.factors) {
+      const gp::InputSet ignored = std::exchange(factor.ignored, {});
+      for (size_t i = 0; i < kept.size(); ++i) factor.ignored[i] = ignored[kept[i]];
+    }
+  }
+  return kept;
+}
+
 }  // namespace
 
-absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, const Scope& scope, Binder& binder) {
-  KernelExpander expander(scope, binder);
+absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, std::span<const NodeId> inputs,
+                                       const Scope& scope, Binder& binder) {
+  KernelExpander expander(inputs, scope, binder);
   ASSIGN_OR_RETURN(const KernelExpander::Sum sum, expander.Read(formula, formula.root));
   if (expander.FirstKernel(formula.root) == nullptr) {
     return formula.Error(formula.root, "expected a kernel, as in amplitude^2 * matern32(scale)");
   }
   BoundKernel bound{.component_names = DistinctNames(sum)};
-  const auto to_argument = [&](size_t& node) {
-    const size_t index = std::ranges::find(bound.arguments, node) - bound.arguments.begin();
-    if (index == bound.arguments.size()) bound.arguments.push_back(node);
-    node = index;
+  const auto add_argument = [&](size_t node) {
+    bound.arguments.push_back(node);
+    return bound.arguments.size() - 1;
+  };
+  std::map<size_t, size_t> shared;
+  const auto share_argument = [&](size_t node) {
+    if (!shared.contains(node)) shared[node] = add_argument(node);
+    return shared[node];
   };
   for (size_t component = 0; component < sum.size(); ++component) {
     for (gp::Product product : sum[component].products) {
       product.component = component;
-      to_argument(product.amplitude);
+      product.amplitude = add_argument(product.amplitude);
       for (gp::Factor& factor : product.factors) {
-        to_argument(factor.rate);
-        to_argument(factor.form);
+        factor.rate = share_argument(factor.rate);
+        factor.form = share_argument(factor.form);
       }
       bound.kernel.products.push_back(std::move(product));
     }
   }
+  bound.inputs = KeepInputsRead(bound.kernel, inputs.size());
   return bound;
 }
 

@@ -29,6 +29,8 @@ struct KernelFunction {
   std::string_view signature;
   std::string_view help;
   std::vector<Part> parts;
+  // As a function of the distance in several inputs, it would not be positive definite.
+  bool needs_one_input = false;
 
   std::string_view name() const { return signature.substr(0, signature.find('(')); }
 };
@@ -40,12 +42,16 @@ std::string LinearTimeKernelNames();
 
 struct BoundKernel {
   gp::Kernel kernel = {};
-  // The kernel's arguments. None varies by row.
+  // The kernel's arguments. None varies by row, and each product has its own amplitude.
   std::vector<NodeId> arguments = {};
+  // The entries of `x` that it reads, which are its dimensions.
+  std::vector<size_t> inputs = {};
   // One for each component: its name under [define], or else those of its kernels.
   std::vector<std::string> component_names = {};
 };
 
-absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, const Scope& scope, Binder& binder);
+// `inputs` are the entries of `x`.
+absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, std::span<const NodeId> inputs,
+                                       const Scope& scope, Binder& binder);
 
 }  // namespace steelyard

@@ -22,11 +22,16 @@ std::span<const KernelFunction> KernelFunctions() {
        {{kRationalQuadratic, "1 / scale", "alpha"}}},
       {"periodic(period, gamma)",
        "exp(-gamma sin^2(pi distance / period))",
-       {{kPeriodic, "pi / period", "gamma"}}},
-      {"cosine(period)", "cos(2 pi distance / period)", {{kOscillator, "2 * pi / period"}}},
+       {{kPeriodic, "pi / period", "gamma"}},
+       /*needs_one_input=*/true},
+      {"cosine(period)",
+       "cos(2 pi distance / period)",
+       {{kOscillator, "2 * pi / period"}},
+       /*needs_one_input=*/true},
       {"sho(period, q)",
        "a damped oscillator, with its undamped period and quality factor",
-       {{kOscillator, "2 * pi / period", "0.5 / q"}}},
+       {{kOscillator, "2 * pi / period", "0.5 / q"}},
+       /*needs_one_input=*/true},
       // Two oscillators that ring at the period and at half of it, with quality factors
       // 1/2 + q0 + dq and 1/2 + q0, and variances as 1 to f.
       {"rotation(period, q0, dq, f)",
@@ -34,7 +39,8 @@ std::span<const KernelFunction> KernelFunctions() {
        {{kOscillator, "2 * pi * (0.5 + q0 + dq) / (period * sqrt((q0 + dq) * (1 + q0 + dq)))",
          "0.5 / (0.5 + q0 + dq)", "1 / (1 + f)"},
         {kOscillator, "4 * pi * (0.5 + q0) / (period * sqrt(q0 * (1 + q0)))", "0.5 / (0.5 + q0)",
-         "f / (1 + f)"}}},
+         "f / (1 + f)"}},
+       /*needs_one_input=*/true},
   };
   return functions;
 }

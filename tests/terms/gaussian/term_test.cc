@@ -122,8 +122,8 @@ TEST(Kernels, HaveTheirDefinedValues) {
            {"matern32(2)", (1 + s3) * std::exp(-s3)},
            {"matern52(scale = 2)", (1 + s5 + s5 * s5 / 3) * std::exp(-s5)},
            {"rational_quadratic(2, 3)", std::pow(1 + 2.5 * 2.5 / 6, -3)},
-           {"periodic(7, 3)", std::exp(-3 * std::pow(std::sin(pi * 5 / 7), 2))},
-           {"cosine(7)", std::cos(2 * pi * 5 / 7)}}) {
+           {"periodic(7, 3, x = u)", std::exp(-3 * std::pow(std::sin(pi * 3 / 7), 2))},
+           {"cosine(7, x = v)", std::cos(2 * pi * 4 / 7)}}) {
     const Sketch sketch{.term = Cat("x = ['u', 'v']\nvariance = '1'\nkernel = '", kernel, "'"),
                         .data = "u,v,y\n1,1,1\n4,5,1\n"};
     EXPECT_NEAR(sketch.At(), -1 / (2 + k) - std::log(4 - k * k) / 2 - std::log(2 * pi), 1e-14)
@@ -167,8 +167,6 @@ TEST(GaussianTerm, MistakesAreNamed) {
   ExpectBadInput(Sketch{"variance = 't'"}.Build(), "is 0", "data.csv:2");
   ExpectBadInput(Sketch{KernelOfT("cosine(5)", "0")}.Build(), "not positive definite",
                  "data.csv:4");
-  ExpectBadInput(Sketch{.term = "x = ['a * t']\nkernel = 'cosine(1)'", .parameters = {"a"}}.Build(),
-                 "may not depend on a parameter");
 }
 
 TEST(GaussianTerm, WithoutAKernelIsASumOfNormals) {
