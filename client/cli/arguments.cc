@@ -185,7 +185,8 @@ void AddPredict(CLI::App* root, Arguments& a) {
   CLI::App* app =
       AddCommand(root, a, "predict", Predict, "Predictions at a point, or over a fit's draws",
                  {"feature.toml --x grid.csv --from results/feature",
-                  "hubble.toml --at om=0.3,M=-19.3 --quantity histogram"});
+                  "hubble.toml --at om=0.3,M=-19.3 --quantity histogram",
+                  "hubble.toml --from results/hubble --formula 'distmod(z, om)'"});
   AddModel(app, a);
   app->add_option("--x", a.table_file, "A table of the inputs to predict at (default: the data)")
       ->type_name("FILE");
@@ -201,6 +202,9 @@ void AddPredict(CLI::App* root, Arguments& a) {
   AddChoice<v1::PredictOptions::Quantity>(
       app, "--quantity", "Default: latent, or a bank's histogram",
       [&a](auto quantity) { a.predict.set_quantity(quantity); });
+  app->add_option("--formula", *a.predict.mutable_formula(), "Any formula or definition to predict")
+      ->type_name("TEXT")
+      ->excludes("--quantity");
   AddNumber(app, "--draws", 0, "Joint draws to add", [&a](int n) { a.predict.set_draws(n); });
   AddSeed(app, a);
   AddOutputFolder(app, a, "prediction.csv and prediction.html");

@@ -3,8 +3,9 @@
 // A prediction is a table. It begins with the columns that say where each row lies:
 //
 //   a Gaussian term   one row for each input row, in the caller's order, with the columns that
-//                     the term's `x` and `mean` read. COMPONENTS repeats the rows for each
-//                     summand of the kernel, which the text column `component` names.
+//                     the term's `x`, `mean`, `scale` and `groups` read. COMPONENTS repeats the
+//                     rows for each summand of the kernel, which the text column `component` names.
+//   a formula         the same, with the columns that it reads
 //   HISTOGRAM         one row for each bin, with its place on each axis and `observed`. An
 //                     unbinned term gives a histogram of each column, which `component` names.
 //   WEIGHTS           one row for each bank row, with its `row` in the bank's table, from 0

@@ -83,6 +83,43 @@ TEST(Predict, ComponentsAddUpToTheProcess) {
   EXPECT_THAT(Numbers(Must(Predict(*model, {}, grid, Points(1))), "mean"), AllNear(sums, 1e-12));
 }
 
+PredictOptions AskingFormula(const std::string& formula, const std::string& term = "") {
+  PredictOptions options;
+  options.set_formula(formula);
+  options.set_term(term);
+  return options;
+}
+
+TEST(Predict, AnyFormulaOfAnyTerm) {
+  const ModelPointer model = Must(BuildFrom(LoadModelWithFiles(
+      "[tables]\nfirst = { file = 'a.csv', where = 't > 0' }\nsecond = 'b.csv'\n"
+      "[parameters]\na = 'flat()'\n[define]\nline = 'a * t'\n[derived]\ntwice = '2 * a'\n"
+      "[terms.p]\nkind = 'rows'\ndata = 'first'\nlog_density = '-line^2'\n"
+      "[terms.q]\nkind = 'rows'\ndata = 'second'\nlog_density = '-line^2'\n",
+      {{"a.csv", "t,u\n0,5\n1,6\n2,7\n"}, {"b.csv", "t\n10\n"}})));
+  const Points points = {{1}, {2}, {3}};
+  const auto predict = [&](const PredictOptions& options) {
+    return Predict(*model, options, nullptr, points);
+  };
+  const Table at_data = Must(predict(AskingFormula("line + u")));
+  EXPECT_THAT(Numbers(at_data, "u"), ElementsAre(6, 7));
+  EXPECT_THAT(Numbers(at_data, "median"), ElementsAre(8, 11));
+  EXPECT_THAT(Numbers(at_data, "q95"), AllNear({8.9, 12.8}, 1e-12));
+  EXPECT_THAT(Numbers(Must(predict(AskingFormula("line", "q"))), "mean"), ElementsAre(20));
+  EXPECT_THAT(Numbers(Must(predict(AskingFormula("twice + 1"))), "mean"), ElementsAre(5));
+  const auto inputs = InputTable({{"t", {-1, 4}}});
+  EXPECT_THAT(Numbers(Must(Predict(*model, AskingFormula("line"), inputs, points)), "mean"),
+              ElementsAre(-2, 8));
+
+  ExpectBadInput(predict(AskingFormula("line")), "'first' or table 'second'", "name the term");
+  ExpectBadInput(predict(AskingFormula("lime", "p")), "formula", "did you mean 'line'");
+  ExpectBadInput(predict(AskingFormula("line", "r")), "there is no term 'r'");
+  ExpectBadInput(predict(AskingFormula("sqrt(7.5 - u - a)")), "at draw 1", "undefined", "a.csv:4");
+  PredictOptions both = AskingFormula("a");
+  both.set_quantity(PredictOptions::MEAN);
+  ExpectBadInput(predict(both), "not both");
+}
+
 TEST(Predict, BandsAreThoseOfTheMixture) {
   const ModelPointer model =
       Must(Sketch{.term = "mean = 'a'\nvariance = 'b'", .parameters = {"a", "b"}}.Build());

@@ -84,18 +84,21 @@ class Model(Likelihood):
         fit: Fit | None = None,
         term: str | None = None,
         quantity: Quantity | None = None,
+        formula: str | None = None,
         draws: int = 0,
         seed: int = 0,
     ) -> Columns:
         """Predictions by column, `at` one point or over the draws of a `fit`.
 
         `x` is a table of the inputs to predict at; by default, the data. `draws` adds joint draws.
+        `formula` is any formula or definition to predict, in place of a term's `quantity`.
         """
         if (at is None) == (fit is None) and self.parameter_names:
             raise BadInput("give the parameters with one of `at` and `fit`")
         options = PredictOptions(
             term=term,
             quantity=quantity and choice(PredictOptions.Quantity, "quantity", quantity),
+            formula=formula,
             draws=draws,
             seed=seed,
         )
