@@ -6,7 +6,7 @@ from functools import partial
 
 import steelyard as sy
 from bench.contenders import Problem, peers_of, race, steelyard_batch
-from bench.gaussian_peers import feature, oscillators
+from bench.gaussian_peers import feature, many_series, oscillators
 from bench.harness import Table, cores, duration, time_together
 
 
@@ -53,6 +53,20 @@ def compare(server: sy.Server, cases: Sequence[Case]) -> bool:
     return table.met
 
 
+def groups(server: sy.Server) -> bool:
+    table = Table(
+        "1,500 groups of 30 points, with gradient", "Kernel", "Steelyard", "tinygp", "Ratio"
+    )
+    for shape in ("matern12", "matern32", "exp_squared"):
+        problem = many_series(1500, shape)
+        model = server.model(problem.model)
+        batch = steelyard_batch(model, problem.at, gradient=True)
+        times = race({"steelyard": batch}, peers_of(problem, model, gradient=True))
+        ours, theirs = times["steelyard"], times["tinygp"]
+        table.row(shape, ours, theirs, table.at_least(theirs.median / ours.median, 5))
+    return table.met
+
+
 def scale(server: sy.Server) -> bool:
     """Ten times the rows of a series may cost twelve times as much."""
     table = Table("A long series with one sho", "", "100,000 rows", "1,000,000 rows", "Ratio")
@@ -77,4 +91,4 @@ def scale(server: sy.Server) -> bool:
 
 def main() -> bool:
     with cores(1), sy.connect("", threads=1) as server:
-        return compare(server, CASES) & scale(server)
+        return compare(server, CASES) & groups(server) & scale(server)

@@ -5,6 +5,7 @@ from typing import Any
 
 import celerite2
 import george
+import jax
 import jax.numpy as jnp
 import numpy as np
 import tinygp
@@ -178,4 +179,40 @@ def oscillators(rows: int, count: int = 1) -> Problem:
             "celerite2.jax": celerite(celerite2.jax, underdamped),
         },
         values={"celerite2": celerite(celerite2, celerite2.terms.SHOTerm)},
+    )
+
+
+def many_series(groups: int, shape: str, points: int = 30) -> Problem:
+    """Independent light curves that share their parameters. tinygp maps over them with `vmap`."""
+    random = np.random.default_rng(4)
+    t = np.sort(random.uniform(0, points, (groups, points)))
+    y_err = random.uniform(0.05, 0.1, t.shape)
+    y = 0.2 * np.sin(t + random.uniform(0, 6, (groups, 1))) + y_err * random.normal(size=t.shape)
+    kernels: dict[str, Callable[[Any, Any], Any]] = {
+        "matern12": lambda a, scale: tinygp.kernels.quasisep.Exp(scale, a),
+        "matern32": lambda a, scale: tinygp.kernels.quasisep.Matern32(scale, a),
+        "exp_squared": lambda a, scale: a**2 * tinygp.kernels.ExpSquared(scale),
+    }
+    options = {} if shape == "exp_squared" else {"assume_sorted": True}
+
+    def tiny(p: Any) -> Any:
+        def one(t: Any, y: Any, y_err: Any) -> Any:
+            kernel, variance = kernels[shape](p[2], p[3]), y_err**2 + p[1] ** 2
+            process = tinygp.GaussianProcess(kernel, t, diag=variance, **options)
+            return process.log_probability(y - p[0])
+
+        return jax.vmap(one)(t, y, y_err).sum()
+
+    star = np.repeat(np.arange(groups, dtype=float), points)
+    return gaussian(
+        term={
+            "x": ["t"],
+            "mean": "level",
+            "variance": "y_err^2 + jitter^2",
+            "kernel": f"amplitude^2 * {shape}(scale)",
+            "groups": "star",
+        },
+        data={"t": t.ravel(), "y": y.ravel(), "y_err": y_err.ravel(), "star": star},
+        point=dict(level=0.01, jitter=0.03, amplitude=0.2, scale=2),
+        traced={"tinygp": tiny},
     )
