@@ -1,4 +1,4 @@
-// Sums over independent normal variables: what every solver is left with in the end.
+// Sums over independent normal variables. Every solver reduces its problem to one.
 #pragma once
 
 #include <numbers>

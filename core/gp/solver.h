@@ -25,10 +25,13 @@ namespace steelyard::gp {
 // so small a remainder is rounding error.
 inline constexpr double kLeastPivot = 1e-14;
 
-// Whether a row whose diagonal element is `whole` may be left with this `pivot`. The solvers
-// multiply covariances together, so none may be near the square root of the least double.
+// The solvers multiply covariances together, so none may be near the square root of the least
+// double.
+inline constexpr double kLeastCovariance = 1e-140;
+
+// Whether a row whose diagonal element is `whole` may be left with this `pivot`.
 inline bool IsSoundPivot(double pivot, double whole) {
-  return pivot > kLeastPivot * std::abs(whole) + 1e-140;
+  return pivot > kLeastPivot * std::abs(whole) + kLeastCovariance;
 }
 
 // The numbers of one evaluation. The kernel admits the arguments, the inputs are finite, and no

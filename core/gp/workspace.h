@@ -13,8 +13,8 @@ namespace steelyard::gp {
 
 class Workspace {
  public:
-  // Room for up to 16 pieces that add up to `size`.
-  explicit Workspace(size_t size) : size_(size + 16 * kLineDoubles), scratch_(size_) {}
+  // Room for up to kMostPieces that add up to `size`.
+  explicit Workspace(size_t size) : size_(size + kMostPieces * kLineDoubles), scratch_(size_) {}
 
   // The next piece, which starts on a cache line.
   std::span<double> Take(size_t size) {
@@ -31,6 +31,7 @@ class Workspace {
   }
 
  private:
+  static constexpr size_t kMostPieces = 16;
   static constexpr size_t kLineDoubles = 8;
 
   size_t size_;

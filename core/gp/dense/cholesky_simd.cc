@@ -98,7 +98,7 @@ Strips From(const Strips& matrix, size_t strip) {
   return {matrix.strip(strip), matrix.height, kWidth};
 }
 
-// Each pivot waits for the last, so that chain holds only a division and a multiply-add.
+// Each pivot depends on the one before, so only a division and a multiply-add lie between them.
 void FactorDiagonalBlock(double* strip, size_t index, size_t padding) {
   Tile<1> tile;
   tile.Load(strip + index * kBlock, 0);

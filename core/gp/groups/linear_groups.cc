@@ -35,7 +35,7 @@ class LinearGroups final : public GroupedSolver {
     size_t most = 0;
     for (size_t batch = 0; batch < batches().size(); ++batch) {
       const size_t places = batches()[batch].front().size() * LanesOf(batch);
-      most = std::max(most, Sweep::WorkSize(LayoutOf(kernel()), places, LanesOf(batch)));
+      most = std::max(most, KalmanFilter::WorkSize(LayoutOf(kernel()), places, LanesOf(batch)));
     }
     return most * sizeof(double) + (timelines_.empty() ? rows() * Timeline::kRowBytes : 0);
   }

@@ -150,7 +150,8 @@ class PairTile {
     return values != nullptr ? Get(values + at) : Splat(otherwise);
   }
 
-  // Sets each vector to value(its place). An exp is one long chain, so two go side by side.
+  // Sets each vector to value(its place). Each step of an exp waits for the last, so two exps are
+  // computed side by side.
   template <typename Value>
   HWY_INLINE HWY_FLATTEN void Set(double* out, Value value) const {
     const size_t count = count_;

@@ -87,6 +87,9 @@ class Oscillator {
   }
 
  private:
+  // Up to here five terms of the series, and beyond it the difference, keep thirteen digits.
+  static constexpr double kSeriesReach = 0.02;
+
   HWY_INLINE Matrix From(Vec c, Vec s) const {
     return {hn::MulAdd(Splat(zeta_), s, c), s, hn::Neg(s), hn::NegMulAdd(Splat(zeta_), s, c)};
   }
@@ -99,7 +102,7 @@ class Oscillator {
     STEELYARD_UNROLL for (const double coefficient : {1.0 / 4725, 2.0 / 945, 1.0 / 45, 1.0 / 3}) {
       series = hn::MulAdd(series, u, Splat(coefficient));
     }
-    return hn::IfThenElse(hn::Abs(u) < Splat(0.02), s * t * t * series,
+    return hn::IfThenElse(hn::Abs(u) < Splat(kSeriesReach), s * t * t * series,
                           hn::NegMulAdd(t, c, s) * Splat(1 / w_squared_));
   }
 

@@ -105,12 +105,12 @@ class LinearPrediction {
   void Smooth(std::span<const double> residuals, std::span<double> means,
               std::span<double> variances, const Execution& execution) const {
     const size_t n = layout_.states();
-    Sweep sweep(kernel_, timeline_, {arguments_, residuals, variances_, scaled_});
-    if (sweep.Forward(true, execution).singular_row != Likelihood::kNoRow) {
+    KalmanFilter filter(kernel_, timeline_, {arguments_, residuals, variances_, scaled_});
+    if (filter.Forward(true, execution).singular_row != Likelihood::kNoRow) {
       std::ranges::fill(means, kNaN);
       return;
     }
-    sweep.Backward(true, execution, [&](const Sweep::Finished& done) {
+    filter.Backward(true, execution, [&](const KalmanFilter::Finished& done) {
       for (size_t i = 0; i < done.rows.size(); ++i) {
         for (size_t part = 0; done.rows[i] >= data_ && part < parts(); ++part) {
           const auto [mean, variance] =
@@ -195,7 +195,8 @@ class LinearPrediction {
 
 double LinearSolver::ConditionBytes(size_t targets, bool /*with_draws*/) const {
   const size_t rows = hint().size() + targets;
-  return static_cast<double>((Sweep::WorkSize(LayoutOf(kernel_), rows) + rows) * sizeof(double) +
+  return static_cast<double>((KalmanFilter::WorkSize(LayoutOf(kernel_), rows) + rows) *
+                                 sizeof(double) +
                              rows * Timeline::kRowBytes);
 }
 

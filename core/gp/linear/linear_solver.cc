@@ -10,32 +10,33 @@ namespace steelyard::gp {
 
 Likelihood SolveAlong(const Timeline& timeline, const Kernel& kernel, const Operands& operands,
                       const Adjoints* adjoints, const Execution& execution) {
-  Sweep sweep(kernel, timeline, operands);
-  const Likelihood likelihood = sweep.Forward(adjoints != nullptr, execution);
+  KalmanFilter filter(kernel, timeline, operands);
+  const Likelihood likelihood = filter.Forward(adjoints != nullptr, execution);
   if (adjoints == nullptr || likelihood.log_value == -kInfinity) return likelihood;
 
   Inputs unwanted;
   Inputs& by_input = adjoints->inputs != nullptr ? *adjoints->inputs : unwanted;
   const bool moves = !by_input.coordinates.empty();
-  const auto by_amplitude = sweep.Backward(false, execution, [&](const Sweep::Finished& done) {
-    for (size_t i = 0; i < done.rows.size(); ++i) {
-      if (done.rows[i] == Timeline::kPadding) continue;
-      adjoints->residuals[done.rows[i]] = done.pass.residuals[i];
-      adjoints->variances[done.rows[i]] = done.pass.variances[i];
-      if (!by_input.scales.empty()) by_input.scales[done.rows[i]] = done.pass.scales[i];
-    }
-    std::array<double, kTileSteps> by_step = {};
-    PullBackTransitions(kernel, operands.arguments, done.tile.layout, done.steps,
-                        done.tile.transitions, done.pass.transitions, adjoints->arguments,
-                        moves ? by_step.data() : nullptr);
-    const auto onward = std::span(timeline.order).subspan(done.first);
-    for (size_t i = 0; moves && i < done.rows.size(); ++i) {
-      const size_t next = i + timeline.lanes;
-      if (next >= onward.size() || onward[next] == Timeline::kPadding) continue;
-      by_input.coordinates[0][onward[i]] -= by_step[i];
-      by_input.coordinates[0][onward[next]] += by_step[i];
-    }
-  });
+  const auto by_amplitude =
+      filter.Backward(false, execution, [&](const KalmanFilter::Finished& done) {
+        for (size_t i = 0; i < done.rows.size(); ++i) {
+          if (done.rows[i] == Timeline::kPadding) continue;
+          adjoints->residuals[done.rows[i]] = done.pass.residuals[i];
+          adjoints->variances[done.rows[i]] = done.pass.variances[i];
+          if (!by_input.scales.empty()) by_input.scales[done.rows[i]] = done.pass.scales[i];
+        }
+        std::array<double, kTileSteps> by_step = {};
+        PullBackTransitions(kernel, operands.arguments, done.tile.layout, done.steps,
+                            done.tile.transitions, done.pass.transitions, adjoints->arguments,
+                            moves ? by_step.data() : nullptr);
+        const auto onward = std::span(timeline.order).subspan(done.first);
+        for (size_t i = 0; moves && i < done.rows.size(); ++i) {
+          const size_t next = i + timeline.lanes;
+          if (next >= onward.size() || onward[next] == Timeline::kPadding) continue;
+          by_input.coordinates[0][onward[i]] -= by_step[i];
+          by_input.coordinates[0][onward[next]] += by_step[i];
+        }
+      });
   for (size_t i = 0; i < by_amplitude.size(); ++i) {
     adjoints->arguments[kernel.products[i / timeline.lanes].amplitude] += by_amplitude[i];
   }
@@ -76,7 +77,7 @@ size_t LinearSolver::bytes() const {
 }
 
 size_t LinearSolver::evaluation_bytes() const {
-  return Sweep::WorkSize(LayoutOf(kernel_), hint().size()) * sizeof(double) +
+  return KalmanFilter::WorkSize(LayoutOf(kernel_), hint().size()) * sizeof(double) +
          hint_.size() * Timeline::kRowBytes;
 }
 
@@ -95,8 +96,8 @@ Likelihood LinearSolver::LogLikelihood(const Operands& operands, const Adjoints*
 bool LinearSolver::Whiten(const Operands& operands, std::span<double> white,
                           const Execution& execution) const {
   const std::optional<Timeline> sorted = SortAgain(operands.inputs);
-  Sweep sweep(kernel_, sorted ? *sorted : *fixed_, operands);
-  return sweep.Forward(false, execution, white).log_value != -kInfinity;
+  KalmanFilter filter(kernel_, sorted ? *sorted : *fixed_, operands);
+  return filter.Forward(false, execution, white).log_value != -kInfinity;
 }
 
 }  // namespace steelyard::gp

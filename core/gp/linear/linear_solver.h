@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/gp/linear/sweep.h"
+#include "core/gp/linear/kalman_filter.h"
 #include "core/gp/solver.h"
 
 namespace steelyard::gp {

@@ -1,4 +1,5 @@
-// The Cholesky factorisation of a state-space kernel, a row at a time, and its reverse pass.
+// The Cholesky factorisation of a state-space kernel, a row at a time, and its reverse pass. It is
+// a Kalman filter, with innovation z, innovation variance D and gain w.
 //
 // Before each row, the rows so far give the state a mean f and explain a part S of its
 // covariance. Let h pick each block's first element, and v be h times the amplitudes. Then

@@ -1,4 +1,5 @@
-// Runs the recursion over a whole series, forward and then backward, a tile of rows at a time.
+// Runs the recursion over a whole series, a tile of rows at a time: a Kalman filter forward, and
+// then its reverse pass with checkpoints.
 //
 // The way forward keeps only the state at the start of each tile. The way back runs each tile
 // forward again from there. So the working memory stays in the cache however long the series.
@@ -18,7 +19,7 @@ namespace steelyard::gp {
 
 StateLayout LayoutOf(const Kernel& kernel);
 
-class Sweep {
+class KalmanFilter {
  public:
   // A tile that the backward pass has finished.
   struct Finished {
@@ -33,7 +34,7 @@ class Sweep {
   static size_t WorkSize(StateLayout layout, size_t rows, size_t lanes = 1);
 
   // Its arguments must outlive it.
-  Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands);
+  KalmanFilter(const Kernel& kernel, const Timeline& timeline, const Operands& operands);
 
   // Sets the whitened residuals too, unless they are empty. Those need one lane.
   Likelihood Forward(bool will_go_back, const Execution& execution, std::span<double> white = {});

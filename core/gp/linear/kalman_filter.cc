@@ -1,4 +1,4 @@
-#include "core/gp/linear/sweep.h"
+#include "core/gp/linear/kalman_filter.h"
 
 #include <algorithm>
 #include <cmath>
@@ -16,14 +16,14 @@ StateLayout LayoutOf(const Kernel& kernel) {
   return layout;
 }
 
-size_t Sweep::WorkSize(StateLayout layout, size_t rows, size_t lanes) {
+size_t KalmanFilter::WorkSize(StateLayout layout, size_t rows, size_t lanes) {
   const size_t state = StateDoubles(layout.states());
   return 2 * (lanes * (layout.blocks + state) + layout.tile_doubles() + 2 * kTileSteps) +
          kTileSteps * (RecordDoubles(layout.states()) + state) +
          DivideUp(rows, kTileSteps) * lanes * state;
 }
 
-Sweep::Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& operands)
+KalmanFilter::KalmanFilter(const Kernel& kernel, const Timeline& timeline, const Operands& operands)
     : kernel_(kernel),
       timeline_(timeline),
       operands_(operands),
@@ -43,16 +43,16 @@ Sweep::Sweep(const Kernel& kernel, const Timeline& timeline, const Operands& ope
   }
 }
 
-std::span<const uint32_t> Sweep::Rows(size_t tile) const {
+std::span<const uint32_t> KalmanFilter::Rows(size_t tile) const {
   const std::span<const uint32_t> rest = std::span(timeline_.order).subspan(tile * kTileSteps);
   return rest.first(std::min(kTileSteps, rest.size()));
 }
 
-std::span<const double> Sweep::Steps(size_t tile) const {
+std::span<const double> KalmanFilter::Steps(size_t tile) const {
   return std::span(timeline_.steps).subspan(tile * kTileSteps, Rows(tile).size());
 }
 
-RowTile Sweep::RunTile(size_t tile, double* state, double* records) {
+RowTile KalmanFilter::RunTile(size_t tile, double* state, double* records) {
   const std::span<const uint32_t> rows = Rows(tile);
   for (size_t i = 0; i < rows.size(); ++i) {
     const bool is_real = rows[i] != Timeline::kPadding;
@@ -73,7 +73,8 @@ RowTile Sweep::RunTile(size_t tile, double* state, double* records) {
   return row_tile;
 }
 
-Likelihood Sweep::Forward(bool will_go_back, const Execution& execution, std::span<double> white) {
+Likelihood KalmanFilter::Forward(bool will_go_back, const Execution& execution,
+                                 std::span<double> white) {
   const FlushDenormals flush;
   const std::span<double> state = workspace_.TakeZeros(state_size_);
   const double prior = kernel_.AtZero(operands_.arguments);
@@ -103,8 +104,8 @@ Likelihood Sweep::Forward(bool will_go_back, const Execution& execution, std::sp
   return {log_value};
 }
 
-std::span<const double> Sweep::Backward(bool with_states, const Execution& execution,
-                                        absl::FunctionRef<void(const Finished&)> visit) {
+std::span<const double> KalmanFilter::Backward(bool with_states, const Execution& execution,
+                                               absl::FunctionRef<void(const Finished&)> visit) {
   const FlushDenormals flush;
   const BackwardPass pass{
       .state = workspace_.TakeZeros(state_size_).data(),
