@@ -141,7 +141,7 @@ def test_lags_scales_and_groups(server, kernel, seed):
         kernel, *(bool(seed & bit) for bit in (1, 2, 4)), log_det=random.uniform() < 0.7
     )
     # The largest group is solved alone, and the rest abreast.
-    sizes = [70, *random.integers(1, 12, 13)]
+    sizes = [80, *random.integers(1, 12, 13)]
     data, p = process.rows(random, sizes), random_point(random)
     model = server.model(process.model(data))
     assert model.info.terms[0].solver.startswith("linear" if kernel in LINEAR_TIME else "dense")

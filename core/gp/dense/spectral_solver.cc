@@ -38,12 +38,18 @@ std::unique_ptr<Solver> SpectralSolver::Make(std::unique_ptr<DenseSolver> dense,
                                              std::array<Summand, 2> summands) {
   const MatrixMap a(summands[0].matrix.data(), rows, rows);
   MatrixMap b(summands[1].matrix.data(), rows, rows);
-  const double tau = Balance(a, b);
-  const Eigen::LLT<Eigen::MatrixXd> cholesky(a + tau * b);
-  const Eigen::ArrayXd roots = cholesky.matrixLLT().diagonal();
-  if (cholesky.info() != Eigen::Success ||
-      !(roots.square() > kLeastRemainder * (a + tau * b).diagonal().array()).all()) {
-    return dense;
+  Eigen::LLT<Eigen::MatrixXd> cholesky;
+  Eigen::ArrayXd roots;
+  const auto is_well_conditioned = [&](double tau) {
+    roots = cholesky.compute(a + tau * b).matrixLLT().diagonal();
+    return cholesky.info() == Eigen::Success &&
+           (roots.square() > kLeastRemainder * (a + tau * b).diagonal().array()).all();
+  };
+  // If B is indefinite, A may serve alone.
+  double tau = Balance(a, b);
+  if (!is_well_conditioned(tau)) {
+    tau = 0;
+    if (!is_well_conditioned(tau)) return dense;
   }
   cholesky.matrixL().solveInPlace(b);
   b.transposeInPlace();

@@ -1,6 +1,7 @@
 #include "core/gp/linear/kalman_filter.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/gp/denormals.h"
@@ -52,16 +53,23 @@ std::span<const double> KalmanFilter::Steps(size_t tile) const {
   return std::span(timeline_.steps).subspan(tile * kTileSteps, Rows(tile).size());
 }
 
+void KalmanFilter::LoadTile(size_t tile) {
+  const std::span<const uint32_t> rows = Rows(tile);
+  const auto load = [&](std::span<const double> from, double padding, std::span<double> to) {
+    if (timeline_.padded) {
+      for (size_t i = 0; i < rows.size(); ++i)
+        to[i] = rows[i] != Timeline::kPadding ? from[rows[i]] : padding;
+    } else {
+      for (size_t i = 0; i < rows.size(); ++i) to[i] = from[rows[i]];
+    }
+  };
+  load(operands_.residuals, 0, residuals_);
+  load(operands_.variances, kInfinity, variances_);
+  if (!scales_.empty()) load(operands_.inputs.scales, 1, scales_);
+}
+
 RowTile KalmanFilter::RunTile(size_t tile, double* state, double* records) {
   const std::span<const uint32_t> rows = Rows(tile);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const bool is_real = rows[i] != Timeline::kPadding;
-    residuals_[i] = is_real ? operands_.residuals[rows[i]] : 0;
-    variances_[i] = is_real ? operands_.variances[rows[i]] : kInfinity;
-  }
-  for (size_t i = 0; !scales_.empty() && i < rows.size(); ++i) {
-    scales_[i] = rows[i] != Timeline::kPadding ? operands_.inputs.scales[rows[i]] : 1;
-  }
   FillTransitions(kernel_, operands_.arguments, layout_, Steps(tile), transitions_.data());
   const RowTile row_tile{layout_,
                          rows.size(),
@@ -78,22 +86,25 @@ Likelihood KalmanFilter::Forward(bool will_go_back, const Execution& execution,
   const FlushDenormals flush;
   const std::span<double> state = workspace_.TakeZeros(state_size_);
   const double prior = kernel_.AtZero(operands_.arguments);
+  const bool scaled = !scales_.empty();
   double log_value = 0;
   for (size_t tile = 0; tile < tiles_; ++tile) {
     if (execution.stopped()) return {};
     if (will_go_back) std::ranges::copy(state, &checkpoints_[tile * state_size_]);
-    RunTile(tile, state.data(), nullptr);
+    LoadTile(tile);
     const std::span<const uint32_t> rows = Rows(tile);
+    std::array<double, kTileSteps> noise;
+    std::ranges::copy(variances_, noise.begin());
+    RunTile(tile, state.data(), nullptr);
     for (size_t i = 0; i < rows.size(); ++i) {
-      if (rows[i] == Timeline::kPadding) {
-        variances_[i] = kNeutralVariance;
-        residuals_[i] = 0;
-        continue;
-      }
-      const double scale = scales_.empty() ? 1 : scales_[i];
-      const double whole = prior * scale * scale + operands_.variances[rows[i]];
+      const double whole = noise[i] + (scaled ? prior * scales_[i] * scales_[i] : prior);
       if (!IsSoundPivot(variances_[i], whole) && whole != kInfinity)
         return {.singular_row = rows[i]};
+    }
+    for (size_t i = 0; timeline_.padded && i < rows.size(); ++i) {
+      if (rows[i] != Timeline::kPadding) continue;
+      variances_[i] = kNeutralVariance;
+      residuals_[i] = 0;
     }
     for (size_t i = 0; !white.empty() && i < rows.size(); ++i) {
       white[rows[i]] = residuals_[i] / std::sqrt(variances_[i]);
@@ -118,6 +129,7 @@ std::span<const double> KalmanFilter::Backward(bool with_states, const Execution
       .amplitudes = workspace_.TakeZeros(layout_.blocks * timeline_.lanes).data(),
       .states = with_states ? workspace_.Take(kTileSteps * state_size_).data() : nullptr};
   for (size_t tile = tiles_; tile-- > 0 && !execution.stopped();) {
+    LoadTile(tile);
     const RowTile row_tile = RunTile(tile, &checkpoints_[tile * state_size_], records_.data());
     RunBackward(row_tile, pass);
     visit({tile * kTileSteps, Rows(tile), Steps(tile), row_tile, pass});

@@ -47,6 +47,8 @@ class KalmanFilter {
  private:
   std::span<const uint32_t> Rows(size_t tile) const;
   std::span<const double> Steps(size_t tile) const;
+  void LoadTile(size_t tile);
+  // Of the tile that was loaded last.
   RowTile RunTile(size_t tile, double* state, double* records);
 
   const Kernel& kernel_;

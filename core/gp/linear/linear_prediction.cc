@@ -195,7 +195,7 @@ class LinearPrediction {
 
 double LinearSolver::ConditionBytes(size_t targets, bool /*with_draws*/) const {
   const size_t rows = hint().size() + targets;
-  return static_cast<double>((KalmanFilter::WorkSize(LayoutOf(kernel_), rows) + rows) *
+  return static_cast<double>((KalmanFilter::WorkSize(LayoutOf(kernel_), rows) + 2 * rows) *
                                  sizeof(double) +
                              rows * Timeline::kRowBytes);
 }

@@ -19,13 +19,20 @@ Likelihood SolveAlong(const Timeline& timeline, const Kernel& kernel, const Oper
   const bool moves = !by_input.coordinates.empty();
   const auto by_amplitude =
       filter.Backward(false, execution, [&](const KalmanFilter::Finished& done) {
-        for (size_t i = 0; i < done.rows.size(); ++i) {
-          if (done.rows[i] == Timeline::kPadding) continue;
-          adjoints->residuals[done.rows[i]] = done.pass.residuals[i];
-          adjoints->variances[done.rows[i]] = done.pass.variances[i];
-          if (!by_input.scales.empty()) by_input.scales[done.rows[i]] = done.pass.scales[i];
-        }
-        std::array<double, kTileSteps> by_step = {};
+        const auto store = [&, rows = done.rows](const double* from, std::span<double> to) {
+          if (timeline.padded) {
+            for (size_t i = 0; i < rows.size(); ++i) {
+              if (rows[i] != Timeline::kPadding) to[rows[i]] = from[i];
+            }
+          } else {
+            for (size_t i = 0; i < rows.size(); ++i) to[rows[i]] = from[i];
+          }
+        };
+        store(done.pass.residuals, adjoints->residuals);
+        store(done.pass.variances, adjoints->variances);
+        if (!by_input.scales.empty()) store(done.pass.scales, by_input.scales);
+        std::array<double, kTileSteps> by_step;
+        if (moves) by_step.fill(0);
         PullBackTransitions(kernel, operands.arguments, done.tile.layout, done.steps,
                             done.tile.transitions, done.pass.transitions, adjoints->arguments,
                             moves ? by_step.data() : nullptr);

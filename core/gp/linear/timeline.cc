@@ -43,17 +43,19 @@ Timeline::Timeline(std::span<const double> inputs, std::span<const std::vector<u
     : lanes(lanes) {
   size_t longest = 0;
   for (const std::vector<uint32_t>& rows : series) longest = std::max(longest, rows.size());
-  order.resize(longest * lanes, kPadding);
-  steps.resize(RoundUp(order.size(), kTileSteps));
   std::vector<KeyedRow> rows;
   for (size_t lane = 0; lane < series.size(); ++lane) {
     rows.resize(series[lane].size());
     for (size_t i = 0; i < rows.size(); ++i) rows[i] = {inputs[series[lane][i]], series[lane][i]};
     if (!std::ranges::is_sorted(rows, {}, &KeyedRow::input)) MergeRuns(rows);
+    // Only now, so that these can take the memory that sorting gave back.
+    order.resize(longest * lanes, kPadding);
+    steps.resize(RoundUp(order.size(), kTileSteps));
     for (size_t i = 0; i < rows.size(); ++i) {
       order[i * lanes + lane] = rows[i].row;
       if (i > 0) steps[(i - 1) * lanes + lane] = rows[i].input - rows[i - 1].input;
     }
+    padded = padded || rows.size() < longest || series.size() < lanes;
   }
 }
 

@@ -12,7 +12,7 @@ struct Timeline {
   // Fills the places of a series that has ended.
   static constexpr uint32_t kPadding = ~uint32_t{0};
   // Memory for each row, with what sorting borrows.
-  static constexpr size_t kRowBytes = 6 * sizeof(double);
+  static constexpr size_t kRowBytes = 4 * sizeof(double);
 
   // Of independent series, each a list of rows, and no more of them than lanes. A list that is k
   // runs of increasing inputs is sorted in time proportional to n log k, and ties keep its order.
@@ -20,6 +20,8 @@ struct Timeline {
            size_t lanes = 1);
 
   size_t lanes;
+  // Whether any place is kPadding.
+  bool padded = false;
   // The caller's row at each place. The lanes take turns.
   std::vector<uint32_t> order;
   // From each place to the next of its lane, then zeros up to a whole number of tiles.

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "core/base/thinning.h"
 #include "core/gp/linear/timeline.h"
@@ -117,7 +118,8 @@ class GaussianTerm::Plotter {
     }
     // Each of the groups that are shown may have several labels.
     const size_t most = kMostPlots * subsets.size();
-    for (const size_t column : read_) {
+    // The inputs are first in the list, and the least likely to be labels.
+    for (const size_t column : std::views::reverse(read_)) {
       const auto key = [&](uint32_t row) {
         return CellKey(table_.columns[column], RowOfTable(row));
       };

@@ -255,6 +255,9 @@ class SolverChoice {
     if (is_constant_ || !has_fixed_inputs_ || bytes > static_cast<double>(context_.limits.bytes))
       return;
     summands_ = FixedSummands::Find(graph_, k_, data_);
+    // The part without parameters is the likelier to be positive definite.
+    std::ranges::sort(summands_, {},
+                      [](const FixedSummand& one) { return one.factor != Graph::kOne; });
     // The same matrix, times nothing, stands for the second.
     if (summands_.size() == 1) {
       summands_.push_back(summands_.front());
