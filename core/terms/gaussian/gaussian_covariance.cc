@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/base/text.h"
 #include "core/gp/dense/dense_solver.h"
@@ -12,17 +13,23 @@
 namespace steelyard {
 namespace {
 
-// The names that a formula holds, directly or through definitions.
+// The names that a formula holds, directly or through definitions and functions.
 std::set<std::string> NamesIn(const Formula& formula, const Scope& scope) {
   std::set<std::string> names;
+  std::set<const Syntax*> seen;
   std::vector<const Syntax*> open = {&formula.root};
   while (!open.empty()) {
     const Syntax& part = *open.back();
     open.pop_back();
+    if (!seen.insert(&part).second) continue;
     for (const Syntax& child : part.children) open.push_back(&child);
-    if (part.kind != Syntax::Kind::kName || !names.insert(part.text).second) continue;
-    const auto definition = scope.definitions.find(part.text);
-    if (definition != scope.definitions.end()) open.push_back(&definition->second.root);
+    if (part.kind == Syntax::Kind::kName) names.insert(part.text);
+    if (const auto found = scope.definitions.find(part.text); found != scope.definitions.end()) {
+      open.push_back(&found->second.root);
+    }
+    if (const auto found = scope.functions.find(part.text); found != scope.functions.end()) {
+      open.push_back(&found->second.body->root);
+    }
   }
   return names;
 }
@@ -40,23 +47,24 @@ absl::StatusOr<std::vector<NamedSummand>> SummandsOfCovariance(Graph& graph,
   // The name of a table need not be one that a formula could hold.
   if (context.tables.Load(text, key).ok()) return std::vector<NamedSummand>{{Graph::kOne, text}};
   ASSIGN_OR_RETURN(const Formula formula, key.Parse(text));
+  const std::set<std::string> names = NamesIn(formula, context.scope);
   Table tables;
-  for (const std::string& name : NamesIn(formula, context.scope)) {
-    const absl::Status is_table = context.tables.Load(name, key).status();
-    if (is_table.ok()) {
-      tables.columns.push_back({name});
-      continue;
-    }
-    // A name that means nothing is most likely a misspelt table, if one is spelt like it.
-    const bool is_near = is_table.message().find("did you mean") != std::string::npos;
-    if (!context.scope.definitions.contains(name) && (is_near || name == text) &&
-        !context.Bind(graph, "covariance", name, nullptr).ok()) {
-      return is_table;
-    }
+  for (const std::string& name : names) {
+    if (context.tables.Load(name, key).ok()) tables.columns.push_back({name});
   }
-  ASSIGN_OR_RETURN(const NodeId root,
-                   Binder(graph, context.scope, &tables, "matrices").Bind(formula));
-  const auto sum = Separate(graph, root, /*to_columns=*/true);
+  const absl::StatusOr<NodeId> root =
+      Binder(graph, context.scope, &tables, "matrices").Bind(formula);
+  // A name that means nothing is most likely a misspelt table.
+  for (const std::string& name : names) {
+    if (root.ok() ||
+        !absl::StrContains(root.status().message(), Cat("unknown name ", Quoted(name))))
+      continue;
+    const absl::Status missing = context.tables.Load(name, key).status();
+    if (name == text || absl::StrContains(missing.message(), "did you mean"))
+      RETURN_IF_ERROR(missing);
+  }
+  RETURN_IF_ERROR(root.status());
+  const auto sum = Separate(graph, *root, /*to_columns=*/true);
   const auto is_table = [&](const SeparatedSummand& one) {
     return graph[one.of_columns].op == Op::kColumn;
   };

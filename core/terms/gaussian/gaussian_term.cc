@@ -153,8 +153,7 @@ absl::Status GaussianTerm::Build(const TermContext& context) {
                    BindInputs(graph, spec_, data_, context, context.execution));
   if (!spec_.kernel().empty()) {
     ASSIGN_OR_RETURN(const Formula formula, (context.key / "kernel").Parse(spec_.kernel()));
-    Binder binder = data_.MakeBinder(graph, context.scope);
-    ASSIGN_OR_RETURN(kernel_, BindKernel(formula, inputs.coordinates, context.scope, binder));
+    ASSIGN_OR_RETURN(kernel_, BindKernel(graph, formula, inputs.coordinates, context.scope, data_));
   }
   if (!spec_.groups().empty()) {
     ASSIGN_OR_RETURN(Levels levels, FindGroups(spec_, {{&data_}}, context, context.execution));

@@ -26,18 +26,22 @@ class KernelExpander {
   };
   using Sum = std::vector<Summand>;
 
-  KernelExpander(std::span<const NodeId> inputs, const Scope& scope, Binder& binder)
-      : inputs_(inputs), scope_(scope), binder_(binder), graph_(binder.graph()) {}
+  KernelExpander(Graph& graph, std::span<const NodeId> inputs, Scope scope, const KeptRows& data)
+      : inputs_(inputs),
+        scope_(std::move(scope)),
+        binder_(data.MakeBinder(graph, scope_)),
+        graph_(graph) {}
 
-  // The first place in `part` that calls a kernel, or names a definition that does.
+  // The first place in `part` that calls a kernel, or uses a definition or function that does.
   const Syntax* FirstKernel(const Syntax& part, int depth = 0) {
     if (FindKernel(part) != nullptr) return &part;
     // The binder reports formulas that are too deep, and definitions that loop.
     if (depth >= kDeepestFormula) return nullptr;
-    if (const Formula* definition = DefinitionOf(part)) {
+    const Function* function = FunctionOf(part);
+    if (const Formula* body = function != nullptr ? &*function->body : DefinitionOf(part)) {
       const auto [entry, is_new] = is_kernel_.try_emplace(part.text, false);
-      if (is_new) entry->second = FirstKernel(definition->root, depth + 1) != nullptr;
-      return entry->second ? &part : nullptr;
+      if (is_new) entry->second = FirstKernel(body->root, depth + 1) != nullptr;
+      if (entry->second) return &part;
     }
     for (const Syntax& child : part.children) {
       if (const Syntax* found = FirstKernel(child, depth + 1)) return found;
@@ -56,6 +60,7 @@ class KernelExpander {
   }
 
  private:
+  static constexpr std::string_view kArgumentMark = "`";
   static constexpr int kDeepestKernel = 2 * kMostKernelProducts;
 
   absl::StatusOr<Sum> ReadPart(const Formula& formula, const Syntax& part) {
@@ -65,7 +70,12 @@ class KernelExpander {
     }
     if (const KernelFunction* function = FindKernel(part))
       return ReadCall(formula, part, *function);
-    if (DefinitionOf(part) != nullptr) return ReadDefinition(formula, part);
+    if (const Formula* definition = DefinitionOf(part))
+      return ReadDefinition(formula, part, *definition);
+    if (const Function* function = FunctionOf(part)) {
+      ASSIGN_OR_RETURN(const Formula body, BodyOfCall(formula, part, *function));
+      return ReadDefinition(formula, part, body);
+    }
     const bool binary = part.kind == Syntax::Kind::kOperator && part.children.size() == 2;
     if (binary && (part.text == "+" || part.text == "*" ||
                    (part.text == "/" && FirstKernel(part.children[1]) == nullptr))) {
@@ -80,8 +90,42 @@ class KernelExpander {
     return is_defined ? &found->second : nullptr;
   }
 
+  const Function* FunctionOf(const Syntax& part) const {
+    const auto found = scope_.functions.find(part.text);
+    return part.kind == Syntax::Kind::kCall && found != scope_.functions.end() ? &found->second
+                                                                               : nullptr;
+  }
+
+  static void Rename(Syntax& part, const std::map<std::string, std::string>& names) {
+    const auto found = names.find(part.text);
+    if (part.kind == Syntax::Kind::kName && found != names.end()) part.text = found->second;
+    for (Syntax& child : part.children) Rename(child, names);
+  }
+
+  // Each argument becomes a definition, under a name that nothing else can have, so that the body
+  // alone sees it.
+  absl::StatusOr<Formula> BodyOfCall(const Formula& formula, const Syntax& call,
+                                     const Function& function) {
+    ASSIGN_OR_RETURN(const auto given, Binder::Match(formula, call, function.signature.root));
+    std::map<std::string, std::string> names;
+    for (size_t i = 0; i < given.size(); ++i) {
+      const Syntax& declared = function.arguments()[i];
+      const Formula& source = given[i] != nullptr ? formula : function.signature;
+      Formula argument{source.text, source.place,
+                       given[i] != nullptr ? *given[i] : declared.children.front()};
+      // A default sees the arguments before it.
+      if (given[i] == nullptr) Rename(argument.root, names);
+      names[declared.text] = Cat(declared.text, kArgumentMark, scope_.definitions.size());
+      scope_.definitions[names[declared.text]] = std::move(argument);
+    }
+    Formula body = *function.body;
+    Rename(body.root, names);
+    return body;
+  }
+
   const Syntax* UnknownCall(const Syntax& part) const {
-    if (part.kind == Syntax::Kind::kCall && scope_.library->Find(part.text) == nullptr)
+    if (part.kind == Syntax::Kind::kCall && scope_.library->Find(part.text) == nullptr &&
+        FunctionOf(part) == nullptr)
       return &part;
     for (const Syntax& child : part.children) {
       if (const Syntax* found = UnknownCall(child)) return found;
@@ -175,14 +219,15 @@ class KernelExpander {
     return Sum{summand};
   }
 
-  absl::StatusOr<Sum> ReadDefinition(const Formula& formula, const Syntax& name) {
+  absl::StatusOr<Sum> ReadDefinition(const Formula& formula, const Syntax& name,
+                                     const Formula& definition) {
     if (!open_definitions_.insert(name.text).second) {
       return formula.Error(name, Cat(Quoted(name.text), " is defined in terms of itself"));
     }
-    const Formula& definition = *DefinitionOf(name);
     ASSIGN_OR_RETURN(Sum sum, Read(definition, definition.root));
     open_definitions_.erase(name.text);
-    if (sum.size() == 1) sum.front().name = name.text;
+    if (sum.size() == 1 && name.text.find(kArgumentMark) == std::string::npos)
+      sum.front().name = name.text;
     return sum;
   }
 
@@ -236,8 +281,9 @@ class KernelExpander {
   }
 
   std::span<const NodeId> inputs_;
-  const Scope& scope_;
-  Binder& binder_;
+  // The model's, and a definition for each argument of each call of a function.
+  Scope scope_;
+  Binder binder_;
   Graph& graph_;
   std::map<std::string, bool> is_kernel_;
   std::set<std::string> open_definitions_;
@@ -277,9 +323,10 @@ std::vector<size_t> KeepInputsRead(gp::Kernel& kernel, size_t inputs) {
 
 }  // namespace
 
-absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, std::span<const NodeId> inputs,
-                                       const Scope& scope, Binder& binder) {
-  KernelExpander expander(inputs, scope, binder);
+absl::StatusOr<BoundKernel> BindKernel(Graph& graph, const Formula& formula,
+                                       std::span<const NodeId> inputs, const Scope& scope,
+                                       const KeptRows& data) {
+  KernelExpander expander(graph, inputs, scope, data);
   ASSIGN_OR_RETURN(const KernelExpander::Sum sum, expander.Read(formula, formula.root));
   if (expander.FirstKernel(formula.root) == nullptr) {
     return formula.Error(formula.root, "expected a kernel, as in amplitude^2 * matern32(scale)");

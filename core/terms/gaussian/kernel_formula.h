@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/base/status.h"
-#include "core/formula/language/binder.h"
 #include "core/gp/kernels/kernel.h"
+#include "core/model/tables.h"
 
 namespace steelyard {
 
@@ -51,7 +51,8 @@ struct BoundKernel {
 };
 
 // `inputs` are the entries of `x`.
-absl::StatusOr<BoundKernel> BindKernel(const Formula& formula, std::span<const NodeId> inputs,
-                                       const Scope& scope, Binder& binder);
+absl::StatusOr<BoundKernel> BindKernel(Graph& graph, const Formula& formula,
+                                       std::span<const NodeId> inputs, const Scope& scope,
+                                       const KeptRows& data);
 
 }  // namespace steelyard

@@ -138,6 +138,21 @@ TEST(Kernels, MayBeNamedUnderDefine) {
   EXPECT_NEAR(named.At(), Sketch{KernelOfT("2 * matern32(3) + 0.5 * cosine(1.1)")}.At(), 1e-13);
 }
 
+// The argument `long` hides the definition from the body alone.
+TEST(Kernels, MayBeFunctions) {
+  const std::string functions =
+      "[define]\nlong = '3'\nslow = 'matern12(long)'\n'twice(a)' = '2 * a'\n"
+      "'spots(long, p = 2 * long)' = 'slow * exp_squared(long) * cosine(p)'\n"
+      "'forever(a)' = 'cosine(a) * forever(a)'";
+  const Sketch called{.term = KernelOfT("spots(twice(long)) + twice(spots(1, p = 5))"),
+                      .more = functions};
+  const Sketch plain{
+      KernelOfT("matern12(3) * (exp_squared(6) * cosine(12) + 2 * exp_squared(1) * cosine(5))")};
+  EXPECT_NEAR(called.At(), plain.At(), 1e-13);
+  ExpectBadInput(Sketch{.term = KernelOfT("forever(1)"), .more = functions}.Build(),
+                 "in terms of itself");
+}
+
 TEST(Kernels, MistakesAreNamed) {
   const auto build = [](const std::string& kernel, const std::string& more = "") {
     return Sketch{.term = KernelOfT(kernel), .more = more}.Build();
