@@ -10,9 +10,8 @@
 namespace steelyard {
 namespace {
 
-// The search looks at this many places that are evenly spaced, and as many that are evenly spaced
-// in their logarithms.
-constexpr size_t kGridPlaces = 32;
+// The search takes this many even steps, and as many that are even in the logarithm.
+constexpr size_t kGridSteps = 32;
 // Stands for an infinite limit. Its cube is still finite.
 constexpr double kFarAway = 1e100;
 
@@ -34,26 +33,28 @@ double Between(double low, double high, size_t part, size_t whole) {
   return WithRank(static_cast<int64_t>(static_cast<uint64_t>(RankOf(low)) + step));
 }
 
+// The place that is `part` of the way between two limits. Towards an infinite one, the steps grow.
+double PartWay(double low, double high, double part) {
+  const auto outward = [](double from, double t) {
+    return std::max(1.0, std::abs(from)) * t / ((1 - t) * (1 - t));
+  };
+  if (std::isfinite(high - low)) return low + part * (high - low);
+  if (std::isfinite(low)) return low + outward(low, part);
+  if (std::isfinite(high)) return high - outward(high, 1 - part);
+  return std::copysign(outward(0, std::abs(2 * part - 1)), part - 0.5);
+}
+
 std::vector<double> SearchGrid(double low, double high) {
   const double first = std::max(WithRank(RankOf(low) + 1), -kFarAway);
   const double last = std::min(WithRank(RankOf(high) - 1), kFarAway);
   if (!(first < last)) return {};
-  std::vector<double> grid = {first, last};
-  for (size_t i = 1; i < kGridPlaces; ++i) {
-    const double part = static_cast<double>(i) / kGridPlaces;
-    // Towards an infinite limit, the steps grow.
-    const auto outward = [](double from, double t) {
-      return std::max(1.0, std::abs(from)) * t / ((1 - t) * (1 - t));
-    };
-    grid.push_back(std::isfinite(high - low) ? low + part * (high - low)
-                   : std::isfinite(low)      ? low + outward(low, part)
-                   : std::isfinite(high)
-                       ? high - outward(high, part)
-                       : std::copysign(outward(0, std::abs(2 * part - 1)), part - 0.5));
-    grid.back() = std::clamp(grid.back(), first, last);
-    grid.push_back(Between(first, last, i, kGridPlaces));
-  }
-  std::ranges::sort(grid);
+  std::array<double, kGridSteps - 1> even{};
+  std::array<double, kGridSteps + 1> by_rank{};
+  for (size_t i = 0; i < even.size(); ++i)
+    even[i] = std::clamp(PartWay(low, high, (i + 1.0) / kGridSteps), first, last);
+  for (size_t i = 0; i < by_rank.size(); ++i) by_rank[i] = Between(first, last, i, kGridSteps);
+  std::vector<double> grid(even.size() + by_rank.size());
+  std::ranges::merge(even, by_rank, grid.begin());
   return grid;
 }
 
@@ -68,17 +69,17 @@ Break Narrow(const Integrand::At& integrand, size_t number, std::array<double, 2
         ends[near] - values[near] * ((ends[1] - ends[0]) / (values[1] - values[0]));
     const int64_t guess =
         RankOf(std::isfinite(secant) ? std::clamp(secant, ends[0], ends[1]) : ends[0]);
+    const auto beside = [&](int64_t steps) {
+      return std::clamp(WithRank(guess + steps), ends[0], ends[1]);
+    };
+    const auto quarter = [&](size_t part) { return Between(ends[0], ends[1], part, 4); };
     std::array<double, kLanes> places{};
-    for (size_t i = 0; i < places.size(); ++i) {
-      places[i] = i < 5
-                      ? std::clamp(WithRank(guess + static_cast<int64_t>(i) - 2), ends[0], ends[1])
-                      : Between(ends[0], ends[1], i - 4, 4);
-    }
-    std::ranges::sort(places);
+    std::ranges::merge(std::array{beside(-2), beside(-1), beside(0), beside(1), beside(2)},
+                       std::array{quarter(1), quarter(2), quarter(3)}, places.begin());
     integrand.EvaluateSwitches(places, switches);
     for (size_t i = 0; i < places.size() && places[i] < ends[1]; ++i) {
       const double value = switches[number * places.size() + i];
-      const size_t side = places[i] == ends[0] || (value > 0) == (values[0] > 0) ? 0 : 1;
+      const size_t side = (value > 0) == (values[0] > 0) ? 0 : 1;
       if (places[i] > ends[0]) std::tie(ends[side], values[side]) = std::pair(places[i], value);
     }
   }

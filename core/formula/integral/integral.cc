@@ -14,7 +14,8 @@
 namespace steelyard {
 namespace {
 
-constexpr std::string_view kFailure = "diverges, or its integrand is undefined";
+constexpr std::string_view kFailure =
+    "diverges, is too rough to converge, or has an undefined integrand";
 
 // Set while FailedIntegral watches.
 thread_local std::string* failure_note = nullptr;

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/base/numbers.h"
 #include "core/formula/integral/breaks.h"
 
@@ -22,6 +23,11 @@ constexpr double kNegligibleDerivative = 1e-6;
 // The halvings that one integral may take, and those for each further end.
 constexpr size_t kMostSplits = 4000;
 constexpr size_t kSplitsOfAnEnd = 16;
+// The panels of all the integrals within one. This bounds the time of nested integrals to a second
+// or so.
+constexpr size_t kMostInnerPanels = 2'000'000;
+// Subnormal numbers have too few digits for a relative tolerance.
+constexpr double kUnderflowError = 1e-320;
 // A panel that spans fewer doubles cannot show its error.
 constexpr double kFewestDoubles = 64;
 // The integrand at a panel's edge is a surprise if it differs from the nearest node by this many
@@ -106,6 +112,10 @@ struct Joint {
   bool is_sharp;
   std::optional<size_t> jump = std::nullopt;
 };
+
+// How many integrals this thread is within, and the panels that the inner ones have taken.
+thread_local int open_integrals = 0;
+thread_local size_t inner_panels = 0;
 
 class Quadrature {
  public:
@@ -207,6 +217,7 @@ class Quadrature {
   }
 
   void EstimatePanels(std::span<const size_t> chosen) {
+    inner_panels += open_integrals > 1 ? chosen.size() : 0;
     places_.resize(chosen.size() * kNodes);
     slopes_.resize(places_.size());
     for (size_t i = 0; i < chosen.size(); ++i) {
@@ -268,8 +279,7 @@ class Quadrature {
       }
       allowed[first] *= kValueTolerance;
     }
-    // Subnormal numbers have too few digits to converge.
-    for (double& error : allowed) error += std::numeric_limits<double>::min();
+    for (double& error : allowed) error += kUnderflowError;
     return allowed;
   }
 
@@ -327,6 +337,13 @@ class Quadrature {
 
 Antiderivative Integrate(const Integrand::At& integrand, double start,
                          std::span<const double> ends) {
+  if (open_integrals == 0) inner_panels = 0;
+  if (inner_panels > kMostInnerPanels) {
+    return {std::vector(ends.size() * integrand.outputs(), kNaN), std::vector(ends.size(), kNaN),
+            kNaN};
+  }
+  ++open_integrals;
+  const absl::Cleanup close = [] { --open_integrals; };
   return Quadrature(integrand, start, ends).Run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "core/base/text.h"
 
@@ -211,6 +212,14 @@ absl::StatusOr<NodeId> Binder::BindOperator(const Formula& formula, const Syntax
   if (part.children.size() == 1) return graph_.Apply(Op::kNegate, {a});
   ASSIGN_OR_RETURN(const NodeId b, Bind(formula, right));
   if (part.text == "^") return graph_.Power(a, b);
+  if (part.text == "/" && integrals_.contains(b)) {
+    // An integral that tapers away underflows together with what it normalises. Their ratio is then
+    // 0, as it is in the rows just before, and not NaN.
+    const NodeId least = graph_.Constant(std::numeric_limits<double>::denorm_min());
+    return Expand(graph_, "a / if(b == 0, least, b)", {{"a", a}, {"b", b}, {"least", least}});
+  }
+  if (part.text == "*" && (integrals_.contains(a) || integrals_.contains(b)))
+    integrals_.insert(graph_.Multiply(a, b));
   const Operator& found = *std::ranges::find(kOperators, part.text, &Operator::token);
   return graph_.Apply(found.op, found.swapped ? std::vector{b, a} : std::vector{a, b});
 }

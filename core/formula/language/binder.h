@@ -136,6 +136,8 @@ class Binder {
   std::map<std::string, NodeId, std::less<>> bound_definitions_;
   std::map<std::pair<std::string, std::vector<Local>>, NodeId> bound_calls_;
   std::set<std::string, std::less<>> open_definitions_;
+  // The integrals that vary, and their multiples.
+  std::set<NodeId> integrals_;
   int open_integrals_ = 0;
   int depth_ = 0;
 };

@@ -159,7 +159,9 @@ absl::StatusOr<NodeId> Binder::BindIntegral(const Formula& formula, const Syntax
   RETURN_IF_ERROR(integrand.status());
   const absl::StatusOr<NodeId> integral =
       integrator(graph_, variable, {*integrand, low, high}, formula.place);
-  return integral.ok() ? integral : formula.Error(call, std::string(integral.status().message()));
+  if (!integral.ok()) return formula.Error(call, std::string(integral.status().message()));
+  if (!graph_.AsConstant(*integral)) integrals_.insert(*integral);
+  return integral;
 }
 
 absl::StatusOr<std::vector<NodeId>> Binder::BindList(const Formula& formula, const Syntax& list,

@@ -13,8 +13,10 @@
 namespace steelyard {
 namespace {
 
-// Past this size, memory counts for more than the work that staging saves.
+// Past this size and this growth of the table, memory counts for more than the work that staging
+// saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
+constexpr double kWastefulGrowth = 1.5;
 constexpr size_t kRowsOfABlock = 16 * kTileRows;
 
 // Removes each branch that no row takes, such as those that guard a distribution's support.
@@ -85,10 +87,8 @@ std::vector<double> DistinctValues(std::span<const double> column) {
   return {values.begin(), std::ranges::unique(values).begin()};
 }
 
-// The column-only results that the mixed stage reads; or, if those would take much more
-// memory than the table's own columns, the columns themselves.
-std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
-                                   size_t rows) {
+// The column-only results that the mixed stage reads.
+std::vector<NodeId> StagedColumnsOf(const Graph& graph, std::span<const NodeId> outputs) {
   std::vector<NodeId> staged(outputs.begin(), outputs.end());
   for (const NodeId id : graph.Needs(outputs)) {
     if (graph[id].stage != Stage::kMixed) continue;
@@ -97,11 +97,17 @@ std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> o
   std::erase_if(staged, [&](NodeId id) { return graph[id].stage != Stage::kColumn; });
   std::ranges::sort(staged);
   staged.erase(std::unique(staged.begin(), staged.end()), staged.end());
+  return staged;
+}
 
+// Those results; or, if the quickest version's would take much more memory than the table's own
+// columns, the columns themselves.
+std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
+                                   const Version& quickest, size_t rows) {
   std::vector<NodeId> read = ColumnsOf(graph, outputs);
-  const bool wasteful =
-      2 * staged.size() >= 3 * read.size() && staged.size() * rows * sizeof(double) > kLargeStaging;
-  if (!wasteful) return staged;
+  const size_t staged = StagedColumnsOf(graph, quickest.outputs).size();
+  if (staged < kWastefulGrowth * read.size() || staged * rows * sizeof(double) <= kLargeStaging)
+    return StagedColumnsOf(graph, outputs);
 
   // A threshold must still see what the standard library gives, as in floor(log10(x)).
   std::vector<NodeId> thresholds = graph.Needs(outputs);
@@ -152,7 +158,7 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
 
   std::vector<NodeId> fused;
   for (const Version& version : staging.versions) Append(fused, version.outputs);
-  staging.stored = ColumnsToStore(staging.graph, fused, rows.size());
+  staging.stored = ColumnsToStore(staging.graph, fused, staging.versions.front(), rows.size());
   const size_t count = rows.size();
   if (const size_t bytes = staging.stored.size() * count * sizeof(double); bytes > most_bytes) {
     return OverLimit("its columns need ", FormatBytes(bytes), ", but only ",

@@ -119,6 +119,19 @@ TEST(Integrate, NeverGivesANumberForOneThatDiverges) {
   }
 }
 
+TEST(Integrate, ATaperThatUnderflowsMayStillBeNormalised) {
+  // The taper underflows within 0.007 of b, and its integral soon after.
+  Workbench bench({Spread("x", 5.00001, 5.03, 3000)});
+  Must(bench.scope.Define("taper(m)",
+                          Must(Formula::Parse("if(m > b, logistic(-a / (m - b)), 0)", "taper"))));
+  const RowFunction function =
+      bench.Stage("taper(x) * (taper(x - 1e-6) / integrate(taper(m), m, b, x))");
+  EXPECT_THAT(bench.Evaluate(function, {5, 5, 0}),
+              ::testing::Each(::testing::AllOf(::testing::Ge(0), ::testing::Lt(1e-60))));
+  EXPECT_THAT(bench.Gradient(function, {5, 5, 0}),
+              ::testing::Each(::testing::DoubleNear(0, 1e-55)));
+}
+
 TEST(Integrate, RefusesWhatItCannotDo) {
   Workbench bench;
   ExpectBadInput(bench.Bind("integrate(m, 2, 0, 1)"), "expected a name for the variable");
@@ -128,6 +141,10 @@ TEST(Integrate, RefusesWhatItCannotDo) {
       bench.Bind(
           "integrate(integrate(integrate(integrate(p, p, 0, 1), q, 0, 1), r, 0, 1), s, 0, 1)"),
       "more than 3 deep");
+  ExpectBadInput(
+      bench.Bind(
+          "integrate(integrate(integrate(2 + sin(3e3 * (p + q + r)), p, 0, q), q, 0, r), r, 0, 1)"),
+      "diverges");
 }
 
 }  // namespace
