@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/base/numbers.h"
-#include "core/formula/graph/gradient.h"
-#include "core/formula/graph/sums.h"
 #include "core/formula/language/library.h"
+#include "core/formula/transform/gradient.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {

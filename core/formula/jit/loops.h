@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 
 namespace steelyard {
 

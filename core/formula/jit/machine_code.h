@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/formula/jit/trace.h"
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 
 namespace steelyard {
 

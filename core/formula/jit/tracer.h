@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/formula/jit/trace.h"
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 
 namespace steelyard {
 

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "core/formula/jit/tracer_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
-#include "core/formula/runtime/recipes-inl.h"
+#include "core/formula/kernels/branchless-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE {

@@ -4,8 +4,8 @@
 
 #include "core/base/dates.h"
 #include "core/base/numbers.h"
-#include "core/formula/graph/sums.h"
 #include "core/formula/runtime/tile_program.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {

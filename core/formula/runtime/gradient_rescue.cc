@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/formula/graph/gradient.h"
-#include "core/formula/graph/sums.h"
+#include "core/formula/transform/gradient.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "core/base/numbers.h"
 #include "core/base/text.h"
-#include "core/formula/graph/exponential.h"
-#include "core/formula/graph/fuser.h"
-#include "core/formula/graph/gradient.h"
 #include "core/formula/graph/substitute.h"
+#include "core/formula/transform/exponential.h"
+#include "core/formula/transform/fuser.h"
+#include "core/formula/transform/gradient.h"
 
 namespace steelyard {
 namespace {

@@ -21,11 +21,11 @@
 
 #include "core/base/buffer.h"
 #include "core/base/status.h"
-#include "core/formula/graph/fidelity.h"
 #include "core/formula/runtime/columns.h"
 #include "core/formula/runtime/gradient_rescue.h"
 #include "core/formula/runtime/scalar_program.h"
 #include "core/formula/runtime/tile_program.h"
+#include "core/formula/transform/fidelity.h"
 
 namespace steelyard {
 

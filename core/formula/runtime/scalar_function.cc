@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/formula/graph/gradient.h"
+#include "core/formula/transform/gradient.h"
 
 namespace steelyard {
 

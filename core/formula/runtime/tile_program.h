@@ -13,7 +13,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/base/buffer.h"
 #include "core/formula/graph/graph.h"
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 #include "core/formula/runtime/scalar_program.h"
 
 namespace steelyard {

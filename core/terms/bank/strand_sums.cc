@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/base/numbers.h"
-#include "core/formula/graph/exponential.h"
+#include "core/formula/transform/exponential.h"
 
 namespace steelyard {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 #include "core/terms/bank/strands.h"
 #include "core/terms/bank/weights.h"
 

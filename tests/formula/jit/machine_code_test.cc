@@ -3,9 +3,9 @@
 #include <fstream>
 
 #include "core/base/random.h"
-#include "core/formula/graph/exponential.h"
 #include "core/formula/jit/machine_code.h"
 #include "core/formula/jit/tracer.h"
+#include "core/formula/transform/exponential.h"
 #include "tests/formula/workbench.h"
 
 namespace steelyard::testing {

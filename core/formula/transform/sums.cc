@@ -1,4 +1,4 @@
-#include "core/formula/graph/sums.h"
+#include "core/formula/transform/sums.h"
 
 #include <algorithm>
 #include <utility>

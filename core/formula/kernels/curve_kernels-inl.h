@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "core/formula/runtime/task-inl.h"
+#include "core/formula/kernels/task-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {

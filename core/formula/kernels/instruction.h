@@ -13,7 +13,7 @@
 #include "core/formula/graph/curve.h"
 #include "core/formula/graph/operations.h"
 #include "core/formula/graph/routine.h"
-#include "core/formula/runtime/piecewise_series.h"
+#include "core/formula/kernels/piecewise_series.h"
 
 namespace steelyard {
 

@@ -8,8 +8,8 @@
 
 #include <array>
 
-#include "core/formula/runtime/recipes-inl.h"
-#include "core/formula/runtime/task-inl.h"
+#include "core/formula/kernels/branchless-inl.h"
+#include "core/formula/kernels/task-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {

@@ -11,8 +11,8 @@
 #include <span>
 #include <vector>
 
-#include "core/formula/graph/fidelity.h"
 #include "core/formula/graph/graph.h"
+#include "core/formula/transform/fidelity.h"
 
 namespace steelyard {
 

@@ -1,10 +1,10 @@
-#include "core/formula/graph/gradient.h"
+#include "core/formula/transform/gradient.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/formula/graph/sums.h"
 #include "core/formula/language/binder.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {

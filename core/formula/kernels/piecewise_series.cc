@@ -1,4 +1,4 @@
-#include "core/formula/runtime/piecewise_series.h"
+#include "core/formula/kernels/piecewise_series.h"
 
 #include <algorithm>
 #include <cmath>

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/formula/runtime/task-inl.h"
+#include "core/formula/kernels/task-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE::kernels {

@@ -1,11 +1,11 @@
-#include "core/formula/graph/exponential.h"
+#include "core/formula/transform/exponential.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "core/base/numbers.h"
-#include "core/formula/graph/sums.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {

@@ -3,16 +3,16 @@
 
 #include <algorithm>
 
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/formula/runtime/kernels_simd.cc"
+#define HWY_TARGET_INCLUDE "core/formula/kernels/kernels_simd.cc"
 #include "hwy/foreach_target.h"
 // foreach_target.h must come first.
-#include "core/formula/runtime/branch_kernels-inl.h"
-#include "core/formula/runtime/curve_kernels-inl.h"
-#include "core/formula/runtime/recipes-inl.h"
-#include "core/formula/runtime/sum_kernels-inl.h"
+#include "core/formula/kernels/branch_kernels-inl.h"
+#include "core/formula/kernels/branchless-inl.h"
+#include "core/formula/kernels/curve_kernels-inl.h"
+#include "core/formula/kernels/sum_kernels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE {

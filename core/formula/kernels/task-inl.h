@@ -6,7 +6,7 @@
 #define STEELYARD_TASK_INL_H_
 #endif
 
-#include "core/formula/runtime/instruction.h"
+#include "core/formula/kernels/instruction.h"
 #include "core/simd/simd_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();

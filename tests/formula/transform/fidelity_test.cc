@@ -3,9 +3,9 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "core/formula/graph/exponential.h"
 #include "core/formula/runtime/scalar_function.h"
-#include "tests/formula/graph/random_formula.h"
+#include "core/formula/transform/exponential.h"
+#include "tests/formula/transform/random_formula.h"
 #include "tests/formula/workbench.h"
 
 namespace steelyard::testing {

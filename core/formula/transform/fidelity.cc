@@ -1,4 +1,4 @@
-#include "core/formula/graph/fidelity.h"
+#include "core/formula/transform/fidelity.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,10 +1,10 @@
-#include "core/formula/graph/fuser.h"
+#include "core/formula/transform/fuser.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/base/numbers.h"
-#include "core/formula/graph/sums.h"
+#include "core/formula/transform/sums.h"
 
 namespace steelyard {
 namespace {
