@@ -10,8 +10,6 @@
 namespace steelyard {
 namespace {
 
-constexpr size_t kRowsOfATask = 16 * kTileRows;
-
 void Gather(const Node& leaf, const Table& table, std::span<const uint32_t> rows, double* tile) {
   const Column& column = table.columns[leaf.index];
   for (size_t i = 0; i < rows.size(); ++i) {

@@ -11,110 +11,15 @@
 // A RowFunction and a Point are immutable, and may be shared between threads.
 #pragma once
 
-#include <cstddef>
 #include <limits>
-#include <map>
 #include <memory>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "core/base/buffer.h"
-#include "core/base/status.h"
-#include "core/formula/runtime/columns.h"
 #include "core/formula/runtime/gradient_rescue.h"
-#include "core/formula/runtime/scalar_program.h"
-#include "core/formula/runtime/tile_program.h"
-#include "core/formula/transform/fidelity.h"
+#include "core/formula/runtime/row_program.h"
 
 namespace steelyard {
-
-// Columns smaller than this stay in the cache, where prefetching only costs.
-inline constexpr size_t kLikelyCached = size_t{8} << 20;
-
-// One way to compute a RowFunction's outputs, which holds where its assumptions do.
-struct Version {
-  std::vector<NodeId> outputs;
-  std::vector<Assumption> assumptions = {};
-};
-
-// The fused formulas, and the values of their column-only parts.
-struct Staging {
-  static absl::StatusOr<Staging> Build(Graph graph, std::span<const NodeId> outputs,
-                                       const Rows& rows, const Execution& execution,
-                                       size_t most_bytes);
-
-  const double* column(size_t index) const { return columns.data() + index * stride; }
-  size_t bytes() const;
-
-  Graph graph;
-  // The quickest comes first. The last assumes nothing.
-  std::vector<Version> versions = {};
-  std::vector<NodeId> stored = {};
-  Buffer columns = {};
-  // The distinct values of each stored column in which a routine is a curve, in increasing order.
-  std::map<NodeId, std::vector<double>> abscissas = {};
-  size_t rows = 0;
-  size_t stride = 0;
-  // How many kInput nodes there are.
-  size_t inputs = 0;
-};
-
-// A Version with its gradient, compiled.
-struct RowProgram {
-  // A curve of a stored column, which one series serves in every tile.
-  struct SharedCurve {
-    const Curve* curve;
-    std::vector<NodeId> arguments;
-    std::vector<uint32_t> argument_slots;
-    double low;
-    double high;
-    // For an evaluation without and with the gradient.
-    std::array<Series::Wanted, 2> wanted = {};
-  };
-
-  // The same for a routine.
-  struct SharedRoutine {
-    std::shared_ptr<const Routine> routine;
-    std::vector<NodeId> arguments;
-    std::vector<uint32_t> argument_slots = {};
-    std::array<uint32_t, 2> wanted = {};
-  };
-
-  // Up to this many, a tile's totals are checked before they count.
-  static constexpr size_t kMostCheckedTotals = 128;
-
-  // `graph` is that of `staging`, with any further nodes that `version` needs.
-  static absl::StatusOr<RowProgram> Compile(const Staging& staging, Graph graph,
-                                            const Version& version);
-
-  // Of the values that value_part left.
-  bool AssumptionsHold(const ScalarProgram::Values& values) const;
-  bool checks_totals() const { return totals <= kMostCheckedTotals; }
-
-  ScalarProgram scalars;
-  // Before the rows, for the value and then for the gradient; and after them.
-  ScalarProgram::Part value_part;
-  ScalarProgram::Part gradient_part;
-  ScalarProgram::Part closing_part;
-  std::vector<std::pair<uint32_t, Assumption::Kind>> assumed_slots;
-  std::vector<ScalarProgram::Derivative> derivatives;
-  uint32_t first_total = 0;
-  size_t totals = 0;
-  // Further totals, of the inputs' adjoints, which serve only to show a NaN.
-  size_t check_totals = 0;
-
-  std::vector<SharedCurve> curves;
-  std::vector<SharedRoutine> routines;
-  // Without and with the gradient.
-  std::array<TileProgram, 2> tiles;
-
- private:
-  void ShareRoutine(const Staging& staging, const Node& node, bool gradient,
-                    Instruction& instruction);
-  void ShareCurve(const Staging& staging, const Node& node, bool gradient,
-                  Instruction& instruction);
-};
 
 class RowFunction {
  public:

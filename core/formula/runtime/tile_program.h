@@ -20,6 +20,9 @@ namespace steelyard {
 
 class MachineCode;
 
+// Enough rows to pay for the help of a thread.
+inline constexpr size_t kRowsOfATask = 16 * kTileRows;
+
 // Calls body(first, count) for each tile of [begin, end), as long as it returns true. Returns
 // whether it always did.
 template <typename Body>

@@ -1,0 +1,181 @@
+#include "core/formula/runtime/staging.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/numbers.h"
+#include "core/base/text.h"
+#include "core/formula/graph/substitute.h"
+#include "core/formula/kernels/instruction.h"
+#include "core/formula/transform/fuser.h"
+
+namespace steelyard {
+namespace {
+
+// Past this size and this growth of the table, memory counts for more than the work that staging
+// saves.
+constexpr size_t kLargeStaging = size_t{16} << 20;
+constexpr double kWastefulGrowth = 1.5;
+
+// Removes each branch that no row takes, such as those that guard a distribution's support.
+NodeId WithoutIdleTests(Graph& graph, NodeId root, const Rows& rows, const Execution& execution) {
+  absl::flat_hash_map<NodeId, std::optional<NodeId>> verdicts;
+  for (const NodeId id : graph.Needs({{root}})) {
+    const Node& node = graph[id];
+    if (node.stage != Stage::kMixed || (node.op != Op::kIf && node.op != Op::kAnd)) continue;
+    for (const NodeId test : std::span(node.arguments).first(node.op == Op::kIf ? 1 : 2)) {
+      if (graph[test].stage != Stage::kColumn || !verdicts.try_emplace(test).second) continue;
+      const std::vector<double> values = EvaluateColumn(graph, test, rows, execution);
+      for (const NodeId verdict : {Graph::kZero, Graph::kOne}) {
+        if (std::ranges::count(values, graph[verdict].value) == std::ssize(values))
+          verdicts[test] = verdict;
+      }
+    }
+  }
+  return Substitute(graph, root, [&](NodeId id) { return verdicts[id]; });
+}
+
+// Removes the branches that parameters rarely choose, and assumes that they do not.
+NodeId WithoutRareBranches(Graph& graph, NodeId root, std::vector<Assumption>& assumptions) {
+  return Substitute(graph, root, [&](NodeId id) -> std::optional<NodeId> {
+    if (graph[id].op != Op::kRarely || graph[id].stage != Stage::kParameter) return std::nullopt;
+    assumptions.push_back({id, Assumption::kZero});
+    return Graph::kZero;
+  });
+}
+
+ColumnFacts FactsOf(std::span<const double> values) {
+  const auto is_invertible = [](double x) {
+    return x == 0 || !std::isfinite(x) || std::isnormal(1 / x);
+  };
+  return {.not_negative = std::ranges::none_of(values, [](double x) { return x < 0; }),
+          .invertible = std::ranges::all_of(values, is_invertible)};
+}
+
+std::vector<Version> VersionsOf(Graph& graph, std::span<const NodeId> roots, const Rows& rows,
+                                const Execution& execution) {
+  absl::flat_hash_map<NodeId, ColumnFacts> facts;
+  const auto facts_of = [&](NodeId id) {
+    if (!facts.contains(id)) facts[id] = FactsOf(EvaluateColumn(graph, id, rows, execution));
+    return facts[id];
+  };
+  Version quick{{roots.begin(), roots.end()}};
+  for (NodeId& root : quick.outputs) root = WithoutRareBranches(graph, root, quick.assumptions);
+  quick.outputs = Fuse(graph, quick.outputs, {facts_of, &quick.assumptions});
+  if (quick.assumptions.empty()) return {quick};
+  return {quick, {Fuse(graph, roots, {facts_of})}};
+}
+
+// The columns in which some routine is a curve.
+std::vector<NodeId> AbscissasOf(const Graph& graph, std::span<const NodeId> outputs) {
+  std::vector<NodeId> abscissas;
+  for (const NodeId id : graph.Needs(outputs)) {
+    const Node& node = graph[id];
+    if (node.op == Op::kRoutine && node.stage == Stage::kMixed &&
+        node.routine->shape() != Routine::Shape::kUnknown)
+      abscissas.push_back(node.arguments.front());
+  }
+  return abscissas;
+}
+
+std::vector<double> DistinctValues(std::span<const double> column) {
+  std::vector<double> values;
+  std::ranges::copy_if(column, std::back_inserter(values), [](double x) { return !std::isnan(x); });
+  std::ranges::sort(values);
+  return {values.begin(), std::ranges::unique(values).begin()};
+}
+
+// The column-only results that the mixed stage reads.
+std::vector<NodeId> StagedColumnsOf(const Graph& graph, std::span<const NodeId> outputs) {
+  std::vector<NodeId> staged(outputs.begin(), outputs.end());
+  for (const NodeId id : graph.Needs(outputs)) {
+    if (graph[id].stage != Stage::kMixed) continue;
+    staged.insert(staged.end(), graph[id].arguments.begin(), graph[id].arguments.end());
+  }
+  std::erase_if(staged, [&](NodeId id) { return graph[id].stage != Stage::kColumn; });
+  std::ranges::sort(staged);
+  staged.erase(std::unique(staged.begin(), staged.end()), staged.end());
+  return staged;
+}
+
+// Those results; or, if the quickest version's would take much more memory than the table's own
+// columns, the columns themselves.
+std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
+                                   const Version& quickest, size_t rows) {
+  std::vector<NodeId> read = ColumnsOf(graph, outputs);
+  const size_t staged = StagedColumnsOf(graph, quickest.outputs).size();
+  if (staged < kWastefulGrowth * read.size() || staged * rows * sizeof(double) <= kLargeStaging)
+    return StagedColumnsOf(graph, outputs);
+
+  // A threshold must still see what the standard library gives, as in floor(log10(x)).
+  std::vector<NodeId> thresholds = graph.Needs(outputs);
+  std::erase_if(thresholds, [&](NodeId id) { return !IsThreshold(graph[id].op); });
+  for (const NodeId id : graph.Needs(thresholds)) {
+    const Node& node = graph[id];
+    if (node.stage == Stage::kColumn && (node.op == Op::kPower || node.op == Op::kLog10))
+      read.push_back(id);
+  }
+  // And a routine is too slow to run again for each point.
+  for (const NodeId id : graph.Needs(outputs)) {
+    if (graph[id].stage == Stage::kColumn && graph[id].op == Op::kRoutine) read.push_back(id);
+  }
+  std::ranges::copy(AbscissasOf(graph, outputs), std::back_inserter(read));
+  std::ranges::sort(read);
+  read.erase(std::unique(read.begin(), read.end()), read.end());
+  return read;
+}
+
+size_t CountInputs(const Graph& graph) {
+  size_t count = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op == Op::kInput) count = std::max<size_t>(count, graph[id].index + 1);
+  }
+  return count;
+}
+
+}  // namespace
+
+absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outputs,
+                                       const Rows& rows, const Execution& execution,
+                                       size_t most_bytes) {
+  std::vector<NodeId> roots(outputs.begin(), outputs.end());
+  for (NodeId& root : roots) root = WithoutIdleTests(graph, root, rows, execution);
+  Staging staging{.graph = std::move(graph), .rows = rows.size()};
+  staging.inputs = CountInputs(staging.graph);
+  staging.versions = VersionsOf(staging.graph, roots, rows, execution);
+
+  std::vector<NodeId> fused;
+  for (const Version& version : staging.versions)
+    std::ranges::copy(version.outputs, std::back_inserter(fused));
+  staging.stored = ColumnsToStore(staging.graph, fused, staging.versions.front(), rows.size());
+  const size_t count = rows.size();
+  if (const size_t bytes = staging.stored.size() * count * sizeof(double); bytes > most_bytes) {
+    return OverLimit("its columns need ", FormatBytes(bytes), ", but only ",
+                     FormatBytes(most_bytes), " may be used");
+  }
+  staging.stride = RoundUp(count, kLanes) + kLanes;
+  staging.columns = Buffer(staging.stored.size() * staging.stride);
+  std::vector<double*> destinations(staging.stored.size());
+  for (size_t i = 0; i < destinations.size(); ++i)
+    destinations[i] = staging.columns.data() + i * staging.stride;
+  EvaluateColumns(staging.graph, staging.stored, rows, destinations, execution);
+  RETURN_IF_ERROR(execution.status());
+  // The padding repeats a real row, so that it takes no slow path.
+  for (double* values : destinations)
+    std::fill(values + count, values + staging.stride, count == 0 ? 0 : values[count - 1]);
+  for (const NodeId x : AbscissasOf(staging.graph, fused)) {
+    const size_t index = std::ranges::find(staging.stored, x) - staging.stored.begin();
+    std::vector<double> values = DistinctValues({staging.column(index), count});
+    if (!values.empty() && std::isfinite(values.back() - values.front()))
+      staging.abscissas[x] = std::move(values);
+  }
+  return staging;
+}
+
+size_t Staging::bytes() const {
+  size_t values = columns.size();
+  for (const auto& [x, distinct] : abscissas) values += distinct.size();
+  return values * sizeof(double);
+}
+
+}  // namespace steelyard
