@@ -12,6 +12,10 @@ namespace steelyard {
 namespace {
 
 constexpr std::array<size_t, 4> kNodeCounts = {16, 32, 64, 128};
+// A series has converged if this many of its last terms are negligible. One may be so by chance.
+constexpr size_t kSpareTerms = 3;
+// Keeps the nodes apart where a column has only one value.
+constexpr double kLeastHalfWidth = 1e-6;
 
 // T_k at the i-th of n Chebyshev nodes, which increase with i, as table[i * n + k].
 std::vector<double> ChebyshevTable(size_t n) {
@@ -41,7 +45,7 @@ size_t ConvergedLength(std::span<const double> series, bool relative) {
     dropped += std::abs(series[length - 1]);
     if (dropped > tolerance) break;
   }
-  return length + 3 <= series.size() ? length : 0;
+  return length + kSpareTerms <= series.size() ? length : 0;
 }
 
 // Rewrites a Chebyshev series in powers of x - middle, by Clenshaw's recurrence on polynomials.
@@ -67,7 +71,7 @@ double Curve::At(double x, std::span<const double> arguments, size_t output) con
 
 Series::Series(const Curve& curve, std::span<const double> arguments, double low, double high,
                Wanted wanted)
-    : middle_((low + high) / 2), half_width_(std::max((high - low) / 2, 1e-6)) {
+    : middle_((low + high) / 2), half_width_(std::max((high - low) / 2, kLeastHalfWidth)) {
   for (size_t level = 0; level < kNodeCounts.size() && wanted.any(); ++level) {
     const size_t n = kNodeCounts[level];
     const std::vector<double>& table = ChebyshevTableAt(level);

@@ -17,17 +17,17 @@ constexpr size_t kLongestRun = 48;
 // A larger program is left to the interpreter, which bounds the memory that code takes.
 constexpr size_t kMostOperands = 8192;
 
-constexpr size_t kNobody = std::numeric_limits<size_t>::max();
-constexpr size_t kSomeoneLater = kNobody - 1;
+constexpr size_t kUnread = std::numeric_limits<size_t>::max();
+constexpr size_t kReadLater = kUnread - 1;
 
 // For each instruction, the last that reads its result. `of_slot` has the same for each slot: on
 // entry after the pass, and on return before it.
 std::vector<size_t> LastReaders(std::span<const Instruction> pass, std::vector<size_t>& of_slot) {
   std::vector<size_t> last(pass.size());
   for (size_t i = pass.size(); i-- > 0;) {
-    if (pass[i].writes_result()) last[i] = std::exchange(of_slot[pass[i].result], kNobody);
+    if (pass[i].writes_result()) last[i] = std::exchange(of_slot[pass[i].result], kUnread);
     for (const Operand& operand : pass[i].operands) {
-      if (operand.by_row && of_slot[operand.slot] == kNobody) of_slot[operand.slot] = i;
+      if (operand.by_row && of_slot[operand.slot] == kUnread) of_slot[operand.slot] = i;
     }
   }
   return last;
@@ -86,15 +86,15 @@ std::shared_ptr<const MachineCode> CompileLoops(std::span<std::vector<Instructio
     operands += instruction.operands.size();
   if (operands > kMostOperands || TracedWidth() == 0 || !MachineCode::IsPossible()) return nullptr;
 
-  std::vector<size_t> after_all(slots, kNobody);
-  for (const uint32_t slot : results) after_all[slot] = kSomeoneLater;
+  std::vector<size_t> after_all(slots, kUnread);
+  for (const uint32_t slot : results) after_all[slot] = kReadLater;
   std::vector<size_t> after_first = after_all;
   std::vector<Trace> traces;
   for (std::vector<Instruction>& pass : passes.subspan(1)) {
     std::vector<size_t> of_slot = after_all;
     pass = WithLoops(pass, LastReaders(pass, of_slot), slots, traces);
     for (size_t slot = 0; slot < of_slot.size(); ++slot)
-      after_first[slot] = of_slot[slot] == kNobody ? kNobody : kSomeoneLater;
+      after_first[slot] = of_slot[slot] == kUnread ? kUnread : kReadLater;
   }
   passes[0] = WithLoops(passes[0], LastReaders(passes[0], after_first), slots, traces);
   if (traces.empty()) return nullptr;

@@ -15,8 +15,7 @@ namespace steelyard {
 class MachineCode;
 
 // The first pass is followed by any one of the others, and then the slots in `results` are read.
-// Slots below `streamed`
-// walk down long columns. `slots` is how many there are, and may grow.
+// Slots below `streamed` are prefetched. `slots` is how many there are, and may grow.
 // Returns the code, which must outlive the instructions, or null if nothing was replaced.
 std::shared_ptr<const MachineCode> CompileLoops(std::span<std::vector<Instruction>> passes,
                                                 std::span<const uint32_t> results, size_t streamed,

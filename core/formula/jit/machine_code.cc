@@ -34,7 +34,11 @@ constexpr Xbyak::Reg64 kOfSlot = r10;
 constexpr Xbyak::Reg64 kData = r11;
 
 constexpr int kCacheLine = 64;
+// With more live values, a loop that is fully unrolled would spill most of them.
 constexpr int kMostAliveInFullLoop = 6;
+// In bytes. Each column is fetched far enough ahead to hide the wait, and all together take a
+// fraction of the L1 cache.
+constexpr size_t kLeastAhead = 1024, kMostAhead = 4096, kPrefetched = 12288;
 constexpr uint8_t kIsOrdered = 7;
 constexpr uint8_t kRoundDownQuietly = 9;
 constexpr uint8_t kAroundOneOrNaN = 11;
@@ -64,7 +68,7 @@ class LoopWriter : RegisterAllocator::Mover {
     for (const uint64_t constant : trace_.constants()) x_.dq(constant);
     Label loops;
     x_.L(loops);
-    // As many copies as keep the multipliers busy, unless that would spill most values.
+    // So many copies keep the multipliers busy.
     const int most_copies = wide() ? 8 : 6;
     WriteLoop(MostAlive(trace_.steps()) <= kMostAliveInFullLoop ? most_copies : 4);
     WriteLoop(1);
@@ -95,7 +99,7 @@ class LoopWriter : RegisterAllocator::Mover {
   }
 
   Address InSlot(uint32_t slot, int copy, size_t ahead = 0) {
-    if (std::exchange(slot_at_hand_, slot) != slot)
+    if (std::exchange(addressed_slot_, slot) != slot)
       x_.mov(kOfSlot, x_.ptr[kSlots + slot * sizeof(double*)]);
     return x_.ptr[kOfSlot + kBytesDone + (static_cast<size_t>(copy) * vector_bytes() + ahead)];
   }
@@ -166,7 +170,7 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.jmp(test);
     x_.align(kCacheLine);
     x_.L(top);
-    slot_at_hand_.reset();
+    addressed_slot_.reset();
     RegisterAllocator registers(trace_.steps(), copies, spare_.getIdx(), *this);
     for (int number = 0; number < std::ssize(trace_.steps()); ++number) {
       if (registers.IsNeeded(number)) WriteStep(number, copies, registers);
@@ -181,8 +185,8 @@ class LoopWriter : RegisterAllocator::Mover {
   void WriteStep(int number, int copies, RegisterAllocator& registers) {
     const Step& step = trace_.steps()[number];
     if (step.kind == Kind::kRows && step.index < streamed_ && copies > 1) {
-      // Far enough to hide the wait, but not so far that all the columns crowd the cache.
-      const size_t ahead = RoundUp(std::clamp<size_t>(12288 / streamed_, 1024, 4096), kCacheLine);
+      const size_t ahead =
+          RoundUp(std::clamp(kPrefetched / streamed_, kLeastAhead, kMostAhead), kCacheLine);
       for (int copy = 0; copy < copies; copy += kCacheLine / vector_bytes())
         x_.prefetcht0(InSlot(step.index, copy, ahead));
     }
@@ -331,7 +335,7 @@ class LoopWriter : RegisterAllocator::Mover {
     for (int copy = 0; copy < copies; ++copy)
       Load(xs_and_sums[copy].second.getIdx(), {step.inputs[1], copy});
     x_.L(done);
-    slot_at_hand_.reset();
+    addressed_slot_.reset();
   }
 
   Xbyak::CodeGenerator& x_;
@@ -346,7 +350,7 @@ class LoopWriter : RegisterAllocator::Mover {
   int first_spill_ = 0;
   int frame_ = 0;
   // The slot whose address is in kOfSlot.
-  std::optional<uint32_t> slot_at_hand_;
+  std::optional<uint32_t> addressed_slot_;
 };
 
 }  // namespace

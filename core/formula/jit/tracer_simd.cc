@@ -56,7 +56,8 @@ class Tracer {
     switch (traced.instruction.op) {
       case Op::kSum:
       case Op::kAdjointSum:
-        return Sum(operands, traced.instruction.op == Op::kAdjointSum && !traced.instruction.hasty);
+        return Sum(operands,
+                   traced.instruction.op == Op::kAdjointSum && !traced.instruction.unmasked);
       case Op::kLookup:
         return Lookup(Of(operands[0]), operands.subspan(1));
       case Op::kSearch:
@@ -67,8 +68,9 @@ class Tracer {
         Traced result;
         const std::array abc = {Of(operands.front()), Of(operands[operands.size() / 2]),
                                 Of(operands.back())};
-        kernels::WithRecipe<Traced>(traced.instruction.op,
-                                    [&](auto recipe) { result = recipe(abc[0], abc[1], abc[2]); });
+        kernels::WithBranchless<Traced>(traced.instruction.op, [&](auto function) {
+          result = function(abc[0], abc[1], abc[2]);
+        });
         return result;
     }
   }
@@ -135,7 +137,7 @@ class Tracer {
     const Traced a = Of(total.operands[0]);
     if (!total.operands[1].by_row) {
       trace_.Record(Kind::kTotal, {a}, total.result);
-    } else if (total.hasty) {
+    } else if (total.unmasked) {
       trace_.Record(Kind::kTotal, {a, Of(total.operands[1])}, total.result);
     } else {
       trace_.Record(Kind::kTotal, {kernels::ChainProduct(a, Of(total.operands[1]))}, total.result);
@@ -176,7 +178,7 @@ bool IsTraceable(const Instruction& instruction) {
       return instruction.operands.size() <= 1 + 2 * kWidth &&
              std::ranges::count(instruction.operands, true, &Operand::by_row) == 1;
     default:
-      return kernels::WithRecipe<Traced>(instruction.op, [](auto) {});
+      return kernels::WithBranchless<Traced>(instruction.op, [](auto) {});
   }
 }
 

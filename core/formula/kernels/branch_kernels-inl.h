@@ -18,6 +18,9 @@ namespace steelyard::HWY_NAMESPACE::kernels {
 
 static_assert(kTileRows / kLanes <= 64, "a tile's runs are the bits of one word");
 
+// Past this share of the runs, copying them costs more than skipping the rest saves.
+inline constexpr double kMostPackedShare = 0.75;
+
 // A bit for each run in which a row has all the outcomes that the branch asks for.
 HWY_INLINE uint64_t TakenRuns(const Task& branch) {
   const std::vector<bool>& outcomes = branch.instruction.outcomes;
@@ -50,7 +53,7 @@ HWY_NOINLINE void RunBranch(const Task& branch, const Instruction& join, RunBody
   const uint64_t taken = TakenRuns(branch);
   const size_t runs = branch.padded() / kLanes;
   const size_t packed_runs = std::popcount(taken);
-  if (4 * packed_runs > 3 * runs) return run_body(branch.count);
+  if (packed_runs > kMostPackedShare * runs) return run_body(branch.count);
 
   double** const slots = branch.state.rows;
   const std::vector<uint32_t>& spares = branch.instruction.spares;

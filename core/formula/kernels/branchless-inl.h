@@ -1,9 +1,9 @@
 // The operations that take no branch, for the interpreter and the tracer alike.
-#if defined(STEELYARD_RECIPES_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef STEELYARD_RECIPES_INL_H_
-#undef STEELYARD_RECIPES_INL_H_
+#if defined(STEELYARD_BRANCHLESS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef STEELYARD_BRANCHLESS_INL_H_
+#undef STEELYARD_BRANCHLESS_INL_H_
 #else
-#define STEELYARD_RECIPES_INL_H_
+#define STEELYARD_BRANCHLESS_INL_H_
 #endif
 
 #include "core/simd/exp_log-inl.h"
@@ -58,10 +58,10 @@ HWY_INLINE V ChainProduct(V a, V b) {
   return IfThenZeroElse(a == Splat<V>(0), IfThenZeroElse(b == Splat<V>(0), a * b));
 }
 
-// Calls use(function of three V), or returns false if the operation has no recipe.
+// Calls `use` with the operation as a function of three V. False if it has no such form.
 template <typename V, typename Use>
-HWY_INLINE bool WithRecipe(Op op, Use use) {
-#define RECIPE(op, expression)                                                          \
+HWY_INLINE bool WithBranchless(Op op, Use use) {
+#define BRANCHLESS(op, expression)                                                      \
   case Op::op:                                                                          \
     use([]([[maybe_unused]] V a, [[maybe_unused]] V b, [[maybe_unused]] V c) HWY_ATTR { \
       [[maybe_unused]] const V zero = Splat<V>(0);                                      \
@@ -71,46 +71,47 @@ HWY_INLINE bool WithRecipe(Op op, Use use) {
     return true
 
   switch (op) {
-    RECIPE(kAdd, a + b);
-    RECIPE(kSubtract, a - b);
-    RECIPE(kMultiply, a * b);
-    RECIPE(kDivide, a / b);
-    RECIPE(kNegate, Negative(a));
-    RECIPE(kLess, IfThenElseZero(a < b, one));
-    RECIPE(kLessOrEqual, IfThenElseZero(a <= b, one));
-    RECIPE(kEqual, IfThenElseZero(a == b, one));
-    RECIPE(kNotEqual, IfThenZeroElse(a == b, one));
-    RECIPE(kAnd, IfThenZeroElse(a == zero, IfThenZeroElse(b == zero, one)));
-    RECIPE(kOr, IfThenElse(a == zero, IfThenZeroElse(b == zero, one), one));
-    RECIPE(kIf, IfThenElse(a == zero, c, b));
-    RECIPE(kExp, Exp(a));
-    RECIPE(kLog, Log(a));
-    RECIPE(kLog1p, Log1p(a));
-    RECIPE(kLog10, Log(a) * Splat<V>(std::numbers::log10e));
-    RECIPE(kSqrt, Sqrt(a));
-    RECIPE(kAbs, Magnitude(a));
-    RECIPE(kFloor, Floor(a));
-    RECIPE(kCeil, Negative(Floor(Negative(a))));
-    RECIPE(kRound, Nearest(a));
-    RECIPE(kSign, IfThenElse(zero < a, one, IfThenElse(a < zero, Splat<V>(-1), a)));
-    RECIPE(kMin, UnlessNaN(a, Lesser(a, b)));
-    RECIPE(kMax, UnlessNaN(a, Greater(a, b)));
-    RECIPE(kLogistic, one / (one + Exp(Negative(a))));
-    RECIPE(kLogAddExp, LogAddExp(a, b));
-    RECIPE(kIsFinite, IfThenElseZero(Magnitude(a) < Splat<V>(kInfinity), one));
-    RECIPE(kChain, c + ChainProduct(a, b));
-    RECIPE(kWeight, WeightOf(a));
-    RECIPE(kWithin, IfThenElse(a <= b, IfThenElse(zero <= a, a, Splat<V>(kNaN)), Splat<V>(kNaN)));
-    RECIPE(kRarely, a);
+    BRANCHLESS(kAdd, a + b);
+    BRANCHLESS(kSubtract, a - b);
+    BRANCHLESS(kMultiply, a * b);
+    BRANCHLESS(kDivide, a / b);
+    BRANCHLESS(kNegate, Negative(a));
+    BRANCHLESS(kLess, IfThenElseZero(a < b, one));
+    BRANCHLESS(kLessOrEqual, IfThenElseZero(a <= b, one));
+    BRANCHLESS(kEqual, IfThenElseZero(a == b, one));
+    BRANCHLESS(kNotEqual, IfThenZeroElse(a == b, one));
+    BRANCHLESS(kAnd, IfThenZeroElse(a == zero, IfThenZeroElse(b == zero, one)));
+    BRANCHLESS(kOr, IfThenElse(a == zero, IfThenZeroElse(b == zero, one), one));
+    BRANCHLESS(kIf, IfThenElse(a == zero, c, b));
+    BRANCHLESS(kExp, Exp(a));
+    BRANCHLESS(kLog, Log(a));
+    BRANCHLESS(kLog1p, Log1p(a));
+    BRANCHLESS(kLog10, Log(a) * Splat<V>(std::numbers::log10e));
+    BRANCHLESS(kSqrt, Sqrt(a));
+    BRANCHLESS(kAbs, Magnitude(a));
+    BRANCHLESS(kFloor, Floor(a));
+    BRANCHLESS(kCeil, Negative(Floor(Negative(a))));
+    BRANCHLESS(kRound, Nearest(a));
+    BRANCHLESS(kSign, IfThenElse(zero < a, one, IfThenElse(a < zero, Splat<V>(-1), a)));
+    BRANCHLESS(kMin, UnlessNaN(a, Lesser(a, b)));
+    BRANCHLESS(kMax, UnlessNaN(a, Greater(a, b)));
+    BRANCHLESS(kLogistic, one / (one + Exp(Negative(a))));
+    BRANCHLESS(kLogAddExp, LogAddExp(a, b));
+    BRANCHLESS(kIsFinite, IfThenElseZero(Magnitude(a) < Splat<V>(kInfinity), one));
+    BRANCHLESS(kChain, c + ChainProduct(a, b));
+    BRANCHLESS(kWeight, WeightOf(a));
+    BRANCHLESS(kWithin,
+               IfThenElse(a <= b, IfThenElse(zero <= a, a, Splat<V>(kNaN)), Splat<V>(kNaN)));
+    BRANCHLESS(kRarely, a);
 #if HWY_NATIVE_FMA
-    RECIPE(kMulAdd, MulAdd(a, b, c));
+    BRANCHLESS(kMulAdd, MulAdd(a, b, c));
 #endif
-    RECIPE(kLog1pSquare, Log1pSquare(a));
-    RECIPE(kOverOnePlusSquare, OverOnePlusSquare(a));
+    BRANCHLESS(kLog1pSquare, Log1pSquare(a));
+    BRANCHLESS(kOverOnePlusSquare, OverOnePlusSquare(a));
     default:
       return false;
   }
-#undef RECIPE
+#undef BRANCHLESS
 }
 
 }  // namespace steelyard::HWY_NAMESPACE::kernels

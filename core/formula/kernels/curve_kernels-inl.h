@@ -69,6 +69,7 @@ HWY_NOINLINE inline bool SumSeries(const Task& task, const Series& series) {
 }
 
 HWY_NOINLINE inline void EvaluateCurve(const Task& task) {
+  // A series takes at least 16 samples.
   constexpr size_t kFewestForSeries = 24;
   const Instruction& instruction = task.instruction;
   if (instruction.series && SumSeries(task, task.state.series[*instruction.series])) return;

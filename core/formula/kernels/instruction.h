@@ -61,8 +61,8 @@ struct Instruction {
   bool exact = false;
   // For Op::kPower and Op::kLog10: gives exact results exactly, at some cost.
   bool precise = false;
-  // For Op::kAdjointSum and Op::kTotal: may take zero times NaN for NaN, which is quicker.
-  bool hasty = false;
+  // For Op::kAdjointSum and Op::kTotal: zero times NaN may be NaN, which is quicker.
+  bool unmasked = false;
   // For Op::kLoop.
   Loop loop = nullptr;
   // The operands of Op::kBranch are tests, and then the rows that the branch reads. These are the

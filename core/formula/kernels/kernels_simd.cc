@@ -196,7 +196,8 @@ HWY_INLINE void Run(const Task& task) {
       STEELYARD_MAP(kLgamma, LogGamma(a));
       STEELYARD_MAP(kDigamma, Digamma(a));
     default:
-      if (!WithRecipe<Vec>(op, [&](auto recipe) HWY_ATTR { Map(task, recipe); })) MapEachRow(task);
+      if (!WithBranchless<Vec>(op, [&](auto function) HWY_ATTR { Map(task, function); }))
+        MapEachRow(task);
   }
 }
 

@@ -132,12 +132,12 @@ void RowFunction::Tiles::Backward(double* totals) {
     runner_.Run(pass, count_, of_tile.data());
     return std::ranges::all_of(of_tile, [](double total) { return std::isfinite(total); });
   };
-  if (hasty_ && !is_finite_after(TileProgram::kHastyBackward)) {
-    hasty_ = false;
+  if (unmasked_ && !is_finite_after(TileProgram::kUnmaskedBackward)) {
+    unmasked_ = false;
     // The backward pass wrote over what the forward one left.
     runner_.Run(TileProgram::kForward, count_);
   }
-  if (!hasty_ && !is_finite_after(TileProgram::kBackward) && Rescue(totals)) return;
+  if (!unmasked_ && !is_finite_after(TileProgram::kBackward) && Rescue(totals)) return;
   for (size_t i = 0; i < program.totals; ++i) totals[i] += of_tile[i];
 }
 

@@ -111,8 +111,8 @@ class RowFunction::Tiles {
   TileRunner runner_;
   size_t first_ = 0;
   size_t count_ = 0;
-  // Until a tile turns out to need care.
-  bool hasty_ = true;
+  // Until a tile needs the masked backward pass.
+  bool unmasked_ = true;
 };
 
 }  // namespace steelyard

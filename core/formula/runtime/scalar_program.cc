@@ -32,8 +32,8 @@ ScalarProgram::Part ScalarProgram::Schedule(const Graph& graph, std::span<const 
       steps_.push_back(
           {node.op, result, arguments.front(), arguments[arguments.size() / 2], arguments.back()});
     } else {
-      steps_.push_back({node.op, result, static_cast<uint32_t>(wide_nodes_.size()), 0, 0});
-      wide_nodes_.push_back(std::move(node));
+      steps_.push_back({node.op, result, static_cast<uint32_t>(variadic_nodes_.size()), 0, 0});
+      variadic_nodes_.push_back(std::move(node));
     }
   }
   return {begin, steps_.size()};
@@ -58,7 +58,7 @@ void ScalarProgram::Run(Part part, Values& values) const {
       v[step.result] =
           operations[static_cast<size_t>(step.op)].value(v[step.a], v[step.b], v[step.c]);
     } else {
-      const Node& node = wide_nodes_[step.a];
+      const Node& node = variadic_nodes_[step.a];
       absl::InlinedVector<double, 16> arguments;
       for (const uint32_t slot : node.arguments) arguments.push_back(v[slot]);
       if (node.routine == nullptr) {

@@ -51,7 +51,7 @@ class ScalarProgram {
   struct Step {
     Op op;
     uint32_t result;
-    // For an operation that is not elementwise, `a` is its place in wide_nodes_.
+    // For an operation that is not elementwise, `a` is its place in variadic_nodes_.
     uint32_t a;
     uint32_t b;
     uint32_t c;
@@ -61,7 +61,7 @@ class ScalarProgram {
 
   std::vector<Step> steps_;
   // With slots in place of their arguments.
-  std::vector<Node> wide_nodes_;
+  std::vector<Node> variadic_nodes_;
   std::vector<double> initial_;
   // (slot, element of the point)
   std::vector<std::pair<uint32_t, uint32_t>> parameters_;

@@ -18,21 +18,22 @@ constexpr size_t kLargeStaging = size_t{16} << 20;
 constexpr double kWastefulGrowth = 1.5;
 
 // Removes each branch that no row takes, such as those that guard a distribution's support.
-NodeId WithoutIdleTests(Graph& graph, NodeId root, const Rows& rows, const Execution& execution) {
-  absl::flat_hash_map<NodeId, std::optional<NodeId>> verdicts;
+NodeId WithoutDeadBranches(Graph& graph, NodeId root, const Rows& rows,
+                           const Execution& execution) {
+  absl::flat_hash_map<NodeId, std::optional<NodeId>> outcomes;
   for (const NodeId id : graph.Needs({{root}})) {
     const Node& node = graph[id];
     if (node.stage != Stage::kMixed || (node.op != Op::kIf && node.op != Op::kAnd)) continue;
     for (const NodeId test : std::span(node.arguments).first(node.op == Op::kIf ? 1 : 2)) {
-      if (graph[test].stage != Stage::kColumn || !verdicts.try_emplace(test).second) continue;
+      if (graph[test].stage != Stage::kColumn || !outcomes.try_emplace(test).second) continue;
       const std::vector<double> values = EvaluateColumn(graph, test, rows, execution);
-      for (const NodeId verdict : {Graph::kZero, Graph::kOne}) {
-        if (std::ranges::count(values, graph[verdict].value) == std::ssize(values))
-          verdicts[test] = verdict;
+      for (const NodeId outcome : {Graph::kZero, Graph::kOne}) {
+        if (std::ranges::count(values, graph[outcome].value) == std::ssize(values))
+          outcomes[test] = outcome;
       }
     }
   }
-  return Substitute(graph, root, [&](NodeId id) { return verdicts[id]; });
+  return Substitute(graph, root, [&](NodeId id) { return outcomes[id]; });
 }
 
 // Removes the branches that parameters rarely choose, and assumes that they do not.
@@ -139,7 +140,7 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
                                        const Rows& rows, const Execution& execution,
                                        size_t most_bytes) {
   std::vector<NodeId> roots(outputs.begin(), outputs.end());
-  for (NodeId& root : roots) root = WithoutIdleTests(graph, root, rows, execution);
+  for (NodeId& root : roots) root = WithoutDeadBranches(graph, root, rows, execution);
   Staging staging{.graph = std::move(graph), .rows = rows.size()};
   staging.inputs = CountInputs(staging.graph);
   staging.versions = VersionsOf(staging.graph, roots, rows, execution);

@@ -179,8 +179,8 @@ TileProgram::TileProgram(const Graph& graph, const ScalarProgram& scalars, const
       result_slots_[pass].push_back(assembler.slot(result));
   }
   slots_ = assembler.slots();
-  passes_[kHastyBackward] = passes_[kBackward];
-  for (Instruction& instruction : passes_[kHastyBackward]) instruction.hasty = true;
+  passes_[kUnmaskedBackward] = passes_[kBackward];
+  for (Instruction& instruction : passes_[kUnmaskedBackward]) instruction.unmasked = true;
   std::vector<uint32_t> results = result_slots_[0];
   for (size_t i = 0; i < plan.results[1].size(); ++i) {
     if (!IsReduction(graph[plan.results[1][i]].op)) results.push_back(result_slots_[1][i]);

@@ -35,17 +35,17 @@ bool ForEachTile(size_t begin, size_t end, Body body) {
 
 class TileProgram {
  public:
-  // The second pass also has a hasty form, which may give NaN where the careful one would not.
-  enum Pass : uint8_t { kForward, kBackward, kHastyBackward };
+  // The masked backward pass takes zero times NaN for zero. The unmasked one is quicker.
+  enum Pass : uint8_t { kForward, kBackward, kUnmaskedBackward };
 
   struct Plan {
     // Nodes whose rows the caller points to. They take the first slots, in order.
     std::vector<NodeId> leaves = {};
-    // How many of the first leaves walk down long columns.
+    // How many of the first leaves are columns too long for the cache.
     size_t streamed = 0;
     // What each of two passes computes. All of it can be read until the next tile.
     std::array<std::vector<NodeId>, 2> results = {};
-    // Total number i is in this slot, plus i, of the scalar program.
+    // The scalar program's slot of the first total.
     uint32_t first_total = 0;
     // Called for each instruction, which it may amend.
     std::function<void(const Node&, Instruction&)> amend = {};

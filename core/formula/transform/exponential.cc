@@ -10,11 +10,12 @@
 namespace steelyard {
 namespace {
 
+// Beyond these, one logarithm and one exponential are quicker.
 constexpr size_t kMostFactors = 3;
 constexpr int kMostExponentials = 8;
-// What the factors may come to together. A weight that Op::kWeight takes for 0 then stays unseen.
+// Bounds on the factors together and on the exponential. Within them, a weight of which any part
+// underflows is below kUnseenWeight.
 constexpr double kLargestOfFactors = 1e30;
-// And so does one whose factors underflow.
 constexpr double kLargestExponential = 1e150;
 
 Sum LogarithmOf(const Graph& graph, NodeId id) {
