@@ -108,7 +108,10 @@ RowFunction::Tiles::Tiles(const Point& point, bool backward)
     : point_(point),
       function_(point.function_),
       runner_(point.program_->tiles[point.gradient_ && backward ? 1 : 0], point.scalars_.data(),
-              point.series_.data(), function_.outputs_, point.piecewise_.data()) {
+              point.series_.data(), function_.outputs_, point.piecewise_.data()),
+      // A costly branch is mostly undefined in the rows that do not take it, and is costly to run
+      // twice.
+      unmasked_(!point.program_->tiles[1].skips_branches()) {
   for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.staging_->inputs + i, seed(i));
 }
 

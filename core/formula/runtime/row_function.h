@@ -112,7 +112,7 @@ class RowFunction::Tiles {
   size_t first_ = 0;
   size_t count_ = 0;
   // Until a tile needs the masked backward pass.
-  bool unmasked_ = true;
+  bool unmasked_;
 };
 
 }  // namespace steelyard

@@ -55,6 +55,9 @@ class TileProgram {
   TileProgram(const Graph& graph, const ScalarProgram& scalars, const Plan& plan);
 
   size_t code_bytes() const;
+  bool skips_branches() const {
+    return std::ranges::count(passes_[kForward], Op::kBranch, &Instruction::op) > 0;
+  }
 
  private:
   friend class TileRunner;
