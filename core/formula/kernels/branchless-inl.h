@@ -27,6 +27,12 @@ HWY_INLINE V UnlessNaN(V x, V result) {
   return IfThenElse(x == x, result, x);  // NOLINT(misc-redundant-expression)
 }
 
+// Highway's portable Floor turns -0 into 0.
+template <typename V>
+HWY_INLINE V SignedFloor(V x) {
+  return STEELYARD_AVX ? Floor(x) : Or(Floor(x), And(x, Splat<V>(-0.0)));
+}
+
 // To the nearest integer, and of two to the even one.
 template <typename V>
 HWY_INLINE V Nearest(V x) {
@@ -89,8 +95,8 @@ HWY_INLINE bool WithBranchless(Op op, Use use) {
     BRANCHLESS(kLog10, Log(a) * Splat<V>(std::numbers::log10e));
     BRANCHLESS(kSqrt, Sqrt(a));
     BRANCHLESS(kAbs, Magnitude(a));
-    BRANCHLESS(kFloor, Floor(a));
-    BRANCHLESS(kCeil, Negative(Floor(Negative(a))));
+    BRANCHLESS(kFloor, SignedFloor(a));
+    BRANCHLESS(kCeil, Negative(SignedFloor(Negative(a))));
     BRANCHLESS(kRound, Nearest(a));
     BRANCHLESS(kSign, IfThenElse(zero < a, one, IfThenElse(a < zero, Splat<V>(-1), a)));
     BRANCHLESS(kMin, UnlessNaN(a, Lesser(a, b)));
