@@ -19,9 +19,6 @@ namespace {
 constexpr size_t kBytesPerTextCell = 48;
 // A decompressed file is held twice as it grows, and then beside its table.
 constexpr size_t kCopiesWhileReading = 3;
-// Room that a column has not filled counts against the budget. Under this part of the budget, it is
-// not worth the time of a copy.
-constexpr size_t kSlacksInABudget = 256;
 // From this size on, malloc gives a block its own mapping.
 constexpr size_t kOwnMappingBytes = 32 << 20;
 
@@ -121,6 +118,7 @@ absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execu
   if (table_ != nullptr) return table_;
   auto table = std::make_shared<Table>();
   if (files_.empty()) {
+    columns_.JoinPieces();
     const Exempt exempt;
     ASSIGN_OR_RETURN(*table, std::move(columns_).Finish(format_));
   } else {
@@ -128,13 +126,6 @@ absl::StatusOr<std::shared_ptr<const Table>> Upload::Read(const Execution& execu
   }
   table_ = std::move(table);
   files_.clear();
-  const size_t most_slack =
-      budget_ / kSlacksInABudget / std::max<size_t>(1, table_->columns.size());
-  for (Column& column : table_->columns) {
-    std::vector<double>& numbers = column.numbers;
-    if ((numbers.capacity() - numbers.size()) * sizeof(double) > most_slack)
-      numbers.shrink_to_fit();
-  }
   return table_;
 }
 

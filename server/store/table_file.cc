@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "server/system/errors.h"
+#include "server/system/limits.h"
 
 namespace steelyard::server {
 
@@ -64,7 +65,7 @@ absl::Status ReadTableFile(const std::filesystem::path& path,
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open() && errno != ENOENT) return SystemError("read a stored table");
   if (!file.is_open()) return absl::DataLossError("its file is missing");
-  google::protobuf::io::FileInputStream stream(file.number(), 1 << 20);
+  google::protobuf::io::FileInputStream stream(file.number(), kChunkValues * sizeof(double));
   v1::UploadTableRequest part;
   bool at_end = false;
   while (google::protobuf::util::ParseDelimitedFromZeroCopyStream(&part, &stream, &at_end)) {

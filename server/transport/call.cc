@@ -123,12 +123,12 @@ void Call::Compute(std::function<absl::Status(const Caller&)> handle, std::funct
 }
 
 void Call::Answer(size_t request_bytes, std::function<absl::Status(const Caller&)> handle) {
-  absl::Status status;
+  absl::Status status = job_->HoldRequest(request_bytes);
+  if (!status.ok()) return End(status);
   if (method_.queue == Queue::kEvaluations &&
       method_.setting.listeners.RunHere(*job_, [&] { status = Handle(handle); })) {
     return End(status);
   }
-  if (status = job_->HoldRequest(request_bytes); !status.ok()) return End(status);
   Compute(std::move(handle), [this] { End(absl::OkStatus()); });
 }
 

@@ -164,7 +164,6 @@ def test_what_can_be_rebuilt_is_evicted(serve, lab, tmp_path):
 
 
 @pytest.mark.usefixtures("own_memory")
-@pytest.mark.xfail(reason="a column doubles as it grows", strict=False)
 def test_what_cannot_be_rebuilt_is_kept_and_more_is_refused_with_the_sizes(serve, lab):
     api = serve("--memory", "30MB")[1]
     kept = [api.upload(np.full(ROWS_IN_8_MB, i)).id for i in range(2)]

@@ -159,10 +159,12 @@ def test_work_that_fits_only_alone_takes_turns_and_gives_the_same_bits(bounded, 
         assert work(api) == work(serve()[1])
 
 
-@pytest.mark.xfail(reason="gRPC reads the whole of every request that has begun")
-def test_queued_requests_count_too(bounded):
-    with bounded(30, "--threads", 1) as api:
-        model = api.costly_model(200)
-        request = api.request("Evaluate", model_id=model, points=[1, 2] * 50_000)
-        calls = [api.Evaluate(request, future=True) for _ in range(100)]
-        assert {call.code().name for call in calls} <= {"OK", "UNAVAILABLE"}
+def test_large_requests_queue_only_as_far_as_there_is_room(serve, lab, wait_until):
+    api = serve("--memory", "40MB", "--threads", 1)[1]
+    model = api.costly_model(500_000)
+    # Each has 0.8 MB, and takes minutes.
+    request = api.request("Evaluate", model_id=model, points=[1, 2] * 50_000)
+    calls = [api.Evaluate(request, future=True) for _ in range(20)]
+    wait_until(lambda: sum(call.done() for call in calls) >= 10)
+    assert {call.code().name for call in calls if call.done()} == {"UNAVAILABLE"}
+    assert len(api.Evaluate(model_id=model, points=[1, 2]).log_likelihood) == 1

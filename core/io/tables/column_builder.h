@@ -38,6 +38,7 @@ class ColumnBuilder {
 
   size_t bytes() const;
 
+  void Reserve(size_t more) { column_.numbers.reserve(column_.numbers.size() + more); }
   void AddNumbers(std::span<const double> numbers);
   // A text that spells a number keeps that number, and its spelling too where that says more.
   void AddText(std::string_view text);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "core/base/text.h"
 #include "core/io/tables/arrays/matrix.h"
@@ -22,28 +23,47 @@ absl::Status TableBuilder::Add(const v1::ColumnChunk& chunk) {
     return BadInput(place, ": ", bytes.size(), " bytes are not a whole number of doubles");
   }
   const auto [entry, added] = index_of_.try_emplace(chunk.name(), columns_.size());
-  if (added) columns_.emplace_back(chunk.name());
+  if (added) columns_.push_back({ColumnBuilder(chunk.name())});
   if (columns_.size() > limits_.columns) {
     return OverLimit("a table may have at most ", limits_.columns, " columns");
   }
 
-  ColumnBuilder& column = columns_[entry->second];
-  const size_t before = column.bytes();
-  // A string's bytes need not be aligned for doubles.
-  aligned_.resize(bytes.size() / sizeof(double));
-  if (!bytes.empty()) std::memcpy(aligned_.data(), bytes.data(), bytes.size());
-  column.AddNumbers(aligned_);
-  column.AddNumbers({chunk.numbers().data(), static_cast<size_t>(chunk.numbers_size())});
-  for (const std::string& text : chunk.texts()) column.AddText(text);
-  bytes_ += column.bytes() - before;
+  Growing& growing = columns_[entry->second];
+  std::vector<double> piece(chunk.numbers().begin(), chunk.numbers().end());
+  if (!bytes.empty()) {
+    // A string's bytes need not be aligned for doubles.
+    piece.resize(bytes.size() / sizeof(double));
+    std::memcpy(piece.data(), bytes.data(), bytes.size());
+  }
+  if (!piece.empty())
+    bytes_ += growing.pieces.emplace_back(std::move(piece)).size() * sizeof(double);
+  if (!chunk.texts().empty()) {
+    growing.Join();
+    const size_t before = growing.column.bytes();
+    for (const std::string& text : chunk.texts()) growing.column.AddText(text);
+    bytes_ += growing.column.bytes() - before;
+  }
   return CheckTableBytes(place, bytes_, limits_);
+}
+
+void TableBuilder::Growing::Join() {
+  size_t count = 0;
+  for (const std::vector<double>& piece : pieces) count += piece.size();
+  if (count > 0) column.Reserve(count);
+  for (std::vector<double>& piece : pieces) column.AddNumbers(std::exchange(piece, {}));
+  pieces.clear();
+}
+
+void TableBuilder::JoinPieces() {
+  for (Growing& growing : columns_) growing.Join();
 }
 
 absl::StatusOr<Table> TableBuilder::Finish(const v1::TableFormat& format) && {
   if (columns_.empty()) return BadInput("the upload holds no file and no column");
   Table table;
-  for (ColumnBuilder& builder : columns_) {
-    const Column& column = table.columns.emplace_back(std::move(builder).Finish(edition_));
+  JoinPieces();
+  for (Growing& growing : columns_) {
+    const Column& column = table.columns.emplace_back(std::move(growing.column).Finish(edition_));
     if (column.numbers.size() != table.rows()) {
       return BadInput("column ", Quoted(column.name), " has ", column.numbers.size(),
                       " cells, but ", Quoted(table.columns[0].name), " has ", table.rows());
