@@ -7,14 +7,12 @@
 #include "client/cli/inputs.h"
 #include "client/cli/output_folder.h"
 #include "client/cli/progress.h"
+#include "client/cli/trial_log.h"
 #include "core/base/status.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace steelyard::cli {
 namespace {
-
-// A TrialList, which --join reads back.
-constexpr char kTrialsFile[] = "trials.json";
 
 // The result is shown even if its files cannot be written.
 template <typename Result>
@@ -84,18 +82,20 @@ absl::StatusOr<v1::CalibrateRequest> CalibrateRequestOf(const Arguments& argumen
 
 absl::StatusOr<v1::Calibration> RunTrials(const v1::CalibrateRequest& request, const Client& client,
                                           OutputFolder& folder) {
-  v1::TrialList trials;
+  TrialLog log(folder.path());
   v1::Calibration calibration;
   ProgressBar bar;
   bar.Update("Trials", 0, request.options().trials());
-  RETURN_IF_ERROR(client.Calibrate(request, [&](const v1::CalibrateResponse& response) {
+  const absl::Status status = client.Calibrate(request, [&](const v1::CalibrateResponse& response) {
     if (response.has_file()) return folder.Write(response.file().name(), response.file().data());
     if (response.has_calibration()) calibration = response.calibration();
-    if (response.has_trial()) *trials.add_trials() = response.trial();
-    bar.Update("Trials", trials.trials_size(), request.options().trials());
+    if (response.has_trial()) log.Add(response.trial());
+    bar.Update("Trials", log.trials().trials_size(), request.options().trials());
     return absl::OkStatus();
-  }));
-  RETURN_IF_ERROR(folder.Write(kTrialsFile, Json(trials)));
+  });
+  if (!status.ok()) log.KeepUnfinished();
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(folder.Write(kTrialsFile, Json(log.trials())));
   return calibration;
 }
 

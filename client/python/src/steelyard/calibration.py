@@ -7,6 +7,7 @@ from typing import Any
 from steelyard._connection import Connection
 from steelyard._options import fit_options
 from steelyard._recipe import Recipe, restoring
+from steelyard.errors import Error
 from steelyard.v1 import analysis_pb2
 from steelyard.v1.analysis_pb2 import CalibrateOptions, ParameterCalibration, Trial
 from steelyard.v1.service_pb2 import CalibrateRequest, CalibrateResponse, TrialList
@@ -52,19 +53,29 @@ def run_trials(
     on_trial: Callable[[int], None] = lambda done: None,
 ) -> Calibration:
     request = CalibrateRequest(spec=recipe.spec, options=options)
+    trials: list[Trial] = []
 
-    def run() -> Calibration:
-        summary = analysis_pb2.Calibration()
-        trials = []
-        for reply in connection.stream("Calibrate", request, CalibrateResponse):
+    def run() -> analysis_pb2.Calibration | None:
+        summary = None
+        for reply in connection.stream("Calibrate", request, CalibrateResponse, resumable=True):
             if reply.HasField("trial"):
-                trials.append(reply.trial)
+                trials[reply.trial.number - options.first_trial :] = [reply.trial]
+                # A server that restarts goes on from this trial, since there may be no next.
+                request.options.first_trial = reply.trial.number
+                request.options.trials = options.trials and options.trials - len(trials) + 1
                 on_trial(len(trials))
             elif reply.HasField("calibration"):
                 summary = reply.calibration
-        return Calibration(summary, trials)
+        return summary
 
-    return restoring(lambda copies: recipe.upload(connection, copies), run)
+    try:
+        summary = restoring(lambda copies: recipe.upload(connection, copies), run)
+    except (KeyboardInterrupt, Error) as error:
+        error.calibration = Calibration(analysis_pb2.Calibration(), trials)  # type: ignore[union-attr]
+        raise
+    if summary is not None and summary.trials == len(trials):
+        return Calibration(summary, trials)
+    return join_trials(connection, trials)
 
 
 def join_trials(connection: Connection, trials: Iterable[Trial]) -> Calibration:
