@@ -57,6 +57,46 @@ HWY_INLINE auto JoinPairs(Digits digits) {
   return hn::ShiftRight<kHalf>(pairs * hn::Set(wider, (Wider{kBase} << kHalf) + 1));
 }
 
+// 10^-n is at least `mantissa` times 2^`exponent`, and less than that with 1 added to the mantissa.
+struct Reciprocal {
+  uint64_t mantissa;
+  int exponent;
+};
+
+// By long division, bit after bit, of 1 by 5^n.
+constexpr auto kReciprocals = [] {
+  std::array<Reciprocal, kWindow> table{};
+  __uint128_t divisor = 1;
+  for (int n = 0; n < kWindow; ++n, divisor *= 5) {
+    Reciprocal& entry = table[n] = {.mantissa = 0, .exponent = 1 - n};
+    for (__uint128_t rest = 1; entry.mantissa >> 63 == 0; rest *= 2, --entry.exponent) {
+      entry.mantissa = entry.mantissa << 1 | (rest >= divisor ? 1 : 0);
+      if (rest >= divisor) rest -= divisor;
+    }
+  }
+  return table;
+}();
+
+// Each of these is exact, up to the most decimals that a short number can have.
+constexpr auto kPowersOfTen = [] {
+  std::array<double, std::numeric_limits<double>::digits10 + 1> powers = {1};
+  for (size_t n = 1; n < powers.size(); ++n) powers[n] = 10 * powers[n - 1];
+  return powers;
+}();
+
+// The double nearest to whole / 10^decimals, by the first step of Eisel and Lemire's method.
+// Returns false, about once in 400 times, where the product's 63 bits cannot tell.
+HWY_INLINE bool ScaleDown(uint64_t whole, int decimals, double& value) {
+  const Reciprocal reciprocal = kReciprocals[decimals];
+  const int shift = std::countl_zero(whole | 1);
+  // The true product is at least this, and less than this plus 2.
+  const auto low = static_cast<int64_t>(__uint128_t{whole << shift} * reciprocal.mantissa >> 65);
+  constexpr int kExponentBias = 1023;
+  const uint64_t exponent = kExponentBias + 65 + reciprocal.exponent - shift;
+  value = static_cast<double>(low) * std::bit_cast<double>(exponent << 52);
+  return low < INT64_MAX - 2 && static_cast<double>(low) == static_cast<double>(low + 2);
+}
+
 // Reads a number such as -12.345, of at most 19 digits beyond its leading zeros, with no branch on
 // its sign or length. Returns its end, or null for anything else or for a possible identifier.
 HWY_INLINE const char* TakeDecimal(const char* start, char decimal_mark, double& value) {
@@ -89,15 +129,12 @@ HWY_INLINE const char* TakeDecimal(const char* start, char decimal_mark, double&
   if (eights[0] != 0 || eights[1] >= 1000) return nullptr;
   const uint64_t whole = (eights[1] * 100'000'000 + eights[2]) * 100'000'000 + eights[3];
 
-  using Format = fast_float::binary_format<double>;
   double size = 0;
   if (digits <= kExactDigits) {
     // Both are exact, so the quotient is rounded once.
-    size = static_cast<int64_t>(whole) / Format::exact_power_of_ten(decimals);
-  } else {
-    const auto rounded = fast_float::compute_float<Format>(-decimals, whole);
-    if (rounded.power2 < 0) return nullptr;
-    fast_float::to_float(false, rounded, size);
+    size = static_cast<int64_t>(whole) / kPowersOfTen[decimals];
+  } else if (!ScaleDown(whole, decimals, size)) {
+    return nullptr;
   }
   value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | minus << 63);
   return end;
