@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "client/cpp/files.h"
+#include "client/cpp/retry.h"
 #include "core/base/status.h"
 
 namespace steelyard::client {
@@ -91,22 +92,24 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ConnectOption
 
 absl::Status Connection::Retry(
     const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt) const {
-  milliseconds waited(0);
-  for (milliseconds pause(10);; pause = std::min(2 * pause, milliseconds(500))) {
+  std::chrono::steady_clock::time_point deadline;
+  for (int retries = 0;; ++retries) {
     grpc::ClientContext context;
     if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
     absl::Status status = attempt(*stub_, context);
     if (!absl::IsUnavailable(status)) return status;
-    // Nothing restarts a private server: it is worth waiting for only while it is busy.
-    const bool gone = is_private() && channel_->GetState(false) != GRPC_CHANNEL_READY;
-    if (gone || waited >= options_.patience) return Lost(status.code(), status);
-    std::this_thread::sleep_for(pause);
-    waited += pause;
+    const auto now = std::chrono::steady_clock::now();
+    if (retries == 0) deadline = now + options_.patience;
+    const std::optional<milliseconds> pause = PauseBeforeRetry(status, is_private(), retries);
+    if (!pause || now >= deadline) return Lost(status.code(), status);
+    std::this_thread::sleep_for(*pause);
   }
 }
 
 absl::Status Connection::FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  const absl::Status same(static_cast<absl::StatusCode>(status.error_code()),
+                          status.error_message());
+  return IsTransient(same) ? absl::UnavailableError(same.message()) : same;
 }
 
 absl::Status Connection::Lost(absl::StatusCode code, const absl::Status& cause) const {

@@ -64,6 +64,7 @@ class Connection {
     });
   }
 
+  // Every transient failure becomes UNAVAILABLE.
   static absl::Status FromGrpc(const grpc::Status& status);
 
  private:

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from steelyard._private_server import PrivateServer
+from steelyard._retry import is_transient, pause_before_retry
 from steelyard.errors import BadInput, Error, Unavailable, error_for
 from steelyard.v1 import service_pb2
 
@@ -88,32 +89,25 @@ def _bind_methods(channel: grpc.Channel) -> dict[str, Any]:
     return methods
 
 
-def _is_transient(error: grpc.RpcError) -> bool:
-    if error.code() == grpc.StatusCode.UNAVAILABLE:
-        return True
-    # A load balancer resets the streams of a replica that dies, under any of several codes.
-    return any(sign in (error.details() or "") for sign in ("RST_STREAM", "Stream removed"))
-
-
 class Retries:
     """Decides whether one call is tried again, and waits before it is."""
 
     def __init__(self, connection: "Connection", patience: float) -> None:
         self._connection = connection
         self._patience = patience
-        self._pause = 0.01
+        self._retries = 0
         self._deadline: float | None = None
 
     def wait_or_raise(self, error: grpc.RpcError) -> None:
-        if not _is_transient(error):
-            raise error_for(error.code().value[0], error.details() or "") from None
+        message = error.details() or ""
+        if not is_transient(error.code(), message):
+            raise error_for(error.code().value[0], message) from None
         self._deadline = self._deadline or time.monotonic() + self._patience
-        # Nothing restarts a private server: it is worth waiting for only while it is busy.
-        gone = self._connection.route.private and "failed to connect" in (error.details() or "")
-        if gone or time.monotonic() >= self._deadline:
+        pause = pause_before_retry(message, self._connection.route.private, self._retries)
+        if pause is None or time.monotonic() >= self._deadline:
             raise self._connection.lost(error) from None
-        time.sleep(self._pause)
-        self._pause = min(2 * self._pause, 0.5)
+        time.sleep(pause)
+        self._retries += 1
 
 
 class Connection:
@@ -174,7 +168,7 @@ class Connection:
                     yield reply
                 return
             except grpc.RpcError as error:
-                if began and not resumable and _is_transient(error):
+                if began and not resumable and is_transient(error.code(), error.details() or ""):
                     raise self.lost(error) from None
                 retries = self._retries() if began else retries
                 retries.wait_or_raise(error)
