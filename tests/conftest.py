@@ -37,10 +37,11 @@ def programs():
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of reference data. Skips the test where it is absent."""
+    """The folder of reference data. Where it is absent the test skips, or in CI fails."""
     folder = ROOT.parent / "shared"
     if not (folder / "data").is_dir():
-        pytest.skip("needs the reference data in ../shared")
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("needs the reference data in ../shared")
     return folder
 
 

@@ -1,5 +1,6 @@
 #include "tests/support/paths.h"
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -10,7 +11,15 @@ namespace steelyard::testing {
 std::string SourcePath(const std::string& relative) { return STEELYARD_SOURCE_DIR "/" + relative; }
 std::string ProgramPath(const std::string& name) { return STEELYARD_BINARY_DIR "/bin/" + name; }
 std::string SharedPath(const std::string& relative) { return SourcePath("../shared/" + relative); }
-bool HaveSharedData() { return std::filesystem::exists(SharedPath("data")); }
+
+bool HaveSharedData() {
+  if (std::filesystem::exists(SharedPath("data"))) return true;
+  const char* ci = std::getenv("CI");
+  if (ci != nullptr && std::string_view(ci) == "true") {
+    throw std::runtime_error("CI needs the reference data in ../shared");
+  }
+  return false;
+}
 
 std::string ReadFile(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);

@@ -10,6 +10,7 @@ std::string ProgramPath(const std::string& name);
 
 // Reference data that may not be redistributed lies in ../shared, if anywhere.
 std::string SharedPath(const std::string& relative);
+// In CI, where no test may skip for want of it, its absence throws and so fails the test.
 bool HaveSharedData();
 
 std::string ReadFile(const std::string& path);
