@@ -1,5 +1,8 @@
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <fstream>
+#include <map>
 
 #include "client/cli/columns.h"
 #include "client/cli/commands.h"
@@ -25,14 +28,38 @@ Outcome CommitAndShow(OutputFolder& folder, std::string_view files, const Argume
   return code;
 }
 
-absl::StatusOr<std::vector<std::string>> ChainsIn(const std::string& folder) {
-  std::vector<std::string> chains;
+// For Cobaya's run.1.txt and GetDist's run_1.txt, "run". Otherwise nothing.
+std::string RootOfChain(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  if (fnmatch("?*[._]+([0-9]).txt", name.c_str(), FNM_EXTMATCH) != 0) return "";
+  return name.substr(0, path.stem().string().find_last_of("._"));
+}
+
+// `source` is a file of draws, a folder of chains, or their folder and root, as in chains/run.
+absl::StatusOr<std::vector<std::string>> ChainsIn(const std::filesystem::path& source) {
   std::error_code error;
+  if (std::filesystem::is_regular_file(source, error)) return std::vector<std::string>{source};
+  const bool is_folder = std::filesystem::is_directory(source, error);
+  const std::filesystem::path folder = is_folder ? source : (source / "..").lexically_normal();
+  // A fit's own files come under the empty root.
+  std::map<std::string, std::vector<std::string>> by_root;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (IsChainFile(entry.path().filename())) chains.push_back(entry.path());
+    const std::string root = RootOfChain(entry.path());
+    const bool wanted = is_folder ? !root.empty() || IsChainFile(entry.path().filename())
+                                  : !root.empty() && root == source.filename();
+    if (wanted) by_root[root].push_back(entry.path());
   }
-  if (error) return BadInput("cannot read the folder ", folder, ": ", error.message());
-  if (chains.empty()) return BadInput(folder, " holds no chain_1.csv: name the folder of a fit");
+  if (error || (by_root.empty() && !is_folder)) {
+    return BadInput("cannot read the folder ", source.string(), ": ",
+                    error ? error.message() : "it does not exist");
+  }
+  if (by_root.empty())
+    return BadInput(source.string(), " holds no chain_1.csv: name the folder of a fit");
+  auto& [root, chains] = *by_root.begin();
+  if (by_root.size() > 1 && !root.empty()) {
+    return BadInput(source.string(), " holds the chains of several runs: name one, as in ",
+                    (source / root).string());
+  }
   // chain_2 before chain_10.
   std::ranges::sort(chains, {},
                     [](const std::string& name) { return std::pair(name.size(), name); });

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/text.h"
+#include "client/cpp/files.h"
 #include "core/base/status.h"
 
 namespace steelyard::cli {
@@ -93,7 +94,7 @@ absl::StatusOr<std::vector<std::string>> UploadEach(const std::vector<std::strin
                                                     const Client& client) {
   std::vector<std::string> ids;
   for (const std::string& file : files) {
-    ASSIGN_OR_RETURN(const v1::TableInfo table, client.UploadFiles({file}));
+    ASSIGN_OR_RETURN(const v1::TableInfo table, client.UploadFiles(client::FilesOfChain(file)));
     ids.push_back(table.id());
   }
   return ids;

@@ -95,6 +95,19 @@ absl::StatusOr<std::vector<fs::path>> FindFiles(const fs::path& folder,
   return std::vector<fs::path>(matches.begin(), matches.end());
 }
 
+std::vector<fs::path> FilesOfChain(const fs::path& path) {
+  if (path.extension() != ".txt") return {path};
+  // As in root.txt, root_1.txt or root.1.txt.
+  const std::string stem = path.stem();
+  const size_t mark = stem.find_last_not_of("0123456789");
+  const bool numbered = mark < stem.size() - 1 && (stem[mark] == '_' || stem[mark] == '.');
+  for (const std::string& root : {stem, numbered ? stem.substr(0, mark) : stem}) {
+    const fs::path names = path.parent_path() / (root + ".paramnames");
+    if (std::error_code error; fs::exists(names, error)) return {path, names};
+  }
+  return {path};
+}
+
 absl::StatusOr<std::vector<std::string>> DistinctNames(const std::vector<fs::path>& paths) {
   std::set<fs::path> seen;
   std::vector<fs::path> whole;

@@ -30,6 +30,9 @@ absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path);
 absl::StatusOr<std::vector<std::filesystem::path>> FindFiles(const std::filesystem::path& folder,
                                                              const std::string& pattern);
 
+// A file of draws, and after it the .paramnames that names its columns, if it is one of GetDist's.
+std::vector<std::filesystem::path> FilesOfChain(const std::filesystem::path& path);
+
 // The names under which files are sent, and which the column `source` holds: their base names, with
 // as many folders as tell them all apart.
 absl::StatusOr<std::vector<std::string>> DistinctNames(

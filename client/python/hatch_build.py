@@ -8,6 +8,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+DEPENDENCIES = ["grpcio>=1.66", "numpy>=1.24", "tqdm", "typing-extensions>=4.1"]
+
 
 class GenerateMessages(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
@@ -23,4 +25,4 @@ class GenerateMessages(BuildHookInterface[Any]):
 
         generated = (source / "steelyard/v1/service_pb2.py").read_text()
         (needed,) = re.findall(r"Protobuf Python Version: (\S+)", generated)
-        build_data.setdefault("dependencies", []).append(f"protobuf>={needed}")
+        build_data.setdefault("dependencies", []).extend([*DEPENDENCIES, f"protobuf>={needed}"])

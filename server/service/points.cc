@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/functional/function_ref.h"
+#include "core/analysis/fit/row_weights.h"
 #include "core/base/text.h"
 #include "core/base/thinning.h"
 #include "server/system/limits.h"
@@ -11,9 +12,9 @@
 namespace steelyard::server {
 namespace {
 
-absl::Status AddThinned(const v1::ModelInfo& model, std::span<const std::string> columns,
-                        size_t rows, absl::FunctionRef<double(size_t row, size_t column)> cell,
-                        size_t most, Points& points) {
+absl::Status AddRows(const v1::ModelInfo& model, std::span<const std::string> columns,
+                     std::span<const uint32_t> rows,
+                     absl::FunctionRef<double(size_t row, size_t column)> cell, Points& points) {
   std::vector<size_t> places;
   for (const auto& parameter : model.parameters()) {
     places.push_back(std::ranges::find(columns, parameter.name()) - columns.begin());
@@ -22,7 +23,7 @@ absl::Status AddThinned(const v1::ModelInfo& model, std::span<const std::string>
                       ": are they from this model?");
     }
   }
-  for (const size_t row : SpreadEvenly(rows, most)) {
+  for (const size_t row : rows) {
     std::vector<double>& point = points.emplace_back();
     for (const size_t place : places) {
       point.push_back(cell(row, place));
@@ -60,13 +61,22 @@ absl::Status CheckTableCount(size_t tables_of_draws) {
 
 absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points) {
   const auto cell = [&](size_t row, size_t column) { return draws.columns[column].numbers[row]; };
-  return AddThinned(model, draws.names(), draws.rows(), cell, most, points);
+  const Column* weights = FindWeights(draws);
+  const bool is_ours = std::ranges::count(model.parameters(), "weight", &v1::ParameterInfo::name) +
+                           std::ranges::count(model.derived(), "weight") >
+                       0;
+  if (weights == nullptr || (is_ours && !HasMinusLogPosterior(draws))) {
+    return AddRows(model, draws.names(), SpreadEvenly(draws.rows(), most), cell, points);
+  }
+  RETURN_IF_ERROR(CheckWeights(draws, *weights));
+  const double count = std::min<double>(most, CountRepeats(weights->numbers).value_or(most));
+  return AddRows(model, draws.names(), Resample(weights->numbers, count), cell, points);
 }
 
 absl::Status AddDraws(const v1::ModelInfo& model, std::span<const std::string> columns,
                       std::span<const double> rows, size_t most, Points& points) {
   const auto cell = [&](size_t row, size_t column) { return rows[row * columns.size() + column]; };
-  return AddThinned(model, columns, rows.size() / columns.size(), cell, most, points);
+  return AddRows(model, columns, SpreadEvenly(rows.size() / columns.size(), most), cell, points);
 }
 
 }  // namespace steelyard::server

@@ -1,6 +1,7 @@
 """The package and its results among other people's programs."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -26,7 +27,7 @@ def grouped_fit(server, line, tmp_path):
     return fit
 
 
-def test_arviz_reads_the_draws_and_the_stan_files(grouped_fit, tmp_path):
+def test_arviz_reads_the_draws_and_the_chain_files(grouped_fit, tmp_path):
     import arviz
 
     data = grouped_fit.to_arviz()
@@ -36,19 +37,65 @@ def test_arviz_reads_the_draws_and_the_stan_files(grouped_fit, tmp_path):
         grouped_fit.parameters["b"].ess_bulk, rel=0.01
     )
 
-    if hasattr(arviz, "from_cmdstan"):
-        read = arviz.from_cmdstan(sorted(map(str, tmp_path.glob("out/chain_*.csv"))))
-        assert np.array_equal(read.posterior["angle"], grouped_fit.draws["angle"])
-        assert np.array_equal(read.sample_stats["energy"], data.sample_stats["energy"])
+    read = sy.load_arviz(tmp_path / "out")
+    assert np.array_equal(read.posterior["a"].sel(a_group="SDSS"), grouped_fit.draws["a[SDSS]"])
+    assert np.array_equal(read.sample_stats["energy"], data.sample_stats["energy"])
 
 
-def test_arviz_does_not_take_walkers_for_independent_draws(server, line):
+def test_walkers_are_not_taken_for_independent_draws(server, line, tmp_path):
     import arviz
+    import pandas as pd
 
     fit = server.model(line.path).fit(sampler="ensemble")
-    assert float(arviz.ess(fit.to_arviz())["b"]) == pytest.approx(
-        fit.parameters["b"].ess_bulk, rel=0.5
+    fit.save(tmp_path)
+    # A reader that knows nothing of walkers takes the rows as they come.
+    rows = [pd.read_csv(path, comment="#")["b"] for path in tmp_path.glob("chain_*.csv")]
+    sizes = [arviz.ess(data)["b"] for data in (fit.to_arviz(), sy.load_arviz(tmp_path))]
+    for size in [*sizes, arviz.ess(np.array(rows))]:
+        assert float(size) == pytest.approx(fit.parameters["b"].ess_bulk, rel=0.5)
+
+
+def test_the_recipes_of_the_manual_run(root, grouped_fit, tmp_path, monkeypatch):
+    grouped_fit.save(tmp_path / "results/toy", getdist=True)
+    monkeypatch.chdir(tmp_path)
+    found = {}
+    for recipe in re.findall(r"```python\n(.*?)```", (root / "docs/results.md").read_text(), re.S):
+        exec(recipe, found)
+    means = [
+        found["data"].posterior["b"].mean(),
+        found["draws"]["b"].mean(),
+        found["samples"].mean("b"),
+    ]
+    assert list(map(float, means)) == pytest.approx([grouped_fit.parameters["b"].mean] * 3)
+
+
+@pytest.mark.filterwarnings("error:.*L_op")
+def test_pymc_gets_the_gradient(server, line):
+    import pymc as pm
+
+    from steelyard.adapters.pymc import log_likelihood
+
+    with pm.Model() as model:
+        pm.Potential("line", log_likelihood(server.model(line.path), {n: pm.Flat(n) for n in "ba"}))
+    gradient = model.compile_dlogp(mode="FAST_COMPILE")({"b": 2.0, "a": 1.0})
+    assert gradient == pytest.approx(line.gradient([2, 1]))
+
+
+def test_a_chain_that_cobaya_wrote(server, tmp_path):
+    import cobaya
+    import getdist
+
+    cobaya.run(
+        {
+            "likelihood": {"g": lambda x: -0.5 * x**2},
+            "params": {"x": {"prior": {"min": -9, "max": 9}, "proposal": 4}},
+            "sampler": {"mcmc": {"max_samples": 3000, "Rminus1_stop": 0, "seed": 1}},
+            "output": str(tmp_path / "c"),
+        }
     )
+    [x] = server.diagnose(tmp_path / "c.1.txt").parameters
+    samples = getdist.loadMCSamples(str(tmp_path / "c"), no_cache=True)
+    assert (x.mean, x.sd) == pytest.approx((samples.mean("x"), samples.std("x")), rel=1e-3)
 
 
 def test_getdist_reads_its_files(grouped_fit, tmp_path):
@@ -198,18 +245,24 @@ def test_emcee_behind_haproxy_survives_a_lost_replica(line, start_server, tmp_pa
     assert np.array_equal(disturbed, undisturbed)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git", "uv"])
 def test_it_installs_in_a_new_environment_and_fits_the_toy(root, tmp_path, source):
     if source == "wheel":
         # By way of a source distribution, which has no schemas to generate from.
         build = [sys.executable, "-m", "build", "--outdir", tmp_path, root / "client/python"]
         subprocess.run(build, check=True)
         (package,) = tmp_path.glob("*.whl")
+    elif source == "uv":
+        package = root / "client/python"
     else:
         commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=root, text=True).strip()
         package = f"git+{root.as_uri()}@{commit}#subdirectory=client/python"
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", package], check=True)
+    installer = [tmp_path / "venv/bin/pip", "install"]
+    if source == "uv":
+        # It trusts the metadata of pyproject.toml, where pip builds the package to ask.
+        installer = [sys.executable, "-m", "uv", "pip", "install", "--python", tmp_path / "venv"]
+    subprocess.run([*installer, "--quiet", package], check=True)
     shutil.copy(root / "examples/toy.toml", tmp_path)
     script = """
 import steelyard as sy

@@ -55,6 +55,18 @@ absl::Status WriteGetDistNames(const v1::ModelInfo& model, const FileSink& sink)
   return WriteBytes("getdist.ranges", ranges, sink);
 }
 
+// The rows of a chain, walker after walker. In the order in which they were drawn, other programs
+// would take an ensemble's rows for one chain with hardly any autocorrelation.
+std::vector<std::span<const double>> RowsByWalker(const v1::Run& run,
+                                                  std::span<const double> chain) {
+  const size_t width = run.columns_size();
+  std::vector<std::span<const double>> rows;
+  for (; chain.size() >= width; chain = chain.subspan(width)) rows.push_back(chain.first(width));
+  const size_t walker = std::ranges::find(run.columns(), "walker__") - run.columns().begin();
+  if (walker < width) std::ranges::stable_sort(rows, {}, [&](auto row) { return row[walker]; });
+  return rows;
+}
+
 }  // namespace
 
 absl::Status WriteCsv(std::string_view name, const Table& table, const FileSink& sink) {
@@ -79,15 +91,14 @@ absl::Status WriteSummary(const v1::FitSummary& summary, const FileSink& sink) {
 }
 
 absl::Status WriteStanCsv(const v1::Run& run, ChainValues chains, const FileSink& sink) {
-  const size_t width = run.columns_size();
-  if (width == 0) return absl::FailedPreconditionError("the run has no columns");
+  if (run.columns().empty()) return absl::FailedPreconditionError("the run has no columns");
   for (size_t chain = 0; chain < chains.size(); ++chain) {
     CsvWriter file(Cat("chain_", chain + 1, ".csv"), sink);
     WriteProvenance(run, chain, file);
     for (const std::string& column : run.columns()) file.Text(EncodeChainName(column));
     RETURN_IF_ERROR(file.EndRow());
-    for (std::span rest(chains[chain]); rest.size() >= width; rest = rest.subspan(width)) {
-      file.Numbers(rest.first(width));
+    for (const std::span<const double> row : RowsByWalker(run, chains[chain])) {
+      file.Numbers(row);
       RETURN_IF_ERROR(file.EndRow());
     }
     RETURN_IF_ERROR(file.Finish());
@@ -104,12 +115,12 @@ absl::Status WriteGetDist(const v1::Run& run, ChainValues chains, const v1::Mode
   }
   for (size_t chain = 0; chain < chains.size(); ++chain) {
     CsvWriter file(Cat("getdist_", chain + 1, ".txt"), sink, ' ');
-    for (std::span rest(chains[chain]); rest.size() >= width; rest = rest.subspan(width)) {
-      const std::span<const double> values = rest.first(width).last(kept);
+    for (const std::span<const double> row : RowsByWalker(run, chains[chain])) {
+      const std::span<const double> values = row.last(kept);
       const double jacobian =
           log_jacobian ? log_jacobian(values.first(model.parameters_size())) : 0;
       file.Number(1);
-      file.Number(jacobian - rest.front());
+      file.Number(jacobian - row.front());
       file.Numbers(values);
       RETURN_IF_ERROR(file.EndRow());
     }

@@ -15,6 +15,7 @@
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/column_names.h"
 #include "core/io/tables/decode.h"
+#include "core/io/tables/text/records.h"
 #include "core/io/tables/text/text_table.h"
 
 namespace steelyard {
@@ -173,8 +174,27 @@ void AddSourceColumn(Table& table) {
   table.columns.push_back(std::move(source));
 }
 
+// GetDist names the columns of its chains in a file of their own: a parameter a line, with a star
+// after a derived one, and then its label.
+v1::TableFormat WithGetDistNames(v1::TableFormat format, std::string_view paramnames) {
+  format.add_names("weight");
+  format.add_names("minuslogpost");
+  for (Lines lines(paramnames); !lines.done();) {
+    std::string_view name = Stripped(lines.Next());
+    name = name.substr(0, name.find_first_of("* \t"));
+    if (!name.empty() && !name.starts_with('#')) format.add_names(ValidUtf8(DecodeChainName(name)));
+  }
+  return format;
+}
+
 absl::StatusOr<Table> ReadFiles(std::span<const FileBytes> files, const Reading& reading) {
   if (files.empty()) return BadInput("there is no file to read");
+  if (files.size() > 1 && files.back().name.ends_with(".paramnames") &&
+      reading.format.names().empty()) {
+    const v1::TableFormat named = WithGetDistNames(reading.format, files.back().bytes);
+    return ReadFiles(files.first(files.size() - 1),
+                     {named, reading.execution, reading.limits, reading.edition});
+  }
   std::vector<Content> contents(files.size());
   RETURN_IF_ERROR(DecodeAll(files, reading, contents));
   if (reading.format.matrix()) return ReadMatrix(contents, reading);

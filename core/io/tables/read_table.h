@@ -39,7 +39,8 @@ enum class Edition : uint8_t {
   kLatest = 2,
 };
 
-// The rows of all the files, in order. They must have the same columns, in any order.
+// The rows of all the files, in order. They must have the same columns, in any order. A last
+// file called *.paramnames holds no rows, but GetDist's names for the columns of the others.
 absl::StatusOr<Table> ReadTable(std::span<const FileBytes> files, const v1::TableFormat& format,
                                 const Execution& execution = {}, const TableLimits& limits = {},
                                 Edition edition = Edition::kLatest);

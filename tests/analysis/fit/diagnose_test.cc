@@ -94,6 +94,53 @@ TEST(Diagnose, FlagsAStuckWalker) {
   EXPECT_THAT(ProblemsOf(Must(Diagnosed({table}))), HasSubstr("stuck, such as walker 3"));
 }
 
+TEST(Diagnose, TakesAnEnsembleInEitherOrder) {
+  const Table by_draw{{Noise("x", 800), Cycle("walker__", 800, 8)}};
+  std::vector<uint32_t> rows(800);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = i % 100 * 8 + i / 100;
+  EXPECT_EQ(Must(Diagnosed({by_draw.Select(rows)})).DebugString(),
+            Must(Diagnosed({by_draw})).DebugString());
+  rows.pop_back();
+  ExpectBadInput(Diagnosed({by_draw.Select(rows)}), "`walker__`");
+}
+
+TEST(Diagnose, RepeatsRowsByTheirWeight) {
+  const Table weighted{{Cycle("weight", 2000, 4), Noise("x", 2000)}};
+  std::vector<uint32_t> rows;
+  for (uint32_t row = 0; row < 2000; ++row) rows.insert(rows.end(), row % 4, row);
+  const Table repeated{{weighted.Select(rows).columns[1]}};
+  const v1::FitSummary found = Must(Diagnosed({weighted}));
+  const v1::ParameterSummary expected = Must(Diagnosed({repeated})).parameters(0);
+  ASSERT_EQ(found.parameters_size(), 1);
+  EXPECT_NEAR(found.parameters(0).mean(), expected.mean(), 1e-14);
+  EXPECT_NEAR(found.parameters(0).sd(), expected.sd(), 1e-14);
+  EXPECT_EQ(found.parameters(0).q95(), expected.q95());
+  EXPECT_EQ(found.parameters(0).ess_bulk(), expected.ess_bulk());
+}
+
+TEST(Diagnose, UsesImportanceWeightsOnChainsOfAnyLength) {
+  // These weights move a standard normal by 0.5.
+  std::vector<Table> tables;
+  for (const size_t rows : {6000, 9000}) {
+    Table& table =
+        tables.emplace_back(Table{{Noise("weight", rows, rows), Cycle("minuslogpost", rows, 1),
+                                   Noise("x", rows, rows), Cycle("minuslogprior__0", rows, 1)}});
+    for (double& weight : table.columns[0].numbers) weight = std::exp(0.5 * weight);
+  }
+  const v1::FitSummary summary = Must(Diagnosed(tables));
+  EXPECT_TRUE(summary.ok()) << ProblemsOf(summary);
+  EXPECT_NEAR(summary.parameters(0).mean(), 0.5, 0.04);
+  EXPECT_NEAR(summary.parameters(0).q95(), 2.145, 0.1);
+  tables[0].columns[0].numbers[2] = -1;
+  ExpectBadInput(Diagnosed(tables), "row 3", "negative");
+}
+
+TEST(Diagnose, TellsWeightsFromAParameterOfThatName) {
+  const Table stan{{Noise("lp__", 500), Noise("weight", 500, 1)}};
+  EXPECT_EQ(Must(Diagnosed({stan})).parameters(0).name(), "weight");
+  ExpectBadInput(Diagnosed({Table{{Noise("weight", 500), Noise("x", 500, 1)}}}), "rename");
+}
+
 TEST(Diagnose, CallsAConstantChainUndefined) {
   const v1::FitSummary summary = Must(Diagnosed({Table{{Cycle("x", 1000, 1)}}}));
   EXPECT_TRUE(std::isnan(summary.parameters(0).ess_bulk()));

@@ -18,7 +18,7 @@ from steelyard.errors import (
     OverLimit,
     Unavailable,
 )
-from steelyard.fit import Fit
+from steelyard.fit import Fit, load_arviz
 from steelyard.likelihood import Evaluation
 from steelyard.model import Model
 from steelyard.run import Run
@@ -40,4 +40,5 @@ __all__ = [
     "Server",
     "Unavailable",
     "connect",
+    "load_arviz",
 ]

@@ -7,7 +7,6 @@ import numpy as np
 
 from steelyard._columns import Floats
 from steelyard.errors import BadInput
-from steelyard.v1.run_pb2 import Run
 
 _STATISTICS: dict[str, tuple[str, type]] = {
     "lp__": ("lp", float),
@@ -21,7 +20,9 @@ _STATISTICS: dict[str, tuple[str, type]] = {
 }
 
 
-def to_arviz(draws: dict[str, Floats], statistics: dict[str, Floats], run: Run) -> Any:
+def to_arviz(
+    draws: dict[str, Floats], statistics: dict[str, Floats], attributes: dict[str, str]
+) -> Any:
     # Walker after walker: interleaved, they would look like independent draws.
     walkers = statistics.get("walker__")
     order = slice(None) if walkers is None else np.argsort(walkers[0], kind="stable")
@@ -51,9 +52,5 @@ def to_arviz(draws: dict[str, Floats], statistics: dict[str, Floats], run: Run) 
     # ArviZ 1 takes the groups as one argument.
     old = arviz.__version__.startswith("0.")
     result = arviz.from_dict(**data, **layout) if old else arviz.from_dict(data, **layout)
-    result.posterior.attrs.update(
-        inference_library="steelyard",
-        inference_library_version=run.server_version,
-        model_id=run.model_id,
-    )
+    result.posterior.attrs.update(inference_library="steelyard", **attributes)
     return result

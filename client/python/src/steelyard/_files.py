@@ -29,6 +29,15 @@ def find_files(folder: Path, pattern: PathLike) -> list[Path]:
     return [(folder / match).absolute() for match in matches]
 
 
+def files_of_chain(path: Path) -> list[Path]:
+    """A file of draws, then the .paramnames that names its columns if it is one of GetDist's."""
+    for root in (path.stem, re.sub(r"[._]\d+$", "", path.stem)):
+        names = path.with_name(f"{root}.paramnames")
+        if path.suffix == ".txt" and names.exists():
+            return [path, names]
+    return [path]
+
+
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """Base names, with as many folders as tell them all apart."""
     whole = [Path(os.path.normpath(path)) for path in paths]

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Iterable
 from itertools import chain
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
 
 from steelyard._columns import Floats
 from steelyard._connection import Connection
 from steelyard._files import PathLike, write_files
-from steelyard.errors import Error, verdict
+from steelyard.errors import BadInput, Error, verdict
 from steelyard.v1.fit_pb2 import FitSummary, ParameterSummary
 from steelyard.v1.run_pb2 import Run
 from steelyard.v1.service_pb2 import ExportRunRequest
@@ -52,6 +56,24 @@ def _facts(summary: FitSummary) -> Iterable[str]:
         yield f"Log-evidence {summary.log_evidence:.3f} +- {summary.log_evidence_error:.2g}."
     elif summary.no_evidence_reason:
         yield f"No log-evidence: {summary.no_evidence_reason}."
+
+
+def load_arviz(folder: PathLike) -> Any:
+    """What `Fit.to_arviz` gives, from the chain files that a fit wrote. It needs no server."""
+    from steelyard._arviz import to_arviz
+
+    paths = sorted(Path(folder).expanduser().glob("chain_*.csv"), key=lambda p: (len(p.name), p.name))
+    tables = []
+    for path in paths:
+        with path.open(encoding="utf-8") as file:
+            header = next((line for line in file if not line.startswith("#")), "").strip()
+            tables.append(np.loadtxt(file, delimiter=",", ndmin=2))
+    if len({table.shape for table in tables}) != 1:
+        raise BadInput(f"{folder} must hold the files chain_1.csv... of one finished fit")
+    values = np.stack(tables)
+    draws = {unquote(name): values[:, :, i] for i, name in enumerate(header.split(","))}
+    statistics = {name: draws.pop(name) for name in list(draws) if name.endswith("__")}
+    return to_arviz(draws, statistics, {})
 
 
 class Fit:
@@ -112,7 +134,8 @@ class Fit:
         """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""
         from steelyard._arviz import to_arviz
 
-        return to_arviz(self.draws, self.sampler_stats, self.run)
+        made_by = {"inference_library_version": self.run.server_version, "model_id": self.run.model_id}
+        return to_arviz(self.draws, self.sampler_stats, made_by)
 
     def save(self, folder: PathLike, *, getdist: bool = False) -> None:
         """Writes summary.json, chain_1.csv... and report.html, in place of any earlier fit's."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from steelyard._columns import Columns, from_chunks
 from steelyard._connection import Connection, Route
-from steelyard._files import PathLike, find_files
+from steelyard._files import PathLike, files_of_chain, find_files
 from steelyard._options import choice
 from steelyard._recipe import ModelSource, Recipe, restoring
 from steelyard._upload import Upload, as_patterns
@@ -150,7 +150,7 @@ class Server:
     def diagnose(self, chains: Any) -> FitSummary:
         """Summarises chains made anywhere: a table or file each, or one with a column `chain`."""
         if patterns := as_patterns(chains):
-            chains = [path for pattern in patterns for path in find_files(Path(), pattern)]
+            chains = [files_of_chain(path) for one in patterns for path in find_files(Path(), one)]
         elif not isinstance(chains, list | tuple | Iterator):
             chains = [chains]
         request = service_pb2.DiagnoseRequest(table_ids=[self.upload(one).id for one in chains])

@@ -33,7 +33,11 @@ class _ValueAndGradient(Op):  # type: ignore[misc]
         function = self.model.log_likelihood_and_gradient
         outputs[0][0], outputs[1][0] = at_any_points(function, inputs[0])
 
-    def L_op(self, inputs: list[Any], outputs: list[Any], seeds: list[Any]) -> list[Any]:
+    def pullback(self, inputs: list[Any], outputs: list[Any], seeds: list[Any]) -> list[Any]:
         if not isinstance(seeds[1].type, DisconnectedType):
             raise NotImplementedError("a Steelyard model has no second derivatives")
         return [seeds[0] * outputs[1]]
+
+    # PyTensor 2 knows it by this name, and PyTensor 3 warns of any class that has it.
+    if not hasattr(Op, "pullback"):
+        L_op = pullback
