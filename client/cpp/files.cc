@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
+// Such a file travels in one message, of at most 4 MiB.
 constexpr size_t kSmallFileBytes = 4'000'000;
 
 absl::Status Unreadable(const fs::path& path, int error) {

@@ -44,7 +44,8 @@ absl::StatusOr<v1::Id> TableId(const v1::TableFormat& format,
   return id;
 }
 
-// Then it need not be hashed first. Only a private server has few enough tables to list.
+// A table that is plainly new is sent without being hashed first. Only a private server has few
+// enough tables to list.
 bool IsPlainlyNew(const Connection& connection, const std::vector<UploadPart>& parts) {
   if (!connection.is_private()) return false;
   const auto list = connection.Call(&Connection::Stub::ListTables, v1::Empty());

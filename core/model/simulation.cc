@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kChunkRows = 16'384;
 
 // One line of `columns`. A draw first finds uniform numbers in its own column.
-struct Recipe {
+struct ColumnLine {
   Key key;
   Graph graph = {};
   NodeId root = 0;
@@ -34,43 +34,43 @@ uint64_t StreamOf(std::string_view name) {
 }
 
 // Adds the line's column, with no rows, to `layout`.
-absl::StatusOr<Recipe> ReadRecipe(const std::string& line, const Key& key,
-                                  const std::string& table_name, const Scope& scope,
-                                  Table& layout) {
-  const size_t sign = line.find_first_of("~=");
-  const absl::StatusOr<Formula> left = Formula::Parse(line.substr(0, sign), "");
+absl::StatusOr<ColumnLine> ReadColumnLine(const std::string& text, const Key& key,
+                                          const std::string& table_name, const Scope& scope,
+                                          Table& layout) {
+  const size_t sign = text.find_first_of("~=");
+  const absl::StatusOr<Formula> left = Formula::Parse(text.substr(0, sign), "");
   if (sign == std::string::npos || !left.ok() || left->root.kind != Syntax::Kind::kName) {
-    return key.Error("expected `name ~ distribution` or `name = formula`, not ", Quoted(line));
+    return key.Error("expected `name ~ distribution` or `name = formula`, not ", Quoted(text));
   }
   const std::string& name = left->root.text;
   if (layout.Find(name) != nullptr) return key.Error("there is already a column ", Quoted(name));
-  ASSIGN_OR_RETURN(const Formula formula, Formula::Parse(line, key.place(), sign + 1));
+  ASSIGN_OR_RETURN(const Formula formula, Formula::Parse(text, key.place(), sign + 1));
 
-  Recipe recipe{.key = key};
-  Graph& graph = recipe.graph;
+  ColumnLine line{.key = key};
+  Graph& graph = line.graph;
   Binder binder(graph, scope, &layout, table_name);
-  if (line[sign] == '=') {
-    ASSIGN_OR_RETURN(recipe.root, binder.Bind(formula));
+  if (text[sign] == '=') {
+    ASSIGN_OR_RETURN(line.root, binder.Bind(formula));
   } else {
     ASSIGN_OR_RETURN(const BoundDistribution distribution, binder.BindDistribution(formula));
     if (distribution.distribution->quantile.empty())
       return formula.Error(formula.root, "cannot be drawn from");
     const NodeId own = graph.Leaf(Op::kColumn, layout.columns.size());
     const NodeId draw = distribution.Quantile(graph, own);
-    recipe.log_density = distribution.LogDensity(graph, own);
+    line.log_density = distribution.LogDensity(graph, own);
     // The density is what knows whether the arguments make sense.
-    recipe.root = Expand(graph, "if(density == density, draw, density)",
-                         {{"draw", draw}, {"density", distribution.LogDensity(graph, draw)}});
-    recipe.stream = StreamOf(Cat(table_name, "\n", name));
+    line.root = Expand(graph, "if(density == density, draw, density)",
+                       {{"draw", draw}, {"density", distribution.LogDensity(graph, draw)}});
+    line.stream = StreamOf(Cat(table_name, "\n", name));
   }
   layout.columns.push_back({.name = name});
-  return recipe;
+  return line;
 }
 
 // A simulation's formulas, bound to a table without rows whose first column is `row`.
 struct Plan {
   Table layout = {.columns = {{.name = "row"}}};
-  std::vector<Recipe> recipes = {};
+  std::vector<ColumnLine> lines = {};
   Graph cut = {};
   NodeId where = Graph::kOne;
 };
@@ -78,9 +78,10 @@ struct Plan {
 absl::StatusOr<Plan> ReadPlan(const v1::TableSpec& spec, const Key& key, const Scope& truths) {
   Plan plan;
   for (int i = 0; i < spec.simulation().columns_size(); ++i) {
-    ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe(spec.simulation().columns(i), (key / "columns")[i],
-                                               spec.name(), truths, plan.layout));
-    plan.recipes.push_back(std::move(recipe));
+    ASSIGN_OR_RETURN(ColumnLine line,
+                     ReadColumnLine(spec.simulation().columns(i), (key / "columns")[i], spec.name(),
+                                    truths, plan.layout));
+    plan.lines.push_back(std::move(line));
   }
   if (spec.where().empty()) return plan;
   ASSIGN_OR_RETURN(const Formula formula, (key / "where").Parse(spec.where()));
@@ -95,18 +96,18 @@ absl::StatusOr<Table> DrawChunk(const Plan& plan, uint64_t seed, size_t chunk,
   Table table = plan.layout;
   for (Column& column : table.columns) column.numbers.resize(rows.size());
   table.columns.front().numbers = row_numbers;
-  for (size_t i = 0; i < plan.recipes.size(); ++i) {
-    const Recipe& recipe = plan.recipes[i];
+  for (size_t i = 0; i < plan.lines.size(); ++i) {
+    const ColumnLine& line = plan.lines[i];
     std::vector<double>& values = table.columns[i + 1].numbers;
-    if (recipe.stream) {
-      Random random(seed, Purpose::kSimulation, *recipe.stream, chunk);
+    if (line.stream) {
+      Random random(seed, Purpose::kSimulation, *line.stream, chunk);
       for (double& value : values) value = random.Uniform();
     }
-    values = EvaluateColumn(recipe.graph, recipe.root, {&table, rows});
+    values = EvaluateColumn(line.graph, line.root, {&table, rows});
     const auto bad = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
-    if (recipe.stream && bad != values.end()) {
-      return recipe.key.Error("the distribution's arguments make no sense at row = ",
-                              row_numbers[bad - values.begin()]);
+    if (line.stream && bad != values.end()) {
+      return line.key.Error("the distribution's arguments make no sense at row = ",
+                            row_numbers[bad - values.begin()]);
     }
   }
   return table;
@@ -176,13 +177,13 @@ absl::StatusOr<SimulationSample> SampleSimulation(const v1::TableSpec& spec, con
   SimulationSample sample;
   ASSIGN_OR_RETURN(sample.table, DrawChunk(plan, seed, 0, numbers, all));
   sample.kept = RowsWhere(plan.cut, plan.where, {&sample.table, all}, {});
-  for (const Recipe& recipe : plan.recipes) {
+  for (const ColumnLine& line : plan.lines) {
     SimulationSample::Draw& draw = sample.draws.emplace_back();
-    if (!recipe.stream) continue;
-    draw.log_density = EvaluateColumn(recipe.graph, recipe.log_density, {&sample.table, all});
-    for (const NodeId leaf : ColumnsOf(recipe.graph, {{recipe.log_density}})) {
-      const size_t column = recipe.graph[leaf].index;
-      draw.reads.insert(column == 0 ? plan.recipes.size() : column - 1);
+    if (!line.stream) continue;
+    draw.log_density = EvaluateColumn(line.graph, line.log_density, {&sample.table, all});
+    for (const NodeId leaf : ColumnsOf(line.graph, {{line.log_density}})) {
+      const size_t column = line.graph[leaf].index;
+      draw.reads.insert(column == 0 ? plan.lines.size() : column - 1);
     }
   }
   sample.table.columns.erase(sample.table.columns.begin());

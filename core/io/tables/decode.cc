@@ -31,11 +31,12 @@ constexpr std::array<ForeignFormat, 9> kForeignFormats = {{
     {"\x28\xB5\x2F\xFD", "is compressed with zstd; unpack it, or use gzip"},
 }};
 
-// A gzip file ends with the size of its last member, modulo 2^32. Deflate packs at most 1032:1.
+// A gzip file ends with the size of its last member, modulo 2^32.
 size_t LikelySize(std::string_view gzip) {
+  constexpr size_t kBestDeflateRatio = 1032;
   uint32_t size = 0;
   if (gzip.size() >= sizeof(size)) std::memcpy(&size, gzip.end() - sizeof(size), sizeof(size));
-  return std::min<size_t>(size, gzip.size() * 1032);
+  return std::min<size_t>(size, gzip.size() * kBestDeflateRatio);
 }
 
 }  // namespace
@@ -78,7 +79,9 @@ absl::StatusOr<std::string_view> PlainText(std::string_view bytes, std::string& 
   for (const ForeignFormat& format : kForeignFormats) {
     if (bytes.starts_with(format.start)) return BadInput("this file ", format.advice);
   }
-  const std::string_view top = bytes.substr(0, size_t{1} << 20);
+  // Binary data show a zero byte long before this, so a large file need not be searched.
+  constexpr size_t kSniffedBytes = size_t{1} << 20;
+  const std::string_view top = bytes.substr(0, kSniffedBytes);
   if (top.find('\0') != std::string_view::npos) {
     return BadInput("this file is binary, and not in a format that Steelyard reads");
   }

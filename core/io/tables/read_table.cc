@@ -58,7 +58,7 @@ absl::Status Decode(const FileBytes& file, size_t most_bytes, const Reading& rea
   return absl::OkStatus();
 }
 
-// A few at a time, so that together they cannot pass the limit by much before it is noticed.
+// Decodes a few files at a time, so that they cannot pass the limit by much before it is checked.
 absl::Status DecodeAll(std::span<const FileBytes> files, const Reading& reading,
                        std::span<Content> contents) {
   constexpr size_t kAtOnce = 2;

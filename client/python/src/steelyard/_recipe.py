@@ -18,9 +18,11 @@ from steelyard.v1.service_pb2 import ModelFile
 Result = TypeVar("Result")
 ModelSource = PathLike | Mapping[str, Any]
 
+# A model file travels in one message, of at most 4 MiB.
 _LARGEST_MODEL_FILE = 4_000_000
 # A pool pickles the model for every task, so larger tables stay behind.
 _MOST_PICKLED_CELLS = 125_000
+# The most replicas behind one address that `restoring` can reach.
 _MOST_RESTORATIONS = 8
 
 

@@ -156,7 +156,7 @@ class Upload:
         ).hexdigest()
 
     def _is_plainly_new(self, connection: Connection) -> bool:
-        """Then it need not be hashed first. Only a private server has few enough tables to list."""
+        """If so, it is sent unhashed. Only a private server has few enough tables to list."""
         return connection.route.private and not any(
             list(self.parts) == (list(table.files) or [column.name for column in table.columns])
             for table in connection.call("ListTables", Empty(), TableList).tables

@@ -135,7 +135,7 @@ bool CellReader::TakeNumber(double& value) {
   if (stop == digits || *digits == '-' || IsIdentifier({digits, stop}, size)) return false;
   value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | minus << 63);
   if (stop + 1 < end_ && *stop == dialect_.separator && stop[1] > '#') {
-    next_ = stop + 1;  // No blank, quote or comment follows.
+    next_ = stop + 1;  // Blanks, quotes and `#` all sort at or below `#`.
     return true;
   }
   return EndCell(stop);

@@ -21,6 +21,8 @@ namespace {
 // A layout is judged from this much of a file, comments apart.
 constexpr size_t kSampleRecords = 200;
 constexpr size_t kSampleBytes = size_t{1} << 20;
+// However long the lines are, these are sampled: a title, a header and two rows.
+constexpr size_t kLeastSampleRecords = 4;
 // A header behind `#` is among this many comments before the first row.
 constexpr size_t kHeaderComments = 50;
 
@@ -40,7 +42,7 @@ bool HoldsText(std::string_view cell) {
   return !HoldsNumber(cell) && !IsMissingMark(Unquoted(cell));
 }
 
-// Numbers that are mistyped or qualified, such as 1.2.3 and <0.5, do not.
+// A name has a letter. Mistyped or qualified numbers, such as 1.2.3 and <0.5, have none.
 bool LooksLikeName(std::string_view cell) {
   return HoldsText(cell) && std::ranges::any_of(cell, [](char c) {
            return absl::ascii_isalpha(c) || (c & 0x80) != 0;
@@ -124,7 +126,7 @@ class Sample {
     bool after_blank = false;
     RecordReader reader(text_, dialect_, first_line_);
     while (!reader.done() && rows_.size() < kSampleRecords &&
-           (bytes < kSampleBytes || rows_.size() < 4)) {
+           (bytes < kSampleBytes || rows_.size() < kLeastSampleRecords)) {
       const Record record = reader.Next();
       if (record.is_blank(dialect_)) {
         after_blank = true;
@@ -171,7 +173,7 @@ class Sample {
     return count;
   }
 
-  // Wide enough, and with more numbers than names where the numbers belong.
+  // A row of data is wide enough, and has more numbers than names in the columns of numbers.
   bool IsData(const SampleRow& row) const {
     const size_t numbers = CountNumeric(row.cells, HoldsNumber);
     const size_t texts = CountNumeric(row.cells, HoldsText);
@@ -203,8 +205,9 @@ class Sample {
     if (dialect_.separator == ' ' && cells.size() != width_) return false;
     if (dialect_.separator == ' ' && refuses_prose_ && IsSentence(row.record.text)) return false;
     const size_t named = std::ranges::count_if(cells, [](auto c) { return !Unquoted(c).empty(); });
-    if (named * 2 <= filled_width_ && !cells.front().empty() && cells.front() != "\"\"")
-      return false;
+    // A spreadsheet pads a title with empty cells.
+    const bool mostly_empty = named * 2 <= filled_width_;
+    if (mostly_empty && !Unquoted(cells.front()).empty()) return false;
     return number_columns() == 0 || CountNumeric(cells, LooksLikeName) > 0;
   }
 
@@ -222,7 +225,7 @@ class Sample {
       if (found.empty() || CountNumeric(rows_[i].cells, HoldsNumber) == 0) found.push_back(i);
     }
     if (found.empty()) return std::nullopt;
-    // Details of an export, and names of groups, leave gaps that the true header does not.
+    // A line of export details, or of names for groups of columns, has fewer names than the header.
     const auto distinct = [&](size_t i) {
       std::set<std::string_view> names;
       for (const std::string_view cell : rows_[i].cells) {
@@ -315,7 +318,9 @@ class Sample {
         if (with_point && !with_comma) return;
         if (with_point || !with_comma) continue;
         const double size = std::abs(*with_comma);
-        comma = comma || cell.size() - cell.find(',') != 4 || size < 1 || size >= 1000;
+        const bool three_decimals = cell.substr(cell.find(',') + 1).size() == 3;
+        const bool may_mark_thousands = three_decimals && size >= 1 && size < 1000;
+        comma = comma || !may_mark_thousands;
       }
     }
     if (comma) dialect_.decimal_mark = ',';

@@ -20,8 +20,11 @@
 namespace steelyard {
 namespace {
 
+// A block fits a core's own cache, and a search is long enough to be worth a task.
 constexpr size_t kTextBlockBytes = size_t{256} << 10;
 constexpr size_t kSearchBytes = size_t{4} << 20;
+// Past this many, a block in which most rows are not plain stops trying each as a plain line first.
+constexpr size_t kFreeOddRows = 16;
 
 // What a column holds, in rising order of what it must keep.
 enum class CellKind : uint8_t { kNumbers, kText, kDeclaredText };
@@ -183,8 +186,8 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   };
   if (!block.plain) return ForEachRow(source, block, parse_row);
   for (size_t position = 0, odd_rows = 0; row < block.rows && block.error.ok(); ++odd_rows) {
-    // Where most rows are odd, trying each twice would only cost.
-    if (odd_rows < 16 + row / 2) TakePlainLines(block.text, dialect, targets, position, row);
+    if (odd_rows < kFreeOddRows + row / 2)
+      TakePlainLines(block.text, dialect, targets, position, row);
     const size_t end = block.text.find('\n', position);
     block.error_line = row;
     const std::string_view line = block.text.substr(position, end - position);

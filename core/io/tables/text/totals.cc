@@ -17,7 +17,9 @@ bool NamesATotal(const std::string& label) {
   return std::ranges::find(kWords, word) != kWords.end();
 }
 
-// To the few digits that a spreadsheet shows.
+// A spreadsheet may show a total to only three digits.
+constexpr double kTotalTolerance = 5e-3;
+
 bool EndsInTotal(std::span<const double> numbers) {
   double sum = 0;
   double count = 0;
@@ -26,7 +28,9 @@ bool EndsInTotal(std::span<const double> numbers) {
     sum += number;
     ++count;
   }
-  const auto is_last = [&](double x) { return std::abs(x - numbers.back()) < 5e-3 * std::abs(x); };
+  const auto is_last = [&](double x) {
+    return std::abs(x - numbers.back()) < kTotalTolerance * std::abs(x);
+  };
   return count > 1 && (is_last(sum) || is_last(sum / count));
 }
 
