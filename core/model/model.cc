@@ -51,6 +51,9 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& s
   }
   TableLoader loader(spec, model->term_tables_, definitions, tables, execution, limits);
   RETURN_IF_ERROR(model->AddTables(loader));
+  for (const v1::TableSpec& table : spec.tables()) {
+    if (table.has_id()) model->tables_[table.id()] = tables.at(table.id());
+  }
   model->scope_ = definitions;
   ASSIGN_OR_RETURN(model->parameters_,
                    ReadParameters(spec, loader, limits, model->scope_, model->info_));
@@ -68,7 +71,6 @@ absl::Status Model::AddTables(TableLoader& loader) {
   for (const v1::TableSpec& table : spec_.tables()) {
     ASSIGN_OR_RETURN(const KeptRows* kept,
                      loader.Load(table.name(), Key(spec_.source()) / "tables"));
-    if (table.has_id()) tables_[table.id()] = kept->table;
     HeldTable& held = held_tables_[table.name()] = {kept->table, {}};
     held.kept.resize(kept->table->rows(), kept->indices.size() == kept->table->rows());
     if (kept->indices.size() < held.kept.size()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "core/base/random.h"
@@ -90,6 +91,11 @@ absl::StatusOr<Plan> ReadPlan(const v1::TableSpec& spec, const Key& key, const S
 }
 
 // `rows` count from 0, and are as many as `row_numbers`.
+void DrawUniform(uint64_t seed, uint64_t stream, size_t chunk, std::span<double> values) {
+  Random random(seed, Purpose::kSimulation, stream, chunk);
+  for (double& value : values) value = random.Uniform();
+}
+
 absl::StatusOr<Table> DrawChunk(const Plan& plan, uint64_t seed, size_t chunk,
                                 const std::vector<double>& row_numbers,
                                 std::span<const uint32_t> rows) {
@@ -99,10 +105,7 @@ absl::StatusOr<Table> DrawChunk(const Plan& plan, uint64_t seed, size_t chunk,
   for (size_t i = 0; i < plan.lines.size(); ++i) {
     const ColumnLine& line = plan.lines[i];
     std::vector<double>& values = table.columns[i + 1].numbers;
-    if (line.stream) {
-      Random random(seed, Purpose::kSimulation, *line.stream, chunk);
-      for (double& value : values) value = random.Uniform();
-    }
+    if (line.stream) DrawUniform(seed, *line.stream, chunk, values);
     values = EvaluateColumn(line.graph, line.root, {&table, rows});
     const auto bad = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
     if (line.stream && bad != values.end()) {
@@ -188,6 +191,45 @@ absl::StatusOr<SimulationSample> SampleSimulation(const v1::TableSpec& spec, con
   }
   sample.table.columns.erase(sample.table.columns.begin());
   return sample;
+}
+
+bool HasDraws(const v1::TableSpec& spec) {
+  return std::ranges::any_of(
+      spec.columns(), [](const std::string& text) { return text.find('~') < text.find('='); });
+}
+
+absl::StatusOr<KeptRows> AddColumns(const v1::TableSpec& spec, const Key& key, const Scope& scope,
+                                    const Table& upload, const Execution& execution) {
+  const auto table = std::make_shared<Table>(upload);
+  KeptRows kept = KeptRows::All(spec.name(), table);
+  const bool adds_row = upload.Find("row") == nullptr;
+  if (adds_row)
+    table->columns.push_back(
+        {.name = "row", .numbers = {kept.indices.begin(), kept.indices.end()}});
+  std::vector<ColumnLine> lines;
+  for (int i = 0; i < spec.columns_size(); ++i) {
+    ASSIGN_OR_RETURN(ColumnLine read, ReadColumnLine(spec.columns(i), (key / "columns")[i],
+                                                     spec.name(), scope, *table));
+    const ColumnLine& line = lines.emplace_back(std::move(read));
+    Column& column = table->columns.back();
+    if (const Node& root = line.graph[line.root]; root.op == Op::kColumn && !line.stream) {
+      // Another name for a column keeps its identifiers.
+      column.name = std::exchange(column, table->columns[root.index]).name;
+      continue;
+    }
+    column.numbers.resize(upload.rows());
+    for (size_t first = 0; line.stream && first < upload.rows(); first += kChunkRows) {
+      const size_t count = std::min(kChunkRows, upload.rows() - first);
+      DrawUniform(spec.seed(), *line.stream, first / kChunkRows,
+                  std::span(column.numbers).subspan(first, count));
+    }
+    column.numbers = EvaluateColumn(line.graph, line.root, kept.rows(), execution);
+  }
+  RETURN_IF_ERROR(kept.Cut(spec.where(), key / "where", scope, execution));
+  for (const ColumnLine& line : lines)
+    RETURN_IF_ERROR(kept.CheckCells(line.graph, {{line.root}}, line.key));
+  if (adds_row) table->columns.erase(table->columns.begin() + upload.columns.size());
+  return kept;
 }
 
 }  // namespace steelyard

@@ -8,6 +8,7 @@
 #include "core/formula/language/scope.h"
 #include "core/model/key.h"
 #include "core/model/limits.h"
+#include "core/model/tables.h"
 
 namespace steelyard {
 
@@ -42,5 +43,13 @@ struct SimulationSample {
 
 absl::StatusOr<SimulationSample> SampleSimulation(const v1::TableSpec& spec, const Key& key,
                                                   const Scope& truths, size_t rows);
+
+// Whether some line of an uploaded table's `columns` draws random numbers.
+bool HasDraws(const v1::TableSpec& spec);
+
+// An uploaded table with the columns that its spec adds, cut by its `where`. The lines draw what
+// they would in a simulated table. They may read bad cells only in rows that are cut.
+absl::StatusOr<KeptRows> AddColumns(const v1::TableSpec& spec, const Key& key, const Scope& scope,
+                                    const Table& upload, const Execution& execution);
 
 }  // namespace steelyard

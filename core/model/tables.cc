@@ -43,6 +43,18 @@ absl::StatusOr<std::vector<double>> KeptRows::Evaluate(const Key& key, const std
   return key.Error("is undefined (NaN) for ", Name(indices[bad - values.begin()]));
 }
 
+absl::Status KeptRows::Cut(const std::string& where, const Key& key, const Scope& scope,
+                           const Execution& execution) {
+  if (where.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Formula formula, key.Parse(where));
+  Graph graph;
+  ASSIGN_OR_RETURN(const NodeId holds, MakeBinder(graph, scope).Bind(formula));
+  RETURN_IF_ERROR(CheckEncoding(graph, {{holds}}, rows(), name, key));
+  indices = RowsWhere(graph, holds, rows(), execution);
+  cut = table->rows() - indices.size();
+  return absl::OkStatus();
+}
+
 std::vector<uint32_t> RowsWhere(const Graph& graph, NodeId where, const Rows& rows,
                                 const Execution& execution) {
   const std::vector<double> holds = EvaluateColumn(graph, where, rows, execution);
@@ -93,17 +105,19 @@ absl::StatusOr<std::vector<const KeptRows*>> TableLoader::LoadTermTables() {
 }
 
 absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key& key) {
-  if (table.has_simulation()) {
-    ModelLimits left = limits_;
-    left.bytes -= std::min(left.bytes, simulated_bytes_);
-    v1::ModelSpec truths = spec_;
+  ModelLimits left = limits_;
+  left.bytes -= std::min(left.bytes, simulated_bytes_);
+  const auto truths = [&] {
+    v1::ModelSpec spec = spec_;
     const auto is_bank = [&](const TermTables& term) {
       return std::ranges::count(term.banks, table.name()) > 0;
     };
     // A shifted bank would no longer be the one that log_proposal describes.
-    if (std::ranges::any_of(terms_, is_bank)) truths.clear_truth();
-    ASSIGN_OR_RETURN(Table drawn,
-                     Simulate(table, key, ScopeOfTruths(truths, definitions_), execution_, left));
+    if (std::ranges::any_of(terms_, is_bank)) spec.clear_truth();
+    return ScopeOfTruths(spec, definitions_);
+  };
+  if (table.has_simulation()) {
+    ASSIGN_OR_RETURN(Table drawn, Simulate(table, key, truths(), execution_, left));
     simulated_bytes_ += drawn.bytes();
     KeptRows kept = KeptRows::All(table.name(), std::make_shared<const Table>(std::move(drawn)));
     kept.cut = table.simulation().rows() - kept.indices.size();
@@ -116,15 +130,19 @@ absl::StatusOr<KeptRows> TableLoader::Read(const v1::TableSpec& table, const Key
   if (upload->second->rows() >= std::numeric_limits<int32_t>::max())
     return OverLimit(key.place(), ": has 2^31 rows or more");
 
+  const Scope scope = HasDraws(table) ? truths() : ScopeOfConstants(spec_, definitions_);
+  if (!table.columns().empty()) {
+    const size_t added = sizeof(double) * upload->second->rows() * (table.columns_size() + 1);
+    const size_t bytes = upload->second->bytes() + added;
+    if (bytes > left.bytes) {
+      return OverLimit(key.place(), ": with its `columns` it needs ", FormatBytes(bytes),
+                       ", but only ", FormatBytes(left.bytes), " may be used");
+    }
+    simulated_bytes_ += bytes;
+    return AddColumns(table, key, scope, *upload->second, execution_);
+  }
   KeptRows kept = KeptRows::All(table.name(), upload->second);
-  if (table.where().empty()) return kept;
-  ASSIGN_OR_RETURN(const Formula where, (key / "where").Parse(table.where()));
-  const Scope scope = ScopeOfConstants(spec_, definitions_);
-  Graph graph;
-  ASSIGN_OR_RETURN(const NodeId holds, kept.MakeBinder(graph, scope).Bind(where));
-  RETURN_IF_ERROR(CheckEncoding(graph, {{holds}}, kept.rows(), kept.name, key / "where"));
-  kept.indices = RowsWhere(graph, holds, kept.rows(), execution_);
-  kept.cut = kept.table->rows() - kept.indices.size();
+  RETURN_IF_ERROR(kept.Cut(table.where(), key / "where", scope, execution_));
   return kept;
 }
 

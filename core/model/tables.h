@@ -45,6 +45,10 @@ struct KeptRows {
                                                const Scope& scope, std::string_view role,
                                                const Execution& execution) const;
 
+  // Keeps only the rows for which a `where` holds, if there is one.
+  absl::Status Cut(const std::string& where, const Key& key, const Scope& scope,
+                   const Execution& execution);
+
   std::string name;
   std::shared_ptr<const Table> table;
   // Increasing.

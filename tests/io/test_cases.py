@@ -159,3 +159,39 @@ def test_an_inverse_is_inverted_before_rows_are_cut(server, tmp_path, in_memory)
     )
     expected = multivariate_normal.logpdf(y[2:], cov=covariance[2:, 2:])
     assert model.log_likelihood([0]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_added_columns_are_read_like_any_other(server, cases):
+    table = {
+        "file": cases / "long_ids.csv",
+        "columns": ["star = id", "z = y^2 + row"],
+        "where": "z > 1",
+    }
+    added = server.simulate({"tables": {"t": table}}, "t")
+    assert {name: cells.tolist() for name, cells in added.items()} == {
+        "id": [str(LONG + 1)],
+        "y": [9],
+        "star": [str(LONG + 1)],
+        "z": [82],
+    }
+    for line, message in [("y = 1", "already a column"), ("z = m", "is free")]:
+        with pytest.raises(sy.BadInput, match=message):
+            rows_model(server, {**table, "columns": [line]}, "m * y")
+    with pytest.raises(sy.BadInput, match=r"mask_columns\.ecsv:\d+: column 'flux'"):
+        rows_model(
+            server, {"file": cases / "mask_columns.ecsv", "columns": ["z = flux > 2"]}, "m * z"
+        )
+
+
+def test_columns_drawn_on_real_rows_can_be_calibrated(server):
+    lines = ["y ~ normal(m, 1 + row / 20000)"]
+    parameter = {"prior": "flat()", "truth": 3, "start": 3}
+
+    def drawn(source):
+        tables = {"t": {**source, "columns": lines, "seed": 4}}
+        return server.simulate({"tables": tables, "parameters": {"m": parameter}}, "t")["y"]
+
+    assert np.array_equal(drawn({"file": {"x": np.zeros(20_000)}}), drawn({"simulate": 20_000}))
+    table = {"file": {"x": np.zeros(25)}, "columns": lines}
+    trials = rows_model(server, table, "normal_lpdf(y, m, 1)", parameter).calibrate(30).trials
+    assert np.std([trial.parameters[0].mean for trial in trials]) == pytest.approx(0.2, rel=0.4)

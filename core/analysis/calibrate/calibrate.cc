@@ -8,6 +8,7 @@
 #include "core/base/random.h"
 #include "core/base/text.h"
 #include "core/model/levels.h"
+#include "core/model/simulation.h"
 #include "core/terms/kinds.h"
 
 namespace steelyard {
@@ -74,7 +75,10 @@ class Mocks {
       const std::string& data = model_->term_tables(term).data;
       if (data.empty()) continue;
       any_data = true;
-      if (TableNamed(spec, data).has_simulation()) continue;
+      if (const v1::TableSpec& table = TableNamed(spec, data);
+          table.has_simulation() || HasDraws(table)) {
+        continue;
+      }
       return (KeyOf(term) / "data")
           .Error("calibration draws the data again, but table ", Quoted(data),
                  " is not simulated. Give it `simulate` and `columns`, or take the mocks from the "
@@ -121,6 +125,7 @@ class Mocks {
     Random seeds(seed, Purpose::kCalibration, trial, kTablesStream);
     for (v1::TableSpec& table : *spec.mutable_tables()) {
       if (table.has_simulation()) table.mutable_simulation()->set_seed(seeds.Bits());
+      if (HasDraws(table)) table.set_seed(seeds.Bits());
     }
     if (!options_.from_prior()) return;
     Random random(seed, Purpose::kCalibration, trial, kTruthStream);
@@ -142,6 +147,7 @@ class Mocks {
       }
       v1::TableSpec& table = TableNamed(spec, name);
       table.clear_where();
+      table.clear_columns();
       table.set_id("mock " + name);
       tables[table.id()] = std::make_shared<const Table>(bank.table->Select(rows));
     };

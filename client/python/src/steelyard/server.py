@@ -111,9 +111,9 @@ class Server:
         recipe = Recipe.read(self._connection, source, only=table)
         for spec in recipe.spec.tables:
             if seed is not None and spec.name == table:
-                if not spec.HasField("simulation"):
+                if not (spec.HasField("simulation") or spec.columns):
                     raise BadInput(f"seed: '{table}' is not simulated")
-                spec.simulation.seed = seed
+                (spec if spec.columns else spec.simulation).seed = seed
         request = service_pb2.SimulateRequest(spec=recipe.spec, table=table)
 
         def run() -> Columns:
