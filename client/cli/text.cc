@@ -7,15 +7,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
-#include "google/protobuf/util/json_util.h"
-#include "google/protobuf/util/type_resolver_util.h"
+#include "core/io/message_json.h"
 
 namespace steelyard::cli {
 namespace {
-
-namespace protobuf = google::protobuf;
 
 // In characters of UTF-8.
 size_t Width(const std::string& text) {
@@ -23,17 +18,6 @@ size_t Width(const std::string& text) {
 }
 
 int Exponent(double value) { return static_cast<int>(std::floor(std::log10(std::abs(value)))); }
-
-std::string SortedBytes(const protobuf::Message& message) {
-  std::string bytes;
-  {
-    protobuf::io::StringOutputStream stream(&bytes);
-    protobuf::io::CodedOutputStream coded(&stream);
-    coded.SetSerializationDeterministic(true);
-    static_cast<void>(message.SerializeToCodedStream(&coded));
-  }
-  return bytes;
-}
 
 }  // namespace
 
@@ -45,22 +29,8 @@ void Note(std::string_view line) {
   std::fprintf(stderr, "%.*s\n", static_cast<int>(line.size()), line.data());
 }
 
-std::string Json(const protobuf::Message& message) {
-  static auto* const resolver = protobuf::util::NewTypeResolverForDescriptorPool(
-      "types", protobuf::DescriptorPool::generated_pool());
-  protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-#if GOOGLE_PROTOBUF_VERSION >= 5026000
-  options.always_print_fields_with_no_presence = true;
-#else
-  options.always_print_primitive_fields = true;
-#endif
-  std::string json;
-  // This cannot fail for a message of our own schema.
-  static_cast<void>(
-      protobuf::util::BinaryToJsonString(resolver, "types/" + std::string(message.GetTypeName()),
-                                         SortedBytes(message), &json, options));
-  return json + "\n";
+std::string Json(const google::protobuf::Message& message) {
+  return MessageJson(message, /*indented=*/false) + "\n";
 }
 
 std::string InFull(double value) {
