@@ -1,5 +1,7 @@
 """Files that are easily misread, as models see them. tables/formats_test.cc has their cells."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -195,3 +197,50 @@ def test_columns_drawn_on_real_rows_can_be_calibrated(server):
     table = {"file": {"x": np.zeros(25)}, "columns": lines}
     trials = rows_model(server, table, "normal_lpdf(y, m, 1)", parameter).calibrate(30).trials
     assert np.std([trial.parameters[0].mean for trial in trials]) == pytest.approx(0.2, rel=0.4)
+
+
+def test_a_string_that_no_row_holds_gets_a_warning(server):
+    with pytest.warns(UserWarning, match="'Lille'"):
+        rows_model(server, {"file": {"s": ["Lille"], "y": [1]}, "where": "s != 'Lile'"}, "m * y")
+
+
+def test_a_sentinel_is_seen_only_by_cuts_and_comparisons(server, cases):
+    table = cases / "sentinel.FITRES"
+    with pytest.raises(sy.BadInput, match=r"sentinel\.FITRES:5.*-9"):
+        rows_model(server, table, "m * HOST_LOGMASS")
+    assert rows_model(server, table, "m * (HOST_LOGMASS < 0)").log_likelihood([1]) == 1
+    cut = rows_model(server, {"file": table, "where": "HOST_LOGMASS > 0"}, "m * HOST_LOGMASS")
+    assert cut.log_likelihood([1]) == pytest.approx(30)
+
+
+DAYS = ["2024-01-01", "2024-01-09"]
+
+
+def days_of(server, table, column="date"):
+    added = {"file": table, "columns": [f"day = mjd({column})"], "where": "isfinite(day)"}
+    return server.simulate({"tables": {"t": added}}, "t")["day"].tolist()
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        None,
+        np.array([*DAYS, "NaT"], dtype="M8[D]"),
+        pd.to_datetime([*DAYS, None]),
+        pd.Series(pd.to_datetime([*DAYS, None], utc=True)).dt.tz_convert("+01:00"),
+        [datetime.date.fromisoformat(day) for day in DAYS],
+    ],
+)
+def test_dates_give_their_mjd(server, cases, dates):
+    table = cases / "dates.csv" if dates is None else {"date": dates}
+    assert days_of(server, table) == [60310, 60318]
+
+
+@pytest.mark.slow
+def test_an_astropy_time_series_loads(server):
+    from astropy.time import Time
+    from astropy.timeseries import TimeSeries
+
+    times = Time([60310.123456789, 60318.5], format="mjd", scale="tdb")
+    series = TimeSeries(time=times, data={"flux": [1.0, 2.0]})
+    assert days_of(server, series, "time") == pytest.approx(times.mjd, abs=1e-10, rel=0)

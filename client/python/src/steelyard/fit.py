@@ -62,7 +62,9 @@ def load_arviz(folder: PathLike) -> Any:
     """What `Fit.to_arviz` gives, from the chain files that a fit wrote. It needs no server."""
     from steelyard._arviz import to_arviz
 
-    paths = sorted(Path(folder).expanduser().glob("chain_*.csv"), key=lambda p: (len(p.name), p.name))
+    paths = sorted(
+        Path(folder).expanduser().glob("chain_*.csv"), key=lambda p: (len(p.name), p.name)
+    )
     tables = []
     for path in paths:
         with path.open(encoding="utf-8") as file:
@@ -134,7 +136,10 @@ class Fit:
         """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""
         from steelyard._arviz import to_arviz
 
-        made_by = {"inference_library_version": self.run.server_version, "model_id": self.run.model_id}
+        made_by = {
+            "inference_library_version": self.run.server_version,
+            "model_id": self.run.model_id,
+        }
         return to_arviz(self.draws, self.sampler_stats, made_by)
 
     def save(self, folder: PathLike, *, getdist: bool = False) -> None:

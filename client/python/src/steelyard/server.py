@@ -1,6 +1,7 @@
 """Connecting to a server, and what it holds."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -104,6 +105,8 @@ class Server:
             lambda copies: recipe.upload(self._connection, copies),
             lambda: recipe.create(self._connection),
         )
+        for remark in info.remarks:
+            warnings.warn(remark, stacklevel=2)
         return Model(self._connection, recipe, info)
 
     def simulate(self, source: ModelSource, table: str, *, seed: int | None = None) -> Columns:
