@@ -56,8 +56,10 @@ def test_its_tables_models_and_runs_are_as_they_were(upgraded, seen, cli, tmp_pa
     assert len(runs) == 3
     for run in runs:
         where = ["--server", upgraded.address]
-        cli("runs", "resume", run.id, "--draws", 8, "-o", run.id, *where, exits=3)
-        assert json.loads((tmp_path / run.id / "summary.json").read_text())["draws"] in (8, "8")
+        cli("runs", "resume", run.id, "--draws", 8, *where)
+        cli("runs", "watch", run.id, *where, exits=3)
+        cli("runs", "get", run.id, "-o", run.id, *where, exits=3)
+        assert json.loads((tmp_path / run.id / "summary.json").read_text())["draws"] == "8"
         assert (tmp_path / run.id / "report.html").exists()
 
 
