@@ -68,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Start() {
     ++site_.connections;
     error_code ignored;
-    socket_.set_option(tcp::no_delay(true), ignored);
+    socket_.set_option(tcp::no_delay(true), ignored);  // NOLINT(bugprone-unused-return-value)
     request_.client = AddressOf(socket_.remote_endpoint(ignored));
     request_.server = AddressOf(socket_.local_endpoint(ignored));
     if (!site_.tls) return BeginRequest();

@@ -55,7 +55,7 @@ absl::Status TableFileWriter::Keep(const std::string& id,
   if (!file_.is_open()) return record();
   RETURN_IF_ERROR(Rename(Cat(id, kPendingSuffix)));
   RETURN_IF_ERROR(record());
-  const absl::Status renamed = Rename(id);
+  absl::Status renamed = Rename(id);
   path_.clear();
   return renamed;
 }
