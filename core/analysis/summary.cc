@@ -53,7 +53,7 @@ v1::FitSummary SummarizeDraws(const DrawTable& draws, const Execution& execution
   summary.set_draws(shape.draws);
   const std::vector<double> divergent = draws.Statistic("divergent__");
   summary.set_divergences(std::ranges::count_if(divergent, [](double flag) { return flag > 0; }));
-  // A move on a stand-in takes no leapfrog step on the posterior.
+  // A move on a stand-in, or a jump, takes no leapfrog step on the posterior.
   const size_t stand_in_moves = std::ranges::count(draws.Statistic("n_leapfrog__"), 0);
   if (!divergent.empty())
     summary.set_nuts_transitions(

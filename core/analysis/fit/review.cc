@@ -229,9 +229,9 @@ class Reviewer {
                           integral.effective_draws, integral.draws, integral.pareto_shape,
                           options_.has_evidence() ? "" : ". The `evidence` option works harder"));
     }
+    const std::optional<Parameters::Conditions>& conditions = parameters.conditions();
     summary_.set_log_evidence(integral.log_value);
-    summary_.set_log_evidence_error(
-        std::hypot(integral.error, parameters.conditions() ? parameters.conditions()->error : 0));
+    summary_.set_log_evidence_error(std::hypot(integral.error, conditions ? conditions->error : 0));
   }
 
   // Each share comes from whichever measures it better.

@@ -112,7 +112,7 @@ Mixture ImportanceSampler::Improve(const Mixture& proposal, const ImportanceSamp
   // Truncated at the root of the count times their mean (Ionides 2008), so that none rules.
   std::vector<double> weights = sample.weights;
   for (double& weight : weights) weight = std::min(weight, 1 / std::sqrt(weights.size()));
-  const Mixture refitted = Flattened(proposal.Refitted(sample.points, weights));
+  Mixture refitted = Flattened(proposal.Refitted(sample.points, weights));
 
   if (density_.size() > kMaxDenseMetric) return refitted;
 

@@ -5,12 +5,13 @@
 
 namespace steelyard {
 
-void Jumps::Move(const LogDensity& density, Random& random, const Execution& execution,
-                 Point& point) const {
-  if (count == 0) return;
+double Jumps::Move(const LogDensity& density, Random& random, const Execution& execution,
+                   Point& point) const {
+  if (count == 0) return 0;
   std::vector<Point> offers(count);
   for (Point& offer : offers) offer.position = proposal.Draw(random);
   density.EvaluateTogether(offers, execution);
+  double accepted = 0;
   double log_weight = point.log_density - proposal.LogDensity(point.position);
   for (Point& offer : offers) {
     if (!offer.possible()) continue;
@@ -18,7 +19,9 @@ void Jumps::Move(const LogDensity& density, Random& random, const Execution& exe
     if (!(std::log(random.Uniform()) < offered - log_weight)) continue;
     point = std::move(offer);
     log_weight = offered;
+    ++accepted;
   }
+  return accepted / count;
 }
 
 Transition ModalNuts::Move(Nuts& nuts, Random& random, const Execution& execution,

@@ -15,9 +15,9 @@ struct Jumps {
   // In each iteration.
   int count = 0;
 
-  // If one is accepted, `point` has no gradient.
-  void Move(const LogDensity& density, Random& random, const Execution& execution,
-            Point& point) const;
+  // Returns the part of them that were accepted. After one, `point` has no gradient.
+  double Move(const LogDensity& density, Random& random, const Execution& execution,
+              Point& point) const;
 };
 
 // NUTS with a metric and a step size for each mode. A transition draws its mode k with the

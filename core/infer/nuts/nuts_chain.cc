@@ -13,6 +13,8 @@ constexpr size_t kMaxVisited = 600;
 // One move in so many is NUTS beside a stand-in. Warm-up needs more, to tune the step size.
 constexpr int64_t kNutsPeriod = 40;
 constexpr int64_t kWarmupNutsPeriod = 10;
+// Within one mode a chain jumps only because NUTS was slow there, so NUTS then runs less often.
+constexpr int64_t kNutsPeriodBesideJumps = 4;
 
 }  // namespace
 
@@ -46,6 +48,14 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
     if (prefetcher_ != nullptr) Prefetch(*state_.stand_in, execution);
     transition = MoveOnStandIn(*state_.stand_in, density_, warming_up, random, execution, next_);
     if (collecting) trajectory_.push_back(next_);
+  } else if (options_.jumps.count > 0 && !modal && !warming_up &&
+             state_.iteration % kNutsPeriodBesideJumps != 0) {
+    transition.acceptance = options_.jumps.Move(density_, random, execution, next_);
+    transition.step_size = state_.step_size.value;
+    // With a fresh momentum, so that diagnostics of the energy still apply.
+    transition.energy = -next_.log_density;
+    for (size_t i = 0; i < density_.size(); ++i)
+      transition.energy += std::pow(random.Normal(), 2) / 2;
   } else {
     options_.jumps.Move(density_, random, execution, next_);
     const bool stale = next_.gradient.empty();

@@ -140,9 +140,17 @@ TEST(Evidence, IsUnsetUnderAnImproperPrior) {
 
 TEST(Tails, ThatTheChainsMissedAreSampled) {
   SKIP_WITHOUT_SHARED_DATA();
-  const FitResult fit = Must(Fit(*Built(LoadModelFile(SharedPath("models/desi_union3.toml"))), {}));
+  v1::FitOptions options;
+  options.set_max_draws(2000);
+  const FitResult fit =
+      Must(Fit(*Built(LoadModelFile(SharedPath("models/desi_union3.toml"))), options));
   EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
-  EXPECT_NEAR(Named(fit.summary, "om").sd(), 0.030, 0.003);
+  double tail = 0;
+  for (const ChainRecord& chain : fit.chains) {
+    for (size_t om = 7; om < chain.rows.size(); om += fit.columns.size())
+      tail += chain.rows[om] < 0.25 ? 1 : 0;
+  }
+  EXPECT_NEAR(tail / (4 * fit.summary.draws()), 0.0136, 0.005);
   ExpectEvidence(fit.summary, 27.76, 0.02);
   EXPECT_GT(fit.summary.discarded_draws(), 0);
   EXPECT_EQ(fit.chains[0].rows.size(), fit.summary.draws() * fit.columns.size());
