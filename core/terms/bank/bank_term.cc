@@ -1,7 +1,9 @@
 #include "core/terms/bank/bank_term.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 
 #include "core/base/thinning.h"
 
@@ -17,6 +19,14 @@ KeptRows SampleOf(const KeptRows& table, std::span<const uint32_t> rows) {
     if (rows[i] != kPadding) sample.indices.push_back(rows[i]);
   }
   return sample;
+}
+
+std::string NameSlice(const Axis& axis, size_t first, size_t width) {
+  const size_t end = std::min(first + width, axis.size());
+  if (!axis.edges.empty())
+    return Cat(axis.on, " from ", axis.edges[first], " to ", axis.edges[end]);
+  if (end == first + 1) return Cat(axis.on, " = ", axis.levels[first]);
+  return Cat(axis.on, " from ", axis.levels[first], " to ", axis.levels[end - 1]);
 }
 
 }  // namespace
@@ -88,6 +98,37 @@ absl::StatusOr<std::vector<Finding>> BankTerm::Check(const CheckContext& context
   return CheckBinned(ToCheck(data_), context);
 }
 
+std::vector<Histogram> BankTerm::ProjectWithinStrata(std::span<const double> point,
+                                                     const Execution& execution) const {
+  constexpr size_t kMostSlices = 6;
+  const std::vector<Axis>& axes = grid().axes;
+  if (matched_axes_ == 0 || matched_axes_ == axes.size()) return {};
+  const GroupWeights weights = Weigh(point, execution);
+  const std::vector<double> expected = ExpectedCounts(weights);
+  std::map<std::array<size_t, 3>, Histogram> slices;
+  for (size_t i = 0; i < groups().size(); ++i) {
+    const std::vector<size_t> places = grid().Locate(groups()[i].cell);
+    for (size_t stratum = 0; stratum < matched_axes_; ++stratum) {
+      const size_t width = DivideUp(axes[stratum].size(), kMostSlices);
+      const size_t first = places[stratum] / width * width;
+      for (size_t axis = matched_axes_; axis < axes.size(); ++axis) {
+        const std::array key = {stratum, axis, first};
+        if (!slices.contains(key))
+          slices.emplace(
+              key, Histogram{.axis = axes[axis], .within = NameSlice(axes[stratum], first, width)});
+        Histogram& histogram = slices.at(key);
+        histogram.observed[places[axis]] += groups()[i].data;
+        histogram.bank_rows[places[axis]] += groups()[i].rows;
+        histogram.expected[places[axis]] += expected[i];
+        histogram.variance[places[axis]] += expected[i] * expected[i] * weights.spread[i];
+      }
+    }
+  }
+  std::vector<Histogram> histograms;
+  for (auto& [key, histogram] : slices) histograms.push_back(std::move(histogram));
+  return histograms;
+}
+
 absl::StatusOr<Figure> BankTerm::Draw(Draws draws, const Execution& execution) const {
   Figure figure{.histograms = Project(draws.front(), execution)};
   const auto of_banks = banks().size() > 1 ? ExpectedOfBanks(draws.front(), execution)
@@ -121,6 +162,8 @@ absl::StatusOr<Figure> BankTerm::Draw(Draws draws, const Execution& execution) c
     ASSIGN_OR_RETURN(histogram.data_sample, along_axis(data));
     ASSIGN_OR_RETURN(histogram.bank_sample, along_axis(bank));
   }
+  std::ranges::move(ProjectWithinStrata(draws.front(), execution),
+                    std::back_inserter(figure.histograms));
   return figure;
 }
 

@@ -59,6 +59,9 @@ class BankTerm : public GroupedSum {
   Predictor CertainPredictor(size_t rows, std::function<Table()> places, Values values) const;
   Predictor ComponentsPredictor() const;
   Predictor WeightsPredictor() const;
+  // One for each other axis within each stratum, or within each few if they are many.
+  std::vector<Histogram> ProjectWithinStrata(std::span<const double> point,
+                                             const Execution& execution) const;
   // For each bank, its part of each group's expected count.
   std::vector<std::vector<double>> ExpectedOfBanks(std::span<const double> point,
                                                    const Execution& execution) const;

@@ -67,6 +67,7 @@ class GaussianTerm::Plotter {
       }
       RETURN_IF_ERROR(AddPlot(subset, y_label, figure));
     }
+    ASSIGN_OR_RETURN(figure.residuals.emplace_back(), AtTheBestDraw());
     return figure;
   }
 
@@ -87,6 +88,17 @@ class GaussianTerm::Plotter {
     std::vector<double> values(term_.rows());
     function.Evaluate(draws_.front(), {{values.data()}});
     return values;
+  }
+
+  // The model is the mean function and, if there is one, the process given the data.
+  absl::StatusOr<Residuals> AtTheBestDraw() const {
+    v1::PredictOptions options;
+    options.set_quantity(term_.spec_.kernel().empty() ? v1::PredictOptions::MEAN
+                                                      : v1::PredictOptions::LATENT);
+    ASSIGN_OR_RETURN(const Predictor predictor, term_.MakePredictor(options, nullptr, execution_));
+    ASSIGN_OR_RETURN(Prediction model, predictor.at(draws_.front(), {}, execution_));
+    return Residuals{term_.spec_.y(), y_, std::move(model.means), errors_,
+                     SelectCells(table_, read_, term_.data_.indices)};
   }
 
   bool Varies(size_t column, const Subset& subset) const {

@@ -12,8 +12,11 @@ namespace {
 
 class RowsTerm final : public SinglePointTerm {
  public:
-  RowsTerm(const TermScope& scope, RowFunction log_density, KeptRows data)
-      : scope_(scope), log_density_(std::move(log_density)), data_(std::move(data)) {}
+  RowsTerm(const TermScope& scope, std::string formula, RowFunction log_density, KeptRows data)
+      : scope_(scope),
+        formula_(std::move(formula)),
+        log_density_(std::move(log_density)),
+        data_(std::move(data)) {}
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
@@ -57,6 +60,10 @@ class RowsTerm final : public SinglePointTerm {
     return CheckRows(scope_, context.term.rows().log_density(), data_, context);
   }
 
+  absl::StatusOr<Figure> Draw(Draws draws, const Execution&) const override {
+    return DrawRows(scope_, formula_, data_, draws.front());
+  }
+
   size_t cost() const override { return log_density_.rows(); }
   size_t bytes() const override {
     return log_density_.bytes() + data_.indices.size() * sizeof(uint32_t);
@@ -64,6 +71,7 @@ class RowsTerm final : public SinglePointTerm {
 
  private:
   TermScope scope_;
+  std::string formula_;
   RowFunction log_density_;
   KeptRows data_;
 };
@@ -103,7 +111,7 @@ absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_densi
   ASSIGN_OR_RETURN(const NodeId root, context.Bind(graph, "log_density", log_density, &data));
   ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, data.rows()));
   context.info.set_data_rows(data.indices.size());
-  return std::make_unique<RowsTerm>(context, std::move(function), data);
+  return std::make_unique<RowsTerm>(context, log_density, std::move(function), data);
 }
 
 TermTables TablesOfRowsTerm(const v1::TermSpec& term) { return {term.rows().data()}; }
