@@ -1,1 +1,1 @@
-steelyard_library(model PUBLIC steelyard_astro steelyard_messages)
+steelyard_library(model PUBLIC steelyard_astro steelyard_ids steelyard_messages)

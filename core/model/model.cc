@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/text.h"
 #include "core/formula/integral/integral.h"
+#include "core/model/blind.h"
 #include "core/model/priors.h"
 #include "core/model/scopes.h"
 #include "core/simd/instruction_set.h"
@@ -58,6 +59,8 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& s
   ASSIGN_OR_RETURN(model->parameters_,
                    ReadParameters(spec, loader, limits, model->scope_, model->info_));
   RETURN_IF_ERROR(model->AddDerived());
+  RETURN_IF_ERROR(MarkBlinded(spec, model->parameters_, model->info_));
+  RETURN_IF_ERROR(ReplaceStarts(spec, model->info_));
   const absl::Status added = model->AddTerms(term_kinds, loader, execution, limits);
   // After a stop, an error may come of unfinished work.
   RETURN_IF_ERROR(execution.status());

@@ -11,7 +11,7 @@ add_custom_command(
   DEPENDS ${assets} EmbedPage.cmake)
 
 steelyard_library(report
-  PUBLIC steelyard_io steelyard_model
-  PRIVATE steelyard_analysis nlohmann_json::nlohmann_json)
+  PUBLIC steelyard_io steelyard_analysis
+  PRIVATE nlohmann_json::nlohmann_json)
 target_sources(steelyard_report PRIVATE ${page})
 target_include_directories(steelyard_report SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -46,8 +46,8 @@ void AddTrials(const std::string& name, std::span<const v1::Trial> trials, Json&
 }  // namespace
 
 absl::Status WriteCalibrationFiles(const v1::Calibration& calibration,
-                                   std::span<const v1::Trial> trials, const FileSink& sink,
-                                   std::string_view name) {
+                                   std::span<const v1::Trial> trials, std::string_view name,
+                                   const FileSink& sink) {
   RETURN_IF_ERROR(WriteTrialsCsv(trials, sink));
   v1::Calibration shown = calibration;
   while (shown.parameters_size() > kMostCalibrated) shown.mutable_parameters()->RemoveLast();

@@ -83,7 +83,7 @@ class ThinnedChains {
 };
 
 // The run as the schema has it, with only the listed parameters.
-Json DescribeRun(const v1::Run& run, std::span<const size_t> listed, const Model* model) {
+Json DescribeRun(const v1::Run& run, std::span<const size_t> listed, const v1::ModelInfo& model) {
   v1::Run shown = run;
   shown.clear_columns();
   shown.mutable_summary()->clear_parameters();
@@ -95,9 +95,10 @@ Json DescribeRun(const v1::Run& run, std::span<const size_t> listed, const Model
   for (size_t row = 0; row < listed.size(); ++row) {
     Json& parameter = described["summary"]["parameters"][row];
     parameter["name"] = Clipped(run.summary().parameters(static_cast<int>(listed[row])).name());
-    if (model == nullptr || std::cmp_greater_equal(listed[row], model->info().parameters_size()))
-      continue;
-    const v1::ParameterInfo& info = model->info().parameters(static_cast<int>(listed[row]));
+    const std::string& name = run.summary().parameters(static_cast<int>(listed[row])).name();
+    const auto found = std::ranges::find(model.parameters(), name, &v1::ParameterInfo::name);
+    if (found == model.parameters().end()) continue;
+    const v1::ParameterInfo& info = *found;
     parameter.update({{"label", Clipped(info.label())},
                       {"prior", Clipped(info.prior())},
                       {"min", info.min()},
@@ -150,17 +151,23 @@ void AddDraws(const v1::Run& run, ChainValues chains, std::span<const size_t> li
 }  // namespace
 
 absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model* model,
-                            const FileSink& sink, const Execution& execution) {
-  const std::vector<size_t> listed = ChooseParameters(run.summary(), kMostListed);
+                            const Blinding& blinding, const FileSink& sink,
+                            const Execution& execution) {
+  const ShownRun shown(blinding, run, chains);
+  v1::ModelInfo info = model == nullptr ? v1::ModelInfo() : model->info();
+  blinding.Hide(info);
+  const std::vector<size_t> listed = ChooseParameters(shown.run().summary(), kMostListed);
   Json content = {{"kind", "fit"},
-                  {"run", DescribeRun(run, listed, model)},
-                  {"parameter_count", run.summary().parameters_size()}};
+                  {"run", DescribeRun(shown.run(), listed, info)},
+                  {"parameter_count", shown.run().summary().parameters_size()}};
   if (model != nullptr) {
     content["name"] = NameOfModel(model->spec());
     content["model"] = DescribeModel(*model);
     if (run.has_summary()) AddTermFigures(*model, run, chains, execution, content);
+    for (size_t i = 0; content.contains("notes") && i < content["notes"].size(); ++i)
+      content["notes"][i] = blinding.Masked(content["notes"][i].get<std::string>());
   }
-  AddDraws(run, chains, listed, content);
+  AddDraws(shown.run(), shown.chains(), listed, content);
   RETURN_IF_ERROR(execution.status());
   return WritePage("report.html", content, sink);
 }

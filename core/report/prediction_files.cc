@@ -4,6 +4,7 @@
 #include "core/base/thinning.h"
 #include "core/report/page.h"
 #include "core/report/report.h"
+#include "core/report/residuals.h"
 
 namespace steelyard {
 namespace {
@@ -51,7 +52,25 @@ Json DescribeSeries(const Table& prediction, std::span<const Column* const> inpu
 
 }  // namespace
 
-absl::Status WritePredictionFiles(const Table& prediction, const FileSink& sink) {
+std::vector<Residuals> DataOfPrediction(const Model& model, const v1::PredictOptions& options,
+                                        Draws points, const Execution& execution) {
+  using Options = v1::PredictOptions;
+  const Options::Quantity quantity = options.quantity();
+  if (!options.formula().empty() || (quantity != Options::LATENT && quantity != Options::MEAN &&
+                                     quantity != Options::OBSERVATIONS))
+    return {};
+  for (size_t i = 0; i < model.term_count(); ++i) {
+    if (std::ranges::count(model.term(i).quantities(), quantity) == 0 ||
+        (!options.term().empty() && options.term() != model.info().terms(i).name()))
+      continue;
+    absl::StatusOr<Figure> figure = model.term(i).Draw(points.first(1), execution);
+    if (figure.ok()) return std::move(figure->residuals);
+  }
+  return {};
+}
+
+absl::Status WritePredictionFiles(const Table& prediction, std::span<const Residuals> data,
+                                  std::string_view name, const FileSink& sink) {
   RETURN_IF_ERROR(WriteCsv("prediction.csv", prediction, sink));
   const Column* component = prediction.Find("component");
   const bool split = component != nullptr && component->has_text();
@@ -60,10 +79,12 @@ absl::Status WritePredictionFiles(const Table& prediction, const FileSink& sink)
     groups[split ? component->codes[row] : 0].push_back(row);
 
   const std::vector<const Column*> inputs = InputsOf(prediction);
-  Json content = {{"kind", "prediction"}};
+  Json content = {{"kind", "prediction"}, {"name", name}};
   for (size_t i = 0; i < std::min(groups.size(), kMostComponents); ++i) {
     Json series = DescribeSeries(prediction, inputs, groups[i]);
     if (split) series["name"] = Clipped(component->labels[i]);
+    for (size_t k = 0; k < inputs.size() && !data.empty(); ++k)
+      series["inputs"][k]["data"] = DescribeDataAlong(data.front(), inputs[k]->name);
     content["series"].push_back(std::move(series));
   }
   return WritePage("prediction.html", content, sink);

@@ -27,7 +27,7 @@ absl::Status WriteScanCsv(const v1::ScanGrid& grid, const FileSink& sink) {
 }  // namespace
 
 absl::Status WriteScanFiles(const v1::ScanGrid& grid, const v1::ModelInfo& model,
-                            const FileSink& sink, std::string_view name) {
+                            std::string_view name, const FileSink& sink) {
   RETURN_IF_ERROR(WriteScanCsv(grid, sink));
   double best = -kInfinity;
   for (const double value : grid.log_likelihood()) best = std::max(best, value);

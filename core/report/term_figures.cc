@@ -7,6 +7,7 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/base/thinning.h"
+#include "core/report/residuals.h"
 
 namespace steelyard {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 // These leave most of a page to the draws.
 constexpr size_t kMostTermFigures = 12;
 constexpr size_t kTermFigureBytes = 1'500'000;
-constexpr size_t kMostHistograms = 12;
+constexpr size_t kMostHistograms = 30;
 // What a small panel can show, and label.
 constexpr size_t kMostShownBins = 120;
 constexpr size_t kMostShownLevels = 30;
@@ -57,6 +58,7 @@ Json DescribeHistogram(const Histogram& histogram) {
   const size_t group = DivideUp(axis.size(), kMostShownBins);
   Json described = {{"label", Clipped(axis.on)},
                     {"matched", histogram.matched},
+                    {"within", Clipped(histogram.within)},
                     {"observed", PackedSums(histogram.observed, group)},
                     {"expected", PackedSums(histogram.expected, group)},
                     {"variance", PackedSums(histogram.variance, group)},
@@ -88,6 +90,8 @@ absl::StatusOr<Json> DescribeFigure(const Term& term, Draws draws, const Executi
   Json described = Json::object();
   for (size_t i = 0; i < std::min(figure.histograms.size(), kMostHistograms); ++i)
     described["histograms"].push_back(DescribeHistogram(figure.histograms[i]));
+  for (const Residuals& residuals : figure.residuals)
+    described["residuals"].push_back(DescribeResiduals(residuals));
   for (const SeriesPlot& plot : figure.series) {
     Json bands = Json::array();
     for (const SeriesPlot::Band& band : plot.bands) {

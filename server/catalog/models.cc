@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/model/blind.h"
 #include "core/terms/kinds.h"
 #include "server/catalog/ids.h"
 #include "server/system/errors.h"
@@ -34,6 +35,7 @@ absl::Status LostModel(const std::string& id) {
 v1::ModelInfo Models::Compiled::Describe(const std::string& id) const {
   v1::ModelInfo info = model->info();
   info.set_id(id);
+  ClearBlindedTruths(info);
   if (measured_bytes > info.bytes() + kNegligibleBytes) info.set_bytes(measured_bytes);
   return info;
 }

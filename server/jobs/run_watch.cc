@@ -6,9 +6,11 @@
 
 namespace steelyard::server {
 
-RunWatch::RunWatch(Runs& runs, std::string id, const v1::WatchRunRequest& request)
+RunWatch::RunWatch(Runs& runs, std::string id, Blinding blinding,
+                   const v1::WatchRunRequest& request)
     : runs_(runs),
       id_(std::move(id)),
+      blinding_(std::move(blinding)),
       with_draws_(request.draws()),
       rows_seen_(request.rows_seen().begin(), request.rows_seen().end()) {}
 
@@ -20,6 +22,7 @@ absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response)
     news_ = sampling_ ? sampling_->news() : Sampling::News{.over = true};
     ASSIGN_OR_RETURN(*response.mutable_run(), runs_.Read(id_));
     run_ = response.run();
+    blinding_.Hide(*response.mutable_run());
     // A run that has ended is sent after its rows, as the last message.
     if (IsActive(response.run())) return kMessage;
   }
@@ -27,6 +30,7 @@ absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response)
   if (has_rows) return kMessage;
   ended_ = !IsActive(*run_);
   *response.mutable_run() = *std::move(run_);
+  blinding_.Hide(*response.mutable_run());
   run_.reset();
   if (ended_) return kMessage;
   if (!news_.over) return kNothingYet;
@@ -51,7 +55,8 @@ absl::StatusOr<bool> RunWatch::NextRows(const v1::Run& run, v1::WatchRunResponse
     v1::DrawBlock& block = *response.mutable_draws();
     block.set_chain(chain);
     block.set_first_row(seen);
-    block.mutable_values()->Add(rows.begin(), rows.end());
+    const std::vector<double> shown = blinding_.HideRows(run, rows);
+    block.mutable_values()->Add(shown.begin(), shown.end());
     seen += std::ssize(rows) / run.columns_size();
     return true;
   }

@@ -17,7 +17,7 @@ class RunWatch {
  public:
   enum Outcome : uint8_t { kMessage, kNothingYet, kEnd };
 
-  RunWatch(Runs& runs, std::string id, const v1::WatchRunRequest& request);
+  RunWatch(Runs& runs, std::string id, Blinding blinding, const v1::WatchRunRequest& request);
 
   absl::StatusOr<Outcome> Next(v1::WatchRunResponse& response);
 
@@ -30,6 +30,7 @@ class RunWatch {
 
   Runs& runs_;
   const std::string id_;
+  const Blinding blinding_;
   const bool with_draws_;
   std::vector<int64_t> rows_seen_;
   // The run as it was read, while its rows are being sent.

@@ -245,7 +245,13 @@ absl::StatusOr<std::unique_ptr<RunWatch>> Runs::Watch(const User& user,
   if (std::ranges::any_of(request.rows_seen(), [](int64_t rows) { return rows < 0; })) {
     return BadInput("rows_seen cannot be negative");
   }
-  return std::make_unique<RunWatch>(*this, std::move(id), request);
+  ASSIGN_OR_RETURN(Blinding blinding, BlindingOf(id));
+  return std::make_unique<RunWatch>(*this, std::move(id), std::move(blinding), request);
+}
+
+absl::StatusOr<Blinding> Runs::BlindingOf(const std::string& id) {
+  ASSIGN_OR_RETURN(const RunModel model, records_.ReadModel(id));
+  return Blinding(model.spec, model.info);
 }
 
 size_t Runs::CountActive() {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "core/analysis/blinding/blinding.h"
 #include "server/catalog/models.h"
 #include "server/jobs/sampling.h"
 #include "server/sharing/scheduler.h"
@@ -46,6 +47,9 @@ class Runs {
   absl::StatusOr<v1::RunList> List(const User& user);
   absl::StatusOr<std::unique_ptr<RunWatch>> Watch(const User& user,
                                                   const v1::WatchRunRequest& request);
+
+  // Runs are kept in true values. `id` is whole.
+  absl::StatusOr<Blinding> BlindingOf(const std::string& id);
 
   RunStore& records() { return records_; }
   size_t CountActive();

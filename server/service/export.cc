@@ -40,8 +40,12 @@ absl::Status WriteSpec(const v1::ModelSpec& spec, const FileSink& sink) {
   return WriteBytes("model.json", json, sink);
 }
 
-LogJacobian LogJacobianOf(const Model& model) {
-  return [&parameters = model.parameters()](std::span<const double> point) {
+LogJacobian LogJacobianOf(const Model& model, const Blinding& blinding) {
+  return [&](std::span<const double> shown) {
+    const Parameters& parameters = model.parameters();
+    std::vector<double> point(shown.begin(), shown.end());
+    for (size_t i = 0; i < point.size(); ++i)
+      point[i] -= blinding.ShownOffset(model.info().parameters(i).name());
     std::vector<double> free(point.size());
     std::vector<double> again(point.size());
     parameters.Unconstrain(point, free);
@@ -57,9 +61,13 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
   ASSIGN_OR_RETURN(const std::set<int> formats, FormatsOf(request, run));
   ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
 
+  ASSIGN_OR_RETURN(const Blinding blinding, runs_.BlindingOf(run.id()));
+  const ShownRun shown(blinding, run, chains);
+
   const FileSink sink = FilesTo(send);
-  if (formats.contains(Export::SUMMARY)) RETURN_IF_ERROR(WriteSummary(run.summary(), sink));
-  if (formats.contains(Export::STAN_CSV)) RETURN_IF_ERROR(WriteStanCsv(run, chains, sink));
+  if (formats.contains(Export::SUMMARY)) RETURN_IF_ERROR(WriteSummary(shown.run().summary(), sink));
+  if (formats.contains(Export::STAN_CSV))
+    RETURN_IF_ERROR(WriteStanCsv(shown.run(), shown.chains(), sink));
   if (formats.contains(Export::MODEL)) {
     ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
     RETURN_IF_ERROR(WriteSpec(origin.spec, sink));
@@ -74,7 +82,7 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
       return sink(name, piece);
     };
     const auto write = [&] {
-      ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
+      ASSIGN_OR_RETURN(RunModel origin, runs_.records().ReadModel(run.id()));
       // The model may have been deleted, and even its tables. A report can do without them.
       auto model = models_.Get(run.owner(), run.model_id(), caller.execution);
       if (absl::IsNotFound(model.status())) {
@@ -82,10 +90,12 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
       }
       if (format == Export::GETDIST) {
         RETURN_IF_ERROR(At("GetDist files need the run's model", model.status()));
-        return WriteGetDist(run, chains, origin.info, noting, LogJacobianOf(**model));
+        blinding.Hide(origin.info);
+        return WriteGetDist(shown.run(), shown.chains(), origin.info, noting,
+                            LogJacobianOf(**model, blinding));
       }
       if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
-      return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, noting,
+      return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, blinding, noting,
                             caller.execution);
     };
     RETURN_IF_ERROR(caller.job.WithinBudget(format == Export::REPORT ? "the report" : "the export",

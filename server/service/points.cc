@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/functional/function_ref.h"
+#include "core/analysis/blinding/blinding.h"
 #include "core/analysis/fit/row_weights.h"
 #include "core/base/text.h"
 #include "core/base/thinning.h"
@@ -34,6 +35,21 @@ absl::Status AddRows(const v1::ModelInfo& model, std::span<const std::string> co
   return absl::OkStatus();
 }
 
+absl::Status AddRowsOfTable(const v1::ModelInfo& model, const Table& draws, size_t most,
+                            Points& points) {
+  const auto cell = [&](size_t row, size_t column) { return draws.columns[column].numbers[row]; };
+  const Column* weights = FindWeights(draws);
+  const bool is_ours = std::ranges::count(model.parameters(), "weight", &v1::ParameterInfo::name) +
+                           std::ranges::count(model.derived(), "weight") >
+                       0;
+  if (weights == nullptr || (is_ours && !HasMinusLogPosterior(draws))) {
+    return AddRows(model, draws.names(), SpreadEvenly(draws.rows(), most), cell, points);
+  }
+  RETURN_IF_ERROR(CheckWeights(draws, *weights));
+  const double count = std::min<double>(most, CountRepeats(weights->numbers).value_or(most));
+  return AddRows(model, draws.names(), Resample(weights->numbers, count), cell, points);
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<double>> PointByName(
@@ -59,18 +75,10 @@ absl::Status CheckTableCount(size_t tables_of_draws) {
   return OverLimit("draws may come from at most ", kMostDrawTables, " tables");
 }
 
-absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points) {
-  const auto cell = [&](size_t row, size_t column) { return draws.columns[column].numbers[row]; };
-  const Column* weights = FindWeights(draws);
-  const bool is_ours = std::ranges::count(model.parameters(), "weight", &v1::ParameterInfo::name) +
-                           std::ranges::count(model.derived(), "weight") >
-                       0;
-  if (weights == nullptr || (is_ours && !HasMinusLogPosterior(draws))) {
-    return AddRows(model, draws.names(), SpreadEvenly(draws.rows(), most), cell, points);
-  }
-  RETURN_IF_ERROR(CheckWeights(draws, *weights));
-  const double count = std::min<double>(most, CountRepeats(weights->numbers).value_or(most));
-  return AddRows(model, draws.names(), Resample(weights->numbers, count), cell, points);
+absl::Status AddDraws(const Model& model, const Table& draws, size_t most, Points& points) {
+  const size_t before = points.size();
+  RETURN_IF_ERROR(AddRowsOfTable(model.info(), draws, most, points));
+  return Blinding(model).Reveal(draws, std::span(points).subspan(before));
 }
 
 absl::Status AddDraws(const v1::ModelInfo& model, std::span<const std::string> columns,

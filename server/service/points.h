@@ -7,7 +7,7 @@
 
 #include "core/base/status.h"
 #include "core/base/table.h"
-#include "steelyard/v1/model.pb.h"
+#include "core/model/model.h"
 
 namespace steelyard::server {
 
@@ -19,8 +19,9 @@ absl::StatusOr<std::vector<double>> PointByName(
 
 absl::Status CheckTableCount(size_t tables_of_draws);
 
-// Each appends at most `most` draws, evenly spaced. The parameters are found by name.
-absl::Status AddDraws(const v1::ModelInfo& model, const Table& draws, size_t most, Points& points);
+// Each appends at most `most` draws, evenly spaced. The parameters are found by name. A table
+// may be blinded, and the points are not.
+absl::Status AddDraws(const Model& model, const Table& draws, size_t most, Points& points);
 absl::Status AddDraws(const v1::ModelInfo& model, std::span<const std::string> columns,
                       std::span<const double> rows, size_t most, Points& points);
 

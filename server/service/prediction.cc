@@ -1,4 +1,5 @@
 #include "core/analysis/predict/predict.h"
+#include "core/model/blind.h"
 #include "core/report/report.h"
 #include "server/service/points.h"
 #include "server/service/service.h"
@@ -16,6 +17,9 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
   Points points;
   if (from_run) {
     ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.run_id()));
+    ASSIGN_OR_RETURN(const Blinding of_run, runs_.BlindingOf(run.id()));
+    if (of_run.hides() && run.model_id() != request.model_id())
+      return BadInput("the run is blinded, so only its own model can predict from it");
     ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
     const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
     for (const auto& rows : chains) {
@@ -25,10 +29,12 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
     RETURN_IF_ERROR(CheckTableCount(request.draws_table_ids_size()));
     for (const std::string& id : request.draws_table_ids()) {
       ASSIGN_OR_RETURN(const auto draws, tables_.Get(caller.user.name, id, caller.execution));
-      RETURN_IF_ERROR(AddDraws(model.info(), *draws, kMostPredictionPoints, points));
+      RETURN_IF_ERROR(AddDraws(model, *draws, kMostPredictionPoints, points));
     }
   } else {
-    ASSIGN_OR_RETURN(points.emplace_back(), PointByName(model.info(), request.at()));
+    Blinding::Values at = request.at();
+    Blinding(model).Reveal(at);
+    ASSIGN_OR_RETURN(points.emplace_back(), PointByName(model.info(), at));
   }
   if (points.empty()) return BadInput("there are no draws to predict from");
   return points;
@@ -38,17 +44,22 @@ absl::Status Service::Predict(const Caller& caller, const v1::PredictRequest& re
                               Send<v1::TablePart> send) {
   const std::string& owner = caller.user.name;
   ASSIGN_OR_RETURN(const auto model, models_.Get(owner, request.model_id(), caller.execution));
+  const Blinding blinding(*model);
+  if (blinding.hides() && ReadsBlinded(request.options().formula(), model->spec(), model->info()))
+    return BadInput("the formula reads a blinded parameter, and would give it away");
   ASSIGN_OR_RETURN(const Points points, PointsFor(caller, *model, request));
   std::shared_ptr<const Table> inputs;
   if (!request.table_id().empty()) {
     ASSIGN_OR_RETURN(inputs, tables_.Get(owner, request.table_id(), caller.execution));
   }
-  ASSIGN_OR_RETURN(const Table prediction,
-                   steelyard::Predict(*model, request.options(), inputs, points, caller.execution,
-                                      budget_.limit()));
+  const absl::StatusOr<Table> prediction = steelyard::Predict(
+      *model, request.options(), inputs, points, caller.execution, budget_.limit());
+  RETURN_IF_ERROR(blinding.Hide(prediction.status()));
   RETURN_IF_ERROR(caller.execution.status());
-  if (request.files()) return WritePredictionFiles(prediction, FilesTo(send));
-  return SendColumns(prediction, send);
+  if (!request.files()) return SendColumns(*prediction, send);
+  const std::vector<Residuals> data =
+      DataOfPrediction(*model, request.options(), points, caller.execution);
+  return WritePredictionFiles(*prediction, data, NameOfModel(model->spec()), FilesTo(send));
 }
 
 }  // namespace steelyard::server

@@ -122,26 +122,40 @@ Service::Reply<v1::EvaluateResponse> Service::Evaluate(const Caller& caller,
   return EvaluateBatch(*model, request, budget_.limit(), caller.execution);
 }
 
+Service::Reply<v1::Run> Service::Shown(Reply<v1::Run> run) {
+  RETURN_IF_ERROR(run.status());
+  ASSIGN_OR_RETURN(const Blinding blinding, runs_.BlindingOf(run->id()));
+  blinding.Hide(*run);
+  return run;
+}
+
 Service::Reply<v1::Run> Service::StartRun(const Caller& caller,
                                           const v1::StartRunRequest& request) {
-  return runs_.Start(caller.user, request, caller.execution);
+  return Shown(runs_.Start(caller.user, request, caller.execution));
 }
 
 Service::Reply<v1::Run> Service::GetRun(const Caller& caller, const v1::Id& request) {
-  return runs_.Get(caller.user, request.id());
+  return Shown(runs_.Get(caller.user, request.id()));
 }
 
 Service::Reply<v1::RunList> Service::ListRuns(const Caller& caller, const v1::Empty&) {
-  return runs_.List(caller.user);
+  ASSIGN_OR_RETURN(v1::RunList list, runs_.List(caller.user));
+  for (v1::Run& run : *list.mutable_runs()) {
+    if (run.error().empty()) continue;
+    // A damaged run has no model to read, and its error says only that.
+    const absl::StatusOr<Blinding> blinding = runs_.BlindingOf(run.id());
+    if (blinding.ok()) run.set_error(blinding->Masked(run.error()));
+  }
+  return list;
 }
 
 Service::Reply<v1::Run> Service::CancelRun(const Caller& caller, const v1::Id& request) {
-  return runs_.Cancel(caller.user, request.id());
+  return Shown(runs_.Cancel(caller.user, request.id()));
 }
 
 Service::Reply<v1::Run> Service::ResumeRun(const Caller& caller,
                                            const v1::ResumeRunRequest& request) {
-  return runs_.Resume(caller.user, request, caller.execution);
+  return Shown(runs_.Resume(caller.user, request, caller.execution));
 }
 
 Service::Reply<v1::Empty> Service::DeleteRun(const Caller& caller, const v1::Id& request) {

@@ -77,12 +77,18 @@ class Service {
   Reply<v1::Optimum> Optimize(const Caller& caller, const v1::OptimizeRequest& request);
   absl::Status Scan(const Caller& caller, const v1::ScanRequest& request,
                     Send<v1::ScanResponse> send);
+  absl::Status ProfileLikelihood(const Caller& caller, const v1::ProfileRequest& request,
+                                 Send<v1::ProfileResponse> send);
   absl::Status Predict(const Caller& caller, const v1::PredictRequest& request,
                        Send<v1::TablePart> send);
   absl::Status Calibrate(const Caller& caller, const v1::CalibrateRequest& request,
                          Send<v1::CalibrateResponse> send);
   Reply<v1::Calibration> SummarizeTrials(const Caller& caller, const v1::TrialList& request);
   Reply<v1::FitSummary> Diagnose(const Caller& caller, const v1::DiagnoseRequest& request);
+  // In comparison.cc.
+  absl::Status Compare(const Caller& caller, const v1::CompareRequest& request,
+                       Send<v1::CompareResponse> send);
+  absl::Status GetPointwise(const Caller& caller, const v1::Id& request, Send<v1::TablePart> send);
 
   Reply<v1::Run> StartRun(const Caller& caller, const v1::StartRunRequest& request);
   Reply<v1::Run> GetRun(const Caller& caller, const v1::Id& request);
@@ -95,6 +101,8 @@ class Service {
                          Send<v1::FileChunk> send);
 
  private:
+  // A run as its user may see it.
+  Reply<v1::Run> Shown(Reply<v1::Run> run);
   absl::StatusOr<std::vector<std::vector<double>>> PointsFor(const Caller& caller,
                                                              const Model& model,
                                                              const v1::PredictRequest& request);

@@ -151,6 +151,9 @@ class GrpcFront : public Front {
     STEELYARD_SERVE(Calibrate, kAnalyses);
     STEELYARD_SERVE(SummarizeTrials, kAnalyses);
     STEELYARD_SERVE(Diagnose, kAnalyses);
+    STEELYARD_SERVE(ProfileLikelihood, kAnalyses);
+    STEELYARD_SERVE(Compare, kAnalyses);
+    STEELYARD_SERVE(GetPointwise, kAnalyses);
     STEELYARD_SERVE(ExportRun, kAnalyses);
 #undef STEELYARD_SERVE
 

@@ -16,6 +16,14 @@ namespace {
 
 constexpr int64_t kLargestWhole = std::numeric_limits<int64_t>::max();
 
+void ReadBlind(const TomlValue& value, v1::Blind& blind) {
+  const TomlSection keys(value, "[blind]", {"parameters", "phrase"});
+  if (const auto parameters = keys.Need("parameters")) {
+    for (const TomlValue& name : parameters->Items()) blind.add_parameters(name.String());
+  }
+  if (const auto phrase = keys.Need("phrase")) blind.set_phrase(phrase->String());
+}
+
 template <typename Message>
 void ReadNamed(const std::optional<TomlValue>& section, void (*read)(const TomlValue&, Message&),
                google::protobuf::RepeatedPtrField<Message>& messages) {
@@ -322,11 +330,13 @@ absl::StatusOr<v1::ModelSpec> ParseModelFile(std::string_view name, std::string_
   v1::ModelSpec spec;
   spec.mutable_source()->set_file(ValidUtf8(name));
   TomlFile file = {spec.mutable_source()};
-  const TomlSection sections(TomlValue(root, "", 1, file), "a model file",
-                             {"tables", "parameters", "define", "derived", "terms", "require"});
+  const TomlSection sections(
+      TomlValue(root, "", 1, file), "a model file",
+      {"tables", "parameters", "define", "derived", "terms", "require", "blind"});
   if (const auto require = sections.Find("require")) {
     for (const TomlValue& condition : require->Items()) spec.add_require(condition.String());
   }
+  if (const auto blind = sections.Find("blind")) ReadBlind(*blind, *spec.mutable_blind());
   ReadNamed(sections.Find("tables"), ReadTableSpec, *spec.mutable_tables());
   ReadNamed(sections.Find("parameters"), ReadParameter, *spec.mutable_parameters());
   ReadNamed(sections.Find("define"), ReadFormula, *spec.mutable_define());

@@ -84,7 +84,7 @@ function projectionPanels(projection, place, index) {
   ];
   const counts = {
     y: { domain: [0, extent([0, ...bar(1), ...model(1).y], 0.06)[1]], title: "count" },
-    title: projection.matched ? "a stratum: these match by design" : projection.within,
+    title: projection.matched ? "a stratum: these match by design" : projection.within || undefined,
     legend: index === 0 ? legend : undefined,
     layers: [
       band({ ...model(-1), y2: model(1).y }, PALE_BLUE),
