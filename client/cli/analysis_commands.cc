@@ -1,8 +1,4 @@
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <fstream>
-#include <map>
 
 #include "client/cli/columns.h"
 #include "client/cli/commands.h"
@@ -12,88 +8,59 @@
 #include "client/cli/progress.h"
 #include "client/cli/trial_log.h"
 #include "core/base/status.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace steelyard::cli {
 namespace {
 
-// The result is shown even if its files cannot be written.
-template <typename Result>
-Outcome CommitAndShow(OutputFolder& folder, std::string_view files, const Arguments& arguments,
-                      const Result& result) {
-  const absl::Status written = folder.Commit();
-  const ExitCode code = Show(arguments, result);
-  RETURN_IF_ERROR(written);
-  Note(Cat("Wrote ", files, " in ", folder.path().string()));
-  return code;
+template <typename Axes>
+absl::Status ParseAxes(const Arguments& arguments, Axes& axes) {
+  for (const std::string& word : arguments.scan_axes) {
+    ASSIGN_OR_RETURN(*axes.Add(), ParseScanAxis(word));
+  }
+  return absl::OkStatus();
 }
 
-// For Cobaya's run.1.txt and GetDist's run_1.txt, "run". Otherwise nothing.
-std::string RootOfChain(const std::filesystem::path& path) {
-  const std::string name = path.filename();
-  if (fnmatch("?*[._]+([0-9]).txt", name.c_str(), FNM_EXTMATCH) != 0) return "";
-  return name.substr(0, path.stem().string().find_last_of("._"));
-}
-
-// `source` is a file of draws, a folder of chains, or their folder and root, as in chains/run.
-absl::StatusOr<std::vector<std::string>> ChainsIn(const std::filesystem::path& source) {
-  std::error_code error;
-  if (std::filesystem::is_regular_file(source, error)) return std::vector<std::string>{source};
-  const bool is_folder = std::filesystem::is_directory(source, error);
-  const std::filesystem::path folder = is_folder ? source : (source / "..").lexically_normal();
-  // A fit's own files come under the empty root.
-  std::map<std::string, std::vector<std::string>> by_root;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string root = RootOfChain(entry.path());
-    const bool wanted = is_folder ? !root.empty() || IsChainFile(entry.path().filename())
-                                  : !root.empty() && root == source.filename();
-    if (wanted) by_root[root].push_back(entry.path());
-  }
-  if (error || (by_root.empty() && !is_folder)) {
-    return BadInput("cannot read the folder ", source.string(), ": ",
-                    error ? error.message() : "it does not exist");
-  }
-  if (by_root.empty())
-    return BadInput(source.string(), " holds no chain_1.csv: name the folder of a fit");
-  auto& [root, chains] = *by_root.begin();
-  if (by_root.size() > 1 && !root.empty()) {
-    return BadInput(source.string(), " holds the chains of several runs: name one, as in ",
-                    (source / root).string());
-  }
-  // chain_2 before chain_10.
-  std::ranges::sort(chains, {},
-                    [](const std::string& name) { return std::pair(name.size(), name); });
-  return chains;
+v1::OptimizeOptions OptimizeOptionsOf(const Arguments& arguments) {
+  v1::OptimizeOptions options = arguments.optimize;
+  options.set_seed(arguments.seed.value_or(0));
+  return options;
 }
 
 absl::StatusOr<v1::PredictRequest> PredictRequestOf(const Arguments& arguments,
-                                                    const Client& client) {
+                                                    client::Source& source, const Client& client) {
   v1::PredictRequest request;
   ASSIGN_OR_RETURN(*request.mutable_at(), ParseAssignments("--at", arguments.at));
-  ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
-  if (arguments.at.empty() && arguments.fit_folder.empty() && arguments.id.empty() &&
-      !model.info().parameters().empty()) {
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(source, client));
+  if (arguments.at.empty() && arguments.files.empty() && arguments.fit_folder.empty() &&
+      arguments.id.empty() && !model.info().parameters().empty()) {
     return BadInput("give the parameters with --at NAME=VALUE,... or --from DIR");
   }
   request.set_model_id(model.info().id());
   request.set_run_id(arguments.id);
   *request.mutable_options() = arguments.predict;
   request.mutable_options()->set_seed(arguments.seed.value_or(0));
+  v1::PredictRecord& record = *source.record.mutable_predict() = {};
+  *record.mutable_options() = request.options();
+  *record.mutable_at() = request.at();
+  record.set_run_id(request.run_id());
   if (!arguments.table_file.empty()) {
-    ASSIGN_OR_RETURN(const v1::TableInfo inputs, client.UploadFiles({arguments.table_file}));
-    request.set_table_id(inputs.id());
+    ASSIGN_OR_RETURN(*record.mutable_inputs(), client::UploadAndNote(client, arguments.table_file));
+    request.set_table_id(record.inputs().id());
   }
+  std::vector<std::string> chains = arguments.files;
   if (!arguments.fit_folder.empty()) {
-    ASSIGN_OR_RETURN(const auto chains, ChainsIn(arguments.fit_folder));
-    ASSIGN_OR_RETURN(const auto ids, UploadEach(chains, client));
-    request.mutable_draws_table_ids()->Add(ids.begin(), ids.end());
+    ASSIGN_OR_RETURN(chains, ChainsIn(arguments.fit_folder));
+  }
+  for (const std::string& chain : chains) {
+    ASSIGN_OR_RETURN(*record.add_draws(), client::UploadAndNote(client, chain));
+    request.add_draws_table_ids(record.draws().rbegin()->id());
   }
   return request;
 }
 
 absl::StatusOr<v1::CalibrateRequest> CalibrateRequestOf(const Arguments& arguments,
+                                                        client::Source& source,
                                                         const Client& client) {
-  if (arguments.model.empty()) return BadInput("give a MODEL, or --join DIR...");
   if (arguments.calibrate.trials() == 0 && arguments.calibrate.split_bank_by().empty()) {
     return BadInput("give --trials N, or --split-bank-by COLUMN");
   }
@@ -102,8 +69,9 @@ absl::StatusOr<v1::CalibrateRequest> CalibrateRequestOf(const Arguments& argumen
   v1::CalibrateOptions& options = *request.mutable_options() = arguments.calibrate;
   *options.mutable_fit() = FitOptionsOf(arguments);
   ASSIGN_OR_RETURN(*options.mutable_truth(), ParseAssignments("--truth", arguments.truth));
-  ASSIGN_OR_RETURN(const v1::ModelSpec spec, ReadSpec(arguments, client));
-  ASSIGN_OR_RETURN(*request.mutable_spec(), client.UploadTables(spec));
+  ASSIGN_OR_RETURN(*request.mutable_spec(), client.UploadTables(source.spec));
+  RETURN_IF_ERROR(client::NoteTables(request.spec(), source));
+  *source.record.mutable_calibrate() = options;
   return request;
 }
 
@@ -128,16 +96,11 @@ absl::StatusOr<v1::Calibration> RunTrials(const v1::CalibrateRequest& request, c
 
 absl::StatusOr<v1::Calibration> JoinTrials(const std::vector<std::string>& folders,
                                            const Client& client) {
-  google::protobuf::util::JsonParseOptions lenient;
-  lenient.ignore_unknown_fields = true;
   v1::TrialList all;
   for (const std::string& folder : folders) {
     const std::string path = std::filesystem::path(folder) / kTrialsFile;
-    std::string json;
     v1::TrialList trials;
-    if (std::ifstream file(path);
-        !std::getline(file, json, '\0') ||
-        !google::protobuf::util::JsonStringToMessage(json, &trials, lenient).ok()) {
+    if (!client::ReadJson(path, trials).ok()) {
       return BadInput("cannot read trials from ", path, ": name a folder that calibrate wrote");
     }
     all.MergeFrom(trials);
@@ -148,24 +111,30 @@ absl::StatusOr<v1::Calibration> JoinTrials(const std::vector<std::string>& folde
 }  // namespace
 
 Outcome Optimize(const Arguments& arguments, const Client& client) {
-  ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
-  v1::OptimizeOptions options = arguments.optimize;
-  options.set_seed(arguments.seed.value_or(0));
-  return Show(arguments, model.Optimize(options));
+  OutputFolder folder(arguments.output);
+  if (!arguments.output.empty()) RETURN_IF_ERROR(folder.CheckWritable());
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(source, client));
+  *source.record.mutable_optimize() = OptimizeOptionsOf(arguments);
+  ASSIGN_OR_RETURN(const v1::Optimum optimum, model.Optimize(source.record.optimize()));
+  if (arguments.output.empty()) return Show(arguments, optimum);
+  RETURN_IF_ERROR(folder.Write("optimum.json", Json(optimum)));
+  RETURN_IF_ERROR(folder.WriteRecord(source, client));
+  return CommitAndShow(folder, "optimum.json", arguments, optimum);
 }
 
 Outcome Scan(const Arguments& arguments, const Client& client) {
   v1::ScanRequest request;
   request.set_files(true);
-  for (const std::string& word : arguments.scan_axes) {
-    ASSIGN_OR_RETURN(*request.mutable_options()->add_axes(), ParseScanAxis(word));
-  }
+  RETURN_IF_ERROR(ParseAxes(arguments, *request.mutable_options()->mutable_axes()));
   ASSIGN_OR_RETURN(*request.mutable_options()->mutable_at(),
                    ParseAssignments("--at", arguments.at));
   OutputFolder folder(OutputPath(arguments));
   RETURN_IF_ERROR(folder.CheckWritable());
-  ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(source, client));
   request.set_model_id(model.info().id());
+  *source.record.mutable_scan() = request.options();
 
   v1::ScanGrid grid;
   RETURN_IF_ERROR(client.Scan(request, [&](const v1::ScanResponse& response) {
@@ -173,7 +142,30 @@ Outcome Scan(const Arguments& arguments, const Client& client) {
     grid.MergeFrom(response.grid());
     return absl::OkStatus();
   }));
+  RETURN_IF_ERROR(folder.WriteRecord(source, client));
   return CommitAndShow(folder, "scan.csv and scan.html", arguments, grid);
+}
+
+Outcome Profile(const Arguments& arguments, const Client& client) {
+  v1::ProfileRequest request;
+  request.set_files(true);
+  RETURN_IF_ERROR(ParseAxes(arguments, *request.mutable_options()->mutable_axes()));
+  *request.mutable_options()->mutable_optimize() = OptimizeOptionsOf(arguments);
+  OutputFolder folder(OutputPath(arguments));
+  RETURN_IF_ERROR(folder.CheckWritable());
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(source, client));
+  request.set_model_id(model.info().id());
+  *source.record.mutable_profile() = request.options();
+
+  v1::Profile profile;
+  RETURN_IF_ERROR(client.ProfileLikelihood(request, [&](const v1::ProfileResponse& response) {
+    if (response.has_file()) return folder.Write(response.file().name(), response.file().data());
+    profile = response.profile();
+    return absl::OkStatus();
+  }));
+  RETURN_IF_ERROR(folder.WriteRecord(source, client));
+  return CommitAndShow(folder, "profile.json, profile.csv and profile.html", arguments, profile);
 }
 
 Outcome Predict(const Arguments& arguments, const Client& client) {
@@ -181,7 +173,8 @@ Outcome Predict(const Arguments& arguments, const Client& client) {
   const bool files = !arguments.json || !arguments.output.empty();
   OutputFolder folder(OutputPath(arguments));
   if (files) RETURN_IF_ERROR(folder.CheckWritable());
-  ASSIGN_OR_RETURN(v1::PredictRequest request, PredictRequestOf(arguments, client));
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(v1::PredictRequest request, PredictRequestOf(arguments, source, client));
 
   Columns columns;
   std::string csv;
@@ -195,6 +188,7 @@ Outcome Predict(const Arguments& arguments, const Client& client) {
   if (files) {
     request.set_files(true);
     RETURN_IF_ERROR(client.Predict(request, receive));
+    RETURN_IF_ERROR(folder.WriteRecord(source, client));
     RETURN_IF_ERROR(folder.Commit());
   }
   Print(arguments.json ? columns.ToJson() : csv);
@@ -204,10 +198,15 @@ Outcome Predict(const Arguments& arguments, const Client& client) {
 
 Outcome Calibrate(const Arguments& arguments, const Client& client) {
   if (!arguments.files.empty()) return Show(arguments, JoinTrials(arguments.files, client));
-  ASSIGN_OR_RETURN(const v1::CalibrateRequest request, CalibrateRequestOf(arguments, client));
+  if (arguments.model.empty() && !arguments.source)
+    return BadInput("give a MODEL, or --join DIR...");
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(const v1::CalibrateRequest request,
+                   CalibrateRequestOf(arguments, source, client));
   OutputFolder folder(OutputPath(arguments));
   RETURN_IF_ERROR(folder.CheckWritable());
   ASSIGN_OR_RETURN(const v1::Calibration calibration, RunTrials(request, client, folder));
+  RETURN_IF_ERROR(folder.WriteRecord(source, client));
   return CommitAndShow(folder, "the trials and calibration.html", arguments, calibration);
 }
 

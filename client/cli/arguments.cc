@@ -93,6 +93,10 @@ void AddSeed(CLI::App* app, Arguments& a) {
             [&a](uint64_t n) { a.seed = n; });
 }
 
+void AddStart(CLI::App* app, Arguments& a) {
+  AddAssignments(app, "--start", a.start, "Begin here, in place of the model's `start` values");
+}
+
 void AddSamplerFlags(CLI::App* app, Arguments& a) {
   v1::FitOptions& fit = a.fit;
   AddChoice<v1::FitOptions::Sampler>(app, "--sampler", "Default: nuts",
@@ -119,6 +123,7 @@ void AddFit(CLI::App* root, Arguments& a) {
          "--evidence", [&a](double error) { a.fit.set_evidence(error); },
          "Work on until the error of the log-evidence is under this")
       ->type_name("ERROR");
+  AddStart(app, a);
   app->add_flag("--getdist", a.getdist, "Write GetDist's files too");
   app->add_flag("--detach", a.detach, "Print the run's id, and leave it running on the server")
       ->excludes("--output", "--getdist")
@@ -157,16 +162,23 @@ void AddCheck(CLI::App* root, Arguments& a) {
       a);
 }
 
-void AddOptimize(CLI::App* root, Arguments& a) {
-  CLI::App* app = AddCommand(root, a, "optimize", Optimize, "The best fit, with Laplace errors",
-                             {"toy.toml", "feature.toml --objective ml --json"});
-  AddModel(app, a);
+void AddOptimizerFlags(CLI::App* app, Arguments& a) {
   AddChoice<v1::OptimizeOptions::Objective>(
       app, "--objective", "The posterior's mode (map, the default) or the likelihood's (ml)",
       [&a](auto objective) { a.optimize.set_objective(objective); });
   AddNumber(app, "--starts", 1, "Starting points to try",
             [&a](int n) { a.optimize.set_starts(n); });
   AddSeed(app, a);
+  AddStart(app, a);
+}
+
+void AddOptimize(CLI::App* root, Arguments& a) {
+  CLI::App* app = AddCommand(root, a, "optimize", Optimize, "The best fit, with Laplace errors",
+                             {"toy.toml", "feature.toml --objective ml --json"});
+  AddModel(app, a);
+  AddOptimizerFlags(app, a);
+  app->add_option("-o,--output", a.output, "A folder for optimum.json (default: none)")
+      ->type_name("DIR");
 }
 
 void AddScan(CLI::App* root, Arguments& a) {
@@ -179,6 +191,43 @@ void AddScan(CLI::App* root, Arguments& a) {
       ->required();
   AddAssignments(app, "--at", a.at, "A value for each parameter that is not scanned");
   AddOutputFolder(app, a, "scan.csv and scan.html");
+}
+
+void AddProfile(CLI::App* root, Arguments& a) {
+  CLI::App* app =
+      AddCommand(root, a, "profile", Profile, "The profile likelihood, and its exact intervals",
+                 {"desi.toml w0=-1.5:0:31", "desi.toml w0=-1.2:0:25 wa=-3:1:25 --objective ml"});
+  AddModel(app, a);
+  app->add_option("AXES", a.scan_axes, "NAME=FIRST:LAST:POINTS for one or two parameters")
+      ->type_name("")
+      ->required();
+  AddOptimizerFlags(app, a);
+  AddOutputFolder(app, a, "profile.json, profile.csv and profile.html");
+}
+
+void AddFolderCommands(CLI::App* root, Arguments& a) {
+  CLI::App* compare =
+      AddCommand(root, a, "compare", Compare,
+                 "Set fits side by side: shifts, evidence, chi-square, leave-one-out",
+                 {"results/lcdm results/w0wa"});
+  compare->add_option("DIR", a.files, "The folders of fits; each is compared with the first")
+      ->type_name("")
+      ->required();
+  compare->add_option("-o,--output", a.output, "The folder (default: results/comparison)")
+      ->type_name("DIR");
+
+  const auto add_folders = [&a](CLI::App* app, const std::string& usual) {
+    app->add_option("DIR", a.fit_folder, "The folder of a result")->type_name("")->required();
+    app->add_option("-o,--output", a.output, "The new folder (default: " + usual + ")")
+        ->type_name("DIR");
+  };
+  add_folders(
+      AddCommand(root, a, "rerun", Rerun, "Repeat a result from its folder, and check its bits",
+                 {"results/toy -o again"}),
+      "DIR/rerun");
+  add_folders(AddCommand(root, a, "unblind", Unblind,
+                         "Write a blinded result again, without the offsets", {"results/desi"}),
+              "DIR itself");
 }
 
 void AddPredict(CLI::App* root, Arguments& a) {
@@ -298,8 +347,9 @@ std::variant<Arguments, ExitCode> ParseArguments(int count, char** words) {
     return std::string("steelyard: ") + error.what() + "\nRun with --help for more.\n";
   });
   AddCommonFlags(&app, arguments);
-  for (const auto add : {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddPredict, AddSimulate,
-                         AddCalibrate, AddDiagnose, AddInit, AddFunctions, AddCatalogs}) {
+  for (const auto add :
+       {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddProfile, AddPredict, AddSimulate,
+        AddCalibrate, AddDiagnose, AddFolderCommands, AddInit, AddFunctions, AddCatalogs}) {
     add(&app, arguments);
   }
   try {

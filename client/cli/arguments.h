@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/client.h"
+#include "client/cpp/record.h"
 
 namespace steelyard::cli {
 
@@ -28,10 +29,13 @@ struct Arguments {
   bool json = false;
 
   std::string model;
+  // In place of `model`, when a result is repeated.
+  std::shared_ptr<const client::Source> source;
   // Lists of name=value.
   std::vector<std::string> set;
   std::vector<std::string> at;
   std::vector<std::string> truth;
+  std::vector<std::string> start;
   std::string output;
   // A table of points or of inputs.
   std::string table_file;

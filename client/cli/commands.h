@@ -25,9 +25,15 @@ Outcome ResumeRun(const Arguments& arguments, const Client& client);
 // analysis_commands.cc
 Outcome Optimize(const Arguments& arguments, const Client& client);
 Outcome Scan(const Arguments& arguments, const Client& client);
+Outcome Profile(const Arguments& arguments, const Client& client);
 Outcome Predict(const Arguments& arguments, const Client& client);
 Outcome Calibrate(const Arguments& arguments, const Client& client);
 Outcome Diagnose(const Arguments& arguments, const Client& client);
+
+// folder_commands.cc
+Outcome Compare(const Arguments& arguments, const Client& client);
+Outcome Rerun(const Arguments& arguments, const Client& client);
+Outcome Unblind(const Arguments& arguments, const Client& client);
 
 // catalog_commands.cc
 Outcome ListFunctions(const Arguments& arguments, const Client& client);

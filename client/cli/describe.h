@@ -4,7 +4,9 @@
 #include <string>
 
 #include "client/cli/arguments.h"
+#include "client/cli/output_folder.h"
 #include "client/cli/text.h"
+#include "core/base/status.h"
 
 namespace steelyard::cli {
 
@@ -12,7 +14,9 @@ namespace steelyard::cli {
 std::string Describe(const v1::FitSummary& summary);
 std::string Describe(const v1::Optimum& optimum);
 std::string Describe(const v1::ScanGrid& grid);
+std::string Describe(const v1::Profile& profile);
 std::string Describe(const v1::Calibration& calibration);
+std::string Describe(const v1::Comparison& comparison);
 
 // describe_catalog.cc
 std::string Describe(const v1::FunctionList& list);
@@ -36,6 +40,17 @@ template <typename Message>
 absl::StatusOr<ExitCode> Show(const Arguments& arguments, const absl::StatusOr<Message>& result) {
   if (!result.ok()) return result.status();
   return Show(arguments, *result);
+}
+
+// The result is shown even if its files cannot be written.
+template <typename Result>
+absl::StatusOr<ExitCode> CommitAndShow(OutputFolder& folder, std::string_view files,
+                                       const Arguments& arguments, const Result& result) {
+  const absl::Status written = folder.Commit();
+  const ExitCode code = Show(arguments, result);
+  RETURN_IF_ERROR(written);
+  Note(Cat("Wrote ", files, " in ", folder.path().string()));
+  return code;
 }
 
 }  // namespace steelyard::cli

@@ -215,6 +215,48 @@ std::string Describe(const v1::ScanGrid& grid) {
              table.Render());
 }
 
+std::string Describe(const v1::Profile& profile) {
+  TextTable table({"<parameter", "best", "level", "low", "high"});
+  for (const v1::ProfileInterval& interval : profile.intervals()) {
+    const auto end = [&](double value, bool at_bound) {
+      return RoundedLike(value, (interval.high() - interval.low()) / 20) +
+             (at_bound ? " (bound)" : "");
+    };
+    table.Add({interval.parameter(), end(profile.best().at(interval.parameter()), false),
+               Decimals(100 * interval.level(), 2) + "%",
+               end(interval.low(), interval.low_at_bound()),
+               end(interval.high(), interval.high_at_bound())});
+  }
+  return Cat(VerdictOf(profile, "the profile"), table.Render(), "\n", ChecksOf(profile),
+             "The best fit has ", Digits(profile.log_likelihood(), 10), "; ",
+             Count(profile.delta_chi2_size()), " points took ",
+             Count(profile.gradient_evaluations()), " gradients.\n");
+}
+
+std::string Describe(const v1::Comparison& comparison) {
+  const auto measured = [](bool known, double value, double error) {
+    return known ? Decimals(value, 2) + " +- " + Decimals(error, 2) : "";
+  };
+  TextTable scores({"<fit", "parameters", "ln Z", "ln B", "best -2 ln L", "delta chi2", "elpd",
+                    "delta elpd", "Pareto k"});
+  TextTable shifts({"<parameter", "<fit", "mean", "sd", "shift, in sd"});
+  for (const v1::ComparedFit& fit : comparison.results()) {
+    scores.Add(
+        {fit.name(), Count(fit.free_parameters()),
+         measured(fit.has_log_evidence(), fit.log_evidence(), fit.log_evidence_error()),
+         measured(fit.has_log_bayes_factor(), fit.log_bayes_factor(), fit.log_bayes_factor_error()),
+         Decimals(fit.chi2(), 2), fit.has_delta_chi2() ? Decimals(fit.delta_chi2(), 2) : "",
+         fit.has_loo() ? Decimals(fit.loo().elpd(), 2) : "",
+         measured(fit.has_delta_elpd(), fit.delta_elpd(), fit.delta_elpd_error()),
+         fit.has_loo() ? Decimals(fit.loo().largest_pareto_k(), 2) : ""});
+    for (const v1::ComparedParameter& p : fit.parameters()) {
+      shifts.Add({p.name(), fit.name(), RoundedLike(p.mean(), p.sd()), RoundedLike(p.sd(), p.sd()),
+                  p.has_shift() ? Decimals(p.shift(), 2) : ""});
+    }
+  }
+  return Cat(VerdictOf(comparison, "the comparison"), scores.Render(), "\n", shifts.Render());
+}
+
 std::string Describe(const v1::Calibration& calibration) {
   TextTable table({"<parameter", "mean", "quoted sd", "scatter", "bias, in sd", "pull width",
                    "68% covers", "95% covers"});

@@ -72,6 +72,8 @@ absl::StatusOr<Points> PointsInFile(const std::string& file, const ParameterName
     return absl::OkStatus();
   }));
 
+  if (columns.Find("blinded__") != nullptr)
+    return BadInput(file, " holds blinded draws, and eval takes true values");
   Points points = {static_cast<size_t>(table.rows()),
                    std::vector<double>(table.rows() * names.size())};
   for (size_t j = 0; j < names.size(); ++j) {

@@ -2,7 +2,9 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -38,6 +40,13 @@ std::pair<std::string, std::string> NameAndValue(const std::string& item) {
 
 bool ParseFinite(const std::string& text, double& value) {
   return absl::SimpleAtod(text, &value) && std::isfinite(value);
+}
+
+// For Cobaya's run.1.txt and GetDist's run_1.txt, "run". Otherwise nothing.
+std::string RootOfChain(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  if (fnmatch("?*[._]+([0-9]).txt", name.c_str(), FNM_EXTMATCH) != 0) return "";
+  return name.substr(0, path.stem().string().find_last_of("._"));
 }
 
 }  // namespace
@@ -76,16 +85,25 @@ absl::StatusOr<v1::ScanAxis> ParseScanAxis(const std::string& word) {
   return axis;
 }
 
-absl::StatusOr<v1::ModelSpec> ReadSpec(const Arguments& arguments, const Client& client) {
+absl::StatusOr<client::Source> ReadSource(const Arguments& arguments, const Client& client) {
+  if (arguments.source) return *arguments.source;
   ASSIGN_OR_RETURN(const Assignments fixed, ParseAssignments("--set", arguments.set));
-  ASSIGN_OR_RETURN(v1::ModelSpec spec, client.ReadModelFile(arguments.model));
-  for (const auto& [name, value] : fixed) (*spec.mutable_fixed())[name] = value;
-  return spec;
+  ASSIGN_OR_RETURN(const Assignments start, ParseAssignments("--start", arguments.start));
+  ASSIGN_OR_RETURN(client::Source source, client::ReadSource(client, arguments.model));
+  *source.record.mutable_fixed() = fixed;
+  *source.record.mutable_start() = start;
+  client::ApplyChanges(source);
+  return source;
 }
 
 absl::StatusOr<client::Model> LoadModel(const Arguments& arguments, const Client& client) {
-  ASSIGN_OR_RETURN(v1::ModelSpec spec, ReadSpec(arguments, client));
-  ASSIGN_OR_RETURN(client::Model model, client::Model::Create(client, std::move(spec)));
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  return LoadModel(source, client);
+}
+
+absl::StatusOr<client::Model> LoadModel(client::Source& source, const Client& client) {
+  ASSIGN_OR_RETURN(client::Model model, client::Model::Create(client, source.spec));
+  RETURN_IF_ERROR(client::NoteTables(model.uploaded_spec(), source));
   for (const std::string& remark : model.info().remarks()) Note(Cat("Remark: ", remark));
   return model;
 }
@@ -110,6 +128,36 @@ std::filesystem::path OutputPath(const Arguments& arguments) {
   if (!arguments.output.empty()) return arguments.output;
   const std::filesystem::path name = arguments.model.empty() ? arguments.id : arguments.model;
   return "results" / name.stem();
+}
+
+absl::StatusOr<std::vector<std::string>> ChainsIn(const std::filesystem::path& source) {
+  std::error_code error;
+  if (std::filesystem::is_regular_file(source, error)) return std::vector<std::string>{source};
+  const bool is_folder = std::filesystem::is_directory(source, error);
+  const std::filesystem::path folder = is_folder ? source : (source / "..").lexically_normal();
+  // A fit's own files come under the empty root.
+  std::map<std::string, std::vector<std::string>> by_root;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::string root = RootOfChain(entry.path());
+    const bool wanted = is_folder ? !root.empty() || IsChainFile(entry.path().filename())
+                                  : !root.empty() && root == source.filename();
+    if (wanted) by_root[root].push_back(entry.path());
+  }
+  if (error || (by_root.empty() && !is_folder)) {
+    return BadInput("cannot read the folder ", source.string(), ": ",
+                    error ? error.message() : "it does not exist");
+  }
+  if (by_root.empty())
+    return BadInput(source.string(), " holds no chain_1.csv: name the folder of a fit");
+  auto& [root, chains] = *by_root.begin();
+  if (by_root.size() > 1 && !root.empty()) {
+    return BadInput(source.string(), " holds the chains of several runs: name one, as in ",
+                    (source / root).string());
+  }
+  // chain_2 before chain_10.
+  std::ranges::sort(chains, {},
+                    [](const std::string& name) { return std::pair(name.size(), name); });
+  return chains;
 }
 
 bool IsChainFile(const std::string& name) {

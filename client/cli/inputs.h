@@ -19,9 +19,11 @@ absl::StatusOr<Assignments> ParseAssignments(const std::string& flag,
 // As in "om=0.1:0.5:30".
 absl::StatusOr<v1::ScanAxis> ParseScanAxis(const std::string& word);
 
-// The model file with --set applied. Its tables are not yet uploaded.
-absl::StatusOr<v1::ModelSpec> ReadSpec(const Arguments& arguments, const Client& client);
+// The model file with --set and --start applied. Its tables are not yet uploaded.
+absl::StatusOr<client::Source> ReadSource(const Arguments& arguments, const Client& client);
 absl::StatusOr<client::Model> LoadModel(const Arguments& arguments, const Client& client);
+// Notes the tables in the source's record.
+absl::StatusOr<client::Model> LoadModel(client::Source& source, const Client& client);
 
 // Uploads each file as a table of its own, and returns the ids.
 absl::StatusOr<std::vector<std::string>> UploadEach(const std::vector<std::string>& files,
@@ -32,6 +34,9 @@ v1::FitOptions FitOptionsOf(const Arguments& arguments);
 
 // --output, or else results/NAME after the model file or the run.
 std::filesystem::path OutputPath(const Arguments& arguments);
+
+// `source` is a file of draws, a folder of chains, or their folder and root, as in chains/run.
+absl::StatusOr<std::vector<std::string>> ChainsIn(const std::filesystem::path& source);
 
 // chain_1.csv and so on.
 bool IsChainFile(const std::string& name);

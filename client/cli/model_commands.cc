@@ -44,7 +44,8 @@ absl::Status WriteOneFile(const std::string& name,
 
 absl::StatusOr<v1::SimulateRequest> SimulateRequestOf(const Arguments& arguments,
                                                       const Client& client) {
-  ASSIGN_OR_RETURN(v1::ModelSpec spec, ReadSpec(arguments, client));
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  v1::ModelSpec& spec = source.spec;
   for (v1::TableSpec& table : *spec.mutable_tables()) {
     if (table.name() != arguments.table_name || !arguments.seed) continue;
     if (!table.has_simulation()) return BadInput("--seed: '", table.name(), "' is not simulated");

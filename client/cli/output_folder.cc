@@ -48,7 +48,18 @@ absl::Status OutputFolder::Write(const std::string& name, std::string_view bytes
     RETURN_IF_ERROR(CloseFile());
     RETURN_IF_ERROR(OpenFile(name));
   }
+  // A page holds the date.
+  if (!name.ends_with(".html")) hashes_[name].Bytes(bytes);
   if (gzfwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) return Failure(name, errno);
+  return absl::OkStatus();
+}
+
+absl::Status OutputFolder::WriteRecord(client::Source source, const client::Client& client) {
+  source.record.clear_results();
+  for (auto& [name, hash] : std::exchange(hashes_, {}))
+    (*source.record.mutable_results())[name] = hash.HexDigest();
+  ASSIGN_OR_RETURN(const auto files, client::RecordFiles(client, std::move(source), path_));
+  for (const auto& [name, bytes] : files) RETURN_IF_ERROR(Write(name, bytes));
   return absl::OkStatus();
 }
 

@@ -6,12 +6,15 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "client/cli/interrupt.h"
+#include "client/cpp/record.h"
+#include "core/ids/sha256.h"
 
 namespace steelyard::cli {
 
@@ -29,6 +32,9 @@ class OutputFolder {
   // Consecutive writes with one name are one file, which is gzipped if it is called *.gz.
   absl::Status Write(const std::string& name, std::string_view bytes);
 
+  // Adds the files that repeat the result which has been written so far.
+  absl::Status WriteRecord(client::Source source, const client::Client& client);
+
   // Removes the old files that are `stale`, and moves the new ones in.
   absl::Status Commit(const std::function<bool(const std::string& name)>& stale = {});
 
@@ -43,6 +49,7 @@ class OutputFolder {
   std::filesystem::path path_;
   std::filesystem::path staging_;
   std::vector<std::string> names_;
+  std::map<std::string, Sha256> hashes_;
   // Of names_.back().
   gzFile file_ = nullptr;
   int descriptor_ = -1;

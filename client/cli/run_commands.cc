@@ -9,6 +9,7 @@
 #include "client/cli/output_folder.h"
 #include "client/cli/progress.h"
 #include "core/base/status.h"
+#include "google/protobuf/util/json_util.h"
 
 namespace steelyard::cli {
 namespace {
@@ -18,7 +19,8 @@ using Export = v1::ExportRunRequest;
 // What an earlier fit, perhaps with more chains, may have left in the folder.
 bool IsFileOfFit(const std::string& name) {
   constexpr char kOthers[] =
-      "@(summary.json|report.html|getdist_+([0-9]).txt|getdist.paramnames|getdist.ranges)";
+      "@(summary.json|report.html|getdist_+([0-9]).txt|getdist.paramnames|getdist.ranges|"
+      "fit.record.json|fit.model.toml)";
   return IsChainFile(name) || fnmatch(kOthers, name.c_str(), FNM_EXTMATCH) == 0;
 }
 
@@ -80,14 +82,36 @@ absl::Status Download(const v1::Run& run, const std::vector<Export::Format>& for
   });
 }
 
+// A server keeps a run's model, but neither its text nor the paths of its tables.
+absl::StatusOr<client::Source> SourceOfRun(const v1::Run& run, const Client& client) {
+  Export request;
+  request.set_id(run.id());
+  request.add_formats(Export::MODEL);
+  std::string json;
+  RETURN_IF_ERROR(client.ExportRun(request, [&](const v1::FileChunk& chunk) {
+    json += chunk.data();
+    return absl::OkStatus();
+  }));
+  client::Source source;
+  if (!google::protobuf::util::JsonStringToMessage(json, &source.spec).ok())
+    return absl::FailedPreconditionError("the run's model is newer than this program");
+  *source.record.mutable_spec() = source.spec;
+  *source.record.mutable_fit() = run.options();
+  source.record.set_version(run.server_version());
+  RETURN_IF_ERROR(client::NoteTables(source.spec, source));
+  return source;
+}
+
 // The draws are put in place first, so that a report that fails cannot lose them.
-absl::Status WriteRun(const v1::Run& run, const Arguments& arguments, const Client& client,
-                      OutputFolder& folder) {
+absl::Status WriteRun(const v1::Run& run, client::Source source, const Arguments& arguments,
+                      const Client& client, OutputFolder& folder) {
   const bool finished = run.state() == v1::Run::FINISHED;
   std::vector<Export::Format> formats = {Export::STAN_CSV};
   if (arguments.getdist) formats.push_back(Export::GETDIST);
   if (finished) formats.push_back(Export::SUMMARY);
   RETURN_IF_ERROR(Download(run, formats, client, folder));
+  source.record.set_getdist(arguments.getdist);
+  if (finished) RETURN_IF_ERROR(folder.WriteRecord(std::move(source), client));
   RETURN_IF_ERROR(folder.Commit(IsFileOfFit));
   if (!finished) return absl::OkStatus();
   RETURN_IF_ERROR(At("the chains are written, but not the report",
@@ -96,9 +120,9 @@ absl::Status WriteRun(const v1::Run& run, const Arguments& arguments, const Clie
 }
 
 // The files come first, since printing to a closed pipe ends the process.
-Outcome WriteAndShow(const v1::Run& run, const Arguments& arguments, const Client& client,
-                     OutputFolder& folder) {
-  const absl::Status written = WriteRun(run, arguments, client, folder);
+Outcome WriteAndShow(const v1::Run& run, const client::Source& source, const Arguments& arguments,
+                     const Client& client, OutputFolder& folder) {
+  const absl::Status written = WriteRun(run, source, arguments, client, folder);
   const bool finished = run.state() == v1::Run::FINISHED;
   const ExitCode code = finished ? Show(arguments, run.summary()) : Show(arguments, run);
   RETURN_IF_ERROR(written);
@@ -113,7 +137,9 @@ Outcome WriteAndShow(const v1::Run& run, const Arguments& arguments, const Clien
 Outcome Fit(const Arguments& arguments, const Client& client) {
   OutputFolder folder(OutputPath(arguments));
   if (!arguments.detach) RETURN_IF_ERROR(folder.CheckWritable());
-  ASSIGN_OR_RETURN(const client::Model model, LoadModel(arguments, client));
+  ASSIGN_OR_RETURN(client::Source source, ReadSource(arguments, client));
+  ASSIGN_OR_RETURN(const client::Model model, LoadModel(source, client));
+  *source.record.mutable_fit() = FitOptionsOf(arguments);
   if (arguments.detach) {
     ASSIGN_OR_RETURN(const v1::Run started, model.StartFit(FitOptionsOf(arguments)));
     v1::Id id;
@@ -123,7 +149,7 @@ Outcome Fit(const Arguments& arguments, const Client& client) {
   }
   ASSIGN_OR_RETURN(const v1::Run run, StartAndFollow(model, FitOptionsOf(arguments), client));
   RETURN_IF_ERROR(RequireFinished(run));
-  return WriteAndShow(run, arguments, client, folder);
+  return WriteAndShow(run, source, arguments, client, folder);
 }
 
 Outcome WatchRun(const Arguments& arguments, const Client& client) {
@@ -136,7 +162,8 @@ Outcome GetRun(const Arguments& arguments, const Client& client) {
   ASSIGN_OR_RETURN(const v1::Run run, client.GetRun(arguments.id));
   OutputFolder folder(OutputPath(arguments));
   RETURN_IF_ERROR(folder.CheckWritable());
-  return WriteAndShow(run, arguments, client, folder);
+  ASSIGN_OR_RETURN(const client::Source source, SourceOfRun(run, client));
+  return WriteAndShow(run, source, arguments, client, folder);
 }
 
 Outcome CancelRun(const Arguments& arguments, const Client& client) {

@@ -40,7 +40,7 @@ bool TrialLog::Save() {
     return false;
   }
   // These would describe an earlier calibration's trials.
-  for (const char* name : {"trials.csv", "calibration.html"}) {
+  for (const char* name : {"trials.csv", "calibration.html", "calibrate.record.json"}) {
     std::filesystem::remove(folder_ / name, error);
   }
   std::filesystem::rename(draft, folder_ / kTrialsFile, error);

@@ -21,7 +21,7 @@ install(EXPORT SteelyardTargets NAMESPACE Steelyard::
 install(FILES SteelyardConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/SteelyardConfigVersion.cmake
   DESTINATION ${package_folder} COMPONENT development)
 install(FILES steelyard.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT development)
-install(FILES client.h model.h options.h
+install(FILES client.h model.h options.h record.h
   DESTINATION ${header_folder}/client/cpp COMPONENT development)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/steelyard/v1
   DESTINATION ${header_folder} COMPONENT development FILES_MATCHING PATTERN "*.h")

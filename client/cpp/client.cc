@@ -91,9 +91,15 @@ absl::StatusOr<v1::TableInfo> Client::UploadColumns(const std::vector<NumberColu
 
 absl::StatusOr<v1::ModelSpec> Client::ReadModelFile(const std::filesystem::path& path) const {
   RETURN_IF_ERROR(RequireUtf8(path));
+  ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path));
+  return ParseModel(path, text);
+}
+
+absl::StatusOr<v1::ModelSpec> Client::ParseModel(const std::string& name,
+                                                 const std::string& text) const {
   v1::ModelFile file;
-  file.set_name(path.string());
-  ASSIGN_OR_RETURN(*file.mutable_text(), ReadSmallFile(path));
+  file.set_name(name);
+  file.set_text(text);
   return connection_->Call(&Stub::ParseModel, file);
 }
 
@@ -224,6 +230,21 @@ absl::Status Client::Simulate(const v1::SimulateRequest& request,
 absl::Status Client::Scan(const v1::ScanRequest& request,
                           const Receiver<v1::ScanResponse>& receive) const {
   return connection_->Stream(&Stub::Scan, request, receive);
+}
+
+absl::Status Client::ProfileLikelihood(const v1::ProfileRequest& request,
+                                       const Receiver<v1::ProfileResponse>& receive) const {
+  return connection_->Stream(&Stub::ProfileLikelihood, request, receive);
+}
+
+absl::Status Client::Compare(const v1::CompareRequest& request,
+                             const Receiver<v1::CompareResponse>& receive) const {
+  return connection_->Stream(&Stub::Compare, request, receive);
+}
+
+absl::Status Client::GetPointwise(const std::string& run_id,
+                                  const Receiver<v1::TablePart>& receive) const {
+  return connection_->Stream(&Stub::GetPointwise, MakeId(run_id), receive);
 }
 
 absl::Status Client::Predict(const v1::PredictRequest& request,

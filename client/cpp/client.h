@@ -55,6 +55,7 @@ class Client {
   // Models. A spec that was read names files, relative to its own file: uploading replaces them
   // with ids, for every table or for the one named.
   absl::StatusOr<v1::ModelSpec> ReadModelFile(const std::filesystem::path& path) const;
+  absl::StatusOr<v1::ModelSpec> ParseModel(const std::string& name, const std::string& text) const;
   absl::StatusOr<v1::ModelSpec> UploadTables(v1::ModelSpec spec,
                                              const std::string& only = "") const;
   absl::StatusOr<v1::ModelFile> SuggestModel(const v1::SuggestModelRequest& request) const;
@@ -70,12 +71,16 @@ class Client {
                         const Receiver<v1::TablePart>& receive) const;
   absl::Status Scan(const v1::ScanRequest& request,
                     const Receiver<v1::ScanResponse>& receive) const;
+  absl::Status ProfileLikelihood(const v1::ProfileRequest& request,
+                                 const Receiver<v1::ProfileResponse>& receive) const;
   absl::Status Predict(const v1::PredictRequest& request,
                        const Receiver<v1::TablePart>& receive) const;
   absl::Status Calibrate(const v1::CalibrateRequest& request,
                          const Receiver<v1::CalibrateResponse>& receive) const;
   absl::StatusOr<v1::Calibration> SummarizeTrials(const v1::TrialList& trials) const;
   absl::StatusOr<v1::FitSummary> Diagnose(const v1::DiagnoseRequest& request) const;
+  absl::Status Compare(const v1::CompareRequest& request,
+                       const Receiver<v1::CompareResponse>& receive) const;
 
   // Runs.
   absl::StatusOr<v1::Run> StartRun(const std::string& model_id,
@@ -91,6 +96,8 @@ class Client {
   absl::Status DeleteRun(const std::string& id) const;
   absl::Status ExportRun(const v1::ExportRunRequest& request,
                          const Receiver<v1::FileChunk>& receive) const;
+  absl::Status GetPointwise(const std::string& run_id,
+                            const Receiver<v1::TablePart>& receive) const;
 
  private:
   explicit Client(std::shared_ptr<const Connection> connection)

@@ -29,12 +29,13 @@ absl::StatusOr<Model> Model::Load(const Client& client, const std::filesystem::p
 }
 
 absl::StatusOr<Model> Model::Create(const Client& client, v1::ModelSpec spec) {
-  ASSIGN_OR_RETURN(v1::ModelInfo info, UploadAndCreate(client, spec));
+  ASSIGN_OR_RETURN(v1::ModelSpec uploaded, client.UploadTables(spec));
+  ASSIGN_OR_RETURN(v1::ModelInfo info, client.CreateModel(uploaded));
   // The working directory may have changed by the time that the files are needed again.
   if (std::error_code error; !spec.source().file().empty()) {
     spec.mutable_source()->set_file(std::filesystem::absolute(spec.source().file(), error));
   }
-  return Model(client, std::move(spec), std::move(info));
+  return Model(client, std::move(spec), std::move(uploaded), std::move(info));
 }
 
 template <typename Call>

@@ -27,6 +27,8 @@ class Model {
   static absl::StatusOr<Model> Create(const Client& client, v1::ModelSpec spec);
 
   const v1::ModelInfo& info() const { return info_; }
+  // As it was sent, with an id for each table.
+  const v1::ModelSpec& uploaded_spec() const { return uploaded_; }
   // The free parameters, in the order of every vector.
   std::vector<std::string> parameter_names() const;
 
@@ -46,14 +48,18 @@ class Model {
   absl::StatusOr<v1::Run> Fit(const v1::FitOptions& options = {}) const;
 
  private:
-  Model(Client client, v1::ModelSpec spec, v1::ModelInfo info)
-      : client_(std::move(client)), spec_(std::move(spec)), info_(std::move(info)) {}
+  Model(Client client, v1::ModelSpec spec, v1::ModelSpec uploaded, v1::ModelInfo info)
+      : client_(std::move(client)),
+        spec_(std::move(spec)),
+        uploaded_(std::move(uploaded)),
+        info_(std::move(info)) {}
 
   template <typename Call>
   auto Restoring(const Call& call) const -> decltype(call());
 
   Client client_;
   v1::ModelSpec spec_;
+  v1::ModelSpec uploaded_;
   v1::ModelInfo info_;
 };
 

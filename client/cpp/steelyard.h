@@ -3,3 +3,4 @@
 
 #include "client/cpp/client.h"
 #include "client/cpp/model.h"
+#include "client/cpp/record.h"

@@ -21,6 +21,7 @@ from steelyard.errors import (
 from steelyard.fit import Fit, load_arviz
 from steelyard.likelihood import Evaluation
 from steelyard.model import Model
+from steelyard.results import Comparison, Optimum, Prediction, Profile, Scan
 from steelyard.run import Run
 from steelyard.server import Server, connect
 
@@ -29,14 +30,19 @@ __all__ = [
     "BadInput",
     "Calibration",
     "CautionWarning",
+    "Comparison",
     "Error",
     "Evaluation",
     "FailedChecksWarning",
     "Fit",
     "Model",
     "NotFound",
+    "Optimum",
     "OverLimit",
+    "Prediction",
+    "Profile",
     "Run",
+    "Scan",
     "Server",
     "Unavailable",
     "connect",

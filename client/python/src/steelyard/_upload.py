@@ -116,6 +116,9 @@ class Upload:
         self._id = self._id or self._hash()
         return self._id
 
+    def has_id(self, id: str) -> bool:
+        return id in (self.id, self._second_id())
+
     def cells_in_memory(self) -> int:
         return sum(len(part) for part in self.parts.values() if not isinstance(part, Path))
 
@@ -145,7 +148,7 @@ class Upload:
                 next(_read(part))
         info = connection.attempt("UploadTable", self._stream, TableInfo)
         self._id = self._id or info.id
-        if info.id not in (self._id, self._second_id()):
+        if not self.has_id(info.id):
             raise BadInput("the table has changed since it was first read: make the model again")
         return info
 

@@ -1,31 +1,71 @@
 """Fits of many mock data sets."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+from google.protobuf.json_format import MessageToJson
 
 from steelyard._connection import Connection
 from steelyard._options import fit_options
 from steelyard._recipe import Recipe, restoring
+from steelyard._record import Origin
+from steelyard._result import Summarized, fields, rounded
 from steelyard.errors import Error
 from steelyard.v1 import analysis_pb2
 from steelyard.v1.analysis_pb2 import CalibrateOptions, ParameterCalibration, Trial
 from steelyard.v1.service_pb2 import CalibrateRequest, CalibrateResponse, TrialList
+from steelyard.v1.table_pb2 import FileChunk
+
+_MEASURED = ("bias", "pull_width", "coverage_68", "coverage_95")
 
 
-@dataclass(frozen=True)
-class Calibration:
-    summary: analysis_pb2.Calibration
-    trials: list[Trial]
+class Calibration(Summarized):
+    """`summary` is the message Calibration. One that was joined from others has no files."""
 
-    @property
-    def ok(self) -> bool:
-        return self.summary.ok
+    _subject = "the calibration"
+
+    def __init__(
+        self,
+        summary: analysis_pb2.Calibration,
+        trials: list[Trial],
+        files: Sequence[FileChunk] = (),
+        origin: Origin | None = None,
+    ) -> None:
+        super().__init__(summary, files, origin)
+        self.trials = trials
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Calibration) and super().__eq__(other) and self.trials == other.trials
+        )
 
     @property
     def parameters(self) -> dict[str, ParameterCalibration]:
         """By name, as in `calibration.parameters["om"].bias.value`."""
         return {parameter.name: parameter for parameter in self.summary.parameters}
+
+    def to_dataframe(self) -> Any:
+        return super().to_dataframe().set_index("name")
+
+    def _columns(self) -> Any:
+        return [
+            fields(p)
+            | {key: getattr(p, key).value for key in _MEASURED}
+            | {f"{key}_error": getattr(p, key).error for key in _MEASURED}
+            for p in self.summary.parameters
+        ]
+
+    def _rows(self) -> Sequence[Sequence[str]]:
+        rows = [["parameter", "mean", "quoted_sd", *_MEASURED]]
+        for p in self.summary.parameters:
+            measured = (getattr(p, key) for key in _MEASURED)
+            values = (rounded(value, p.quoted_sd) for value in (p.mean, p.quoted_sd))
+            rows.append([p.name, *values, *(f"{m.value:.2f} +- {m.error:.2f}" for m in measured)])
+        return rows
+
+    def _files(self) -> Iterable[FileChunk]:
+        trials = MessageToJson(TrialList(trials=self.trials), preserving_proto_field_name=True)
+        return [*super()._files(), FileChunk(name="trials.json", data=trials.encode())]
 
 
 def calibrate_options(
@@ -51,9 +91,11 @@ def run_trials(
     recipe: Recipe,
     options: CalibrateOptions,
     on_trial: Callable[[int], None] = lambda done: None,
+    files: bool = False,
 ) -> Calibration:
-    request = CalibrateRequest(spec=recipe.spec, options=options)
+    request = CalibrateRequest(spec=recipe.spec, options=options, files=files)
     trials: list[Trial] = []
+    chunks: list[FileChunk] = []
 
     def run() -> analysis_pb2.Calibration | None:
         summary = None
@@ -64,8 +106,11 @@ def run_trials(
                 request.options.first_trial = reply.trial.number
                 request.options.trials = options.trials and options.trials - len(trials) + 1
                 on_trial(len(trials))
+                chunks.clear()
             elif reply.HasField("calibration"):
                 summary = reply.calibration
+            else:
+                chunks.append(reply.file)
         return summary
 
     try:
@@ -74,7 +119,7 @@ def run_trials(
         error.calibration = Calibration(analysis_pb2.Calibration(), trials)  # type: ignore[union-attr]
         raise
     if summary is not None and summary.trials == len(trials):
-        return Calibration(summary, trials)
+        return Calibration(summary, trials, chunks, recipe.origin.having(calibrate=options))
     return join_trials(connection, trials)
 
 

@@ -1,36 +1,41 @@
 """A finished fit: its verdict, summary and draws."""
 
-import math
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+from google.protobuf import json_format
 
-from steelyard._columns import Floats
+from steelyard._columns import Floats, from_chunks
 from steelyard._connection import Connection
 from steelyard._files import PathLike, write_files
+from steelyard._record import Origin
+from steelyard._result import Result, fields, rounded
+from steelyard._upload import Upload
 from steelyard.errors import BadInput, Error, verdict
 from steelyard.v1.fit_pb2 import FitSummary, ParameterSummary
+from steelyard.v1.model_pb2 import ModelSpec
+from steelyard.v1.record_pb2 import Record, TableRecord
 from steelyard.v1.run_pb2 import Run
-from steelyard.v1.service_pb2 import ExportRunRequest
+from steelyard.v1.service_pb2 import ExportRunRequest, Id, TablePart
 from steelyard.v1.table_pb2 import FileChunk
 
 # What an earlier fit, perhaps with more chains, may have left in a folder.
 _FILES_OF_A_FIT = (
     r"summary\.json|report\.html|chain_\d+\.csv|getdist_\d+\.txt|getdist\.(paramnames|ranges)"
+    r"|fit\.(record\.json|model\.toml)"
 )
 
 
 def _row(p: ParameterSummary) -> list[str]:
-    decimals = max(0, 1 - math.floor(math.log10(p.sd))) if 0 < p.sd < math.inf else 6
-    numbers = [f"{value:.{decimals}f}" for value in (p.mean, p.sd, p.q05, p.q95)]
-    if 0 < p.sd < 1e-12 or 1e12 < p.sd < math.inf:
-        digits = 2 + round(math.log10(max(abs(p.mean) / p.sd, 1)))
-        numbers = [f"{value:.{digits}g}" for value in (p.mean, p.sd, p.q05, p.q95)]
-    return [p.name, *numbers, f"{p.ess_bulk:.0f}", f"{p.r_hat:.3f}"]
+    # The sd of a skewed parameter says nothing of how closely its draws lie about a quantile.
+    ends = (rounded(q, min(p.sd, abs(q - p.median))) for q in (p.q05, p.q95))
+    moments = (rounded(value, p.sd) for value in (p.mean, p.sd))
+    return [p.name, *moments, *ends, f"{p.ess_bulk:.0f}", f"{p.r_hat:.3f}"]
 
 
 def _facts(summary: FitSummary) -> Iterable[str]:
@@ -59,7 +64,7 @@ def _facts(summary: FitSummary) -> Iterable[str]:
 
 
 def load_arviz(folder: PathLike) -> Any:
-    """What `Fit.to_arviz` gives, from the chain files that a fit wrote. It needs no server."""
+    """The draws that a fit wrote, as `Fit.to_arviz` gives them. It needs no server."""
     from steelyard._arviz import to_arviz
 
     paths = sorted(
@@ -75,11 +80,11 @@ def load_arviz(folder: PathLike) -> Any:
     values = np.stack(tables)
     draws = {unquote(name): values[:, :, i] for i, name in enumerate(header.split(","))}
     statistics = {name: draws.pop(name) for name in list(draws) if name.endswith("__")}
-    return to_arviz(draws, statistics, {})
+    return to_arviz(draws, statistics, {}, {})
 
 
-class Fit:
-    """Only `save` needs the server.
+class Fit(Result):
+    """Only `save`, the figures and the pointwise log-likelihoods need the server.
 
     Attributes:
         summary: The FitSummary, as in summary.json.
@@ -98,8 +103,10 @@ class Fit:
         run: Run,
         values: Floats,
         files: dict[Any, list[FileChunk]] | None = None,
+        origin: Origin | None = None,
     ) -> None:
-        self._files = files
+        self._exported = files
+        self._origin = origin
         self._connection = connection
         self._values = values
         self.run = run
@@ -120,45 +127,102 @@ class Fit:
 
     def __reduce__(self) -> tuple[type["Fit"], tuple[Any, ...]]:
         # A stored result must open where there is no server.
-        return Fit, (None, self.run, self._values, self._files)
+        return Fit, (None, self.run, self._values, self._exported, self._origin)
 
     def __repr__(self) -> str:
-        rows = [["parameter", "mean", "sd", "5%", "95%", "ESS bulk", "R-hat"]]
-        rows += map(_row, self.summary.parameters)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in rows
-        ]
-        return "\n".join([verdict("the fit", self.summary), "", *lines, "", *_facts(self.summary)])
+        return self._text()
 
-    def to_arviz(self) -> Any:
-        """The groups `posterior` and `sample_stats`. `offset[PS1]` is part of one variable."""
+    def to_dataframe(self, *, draws: bool = False) -> Any:
+        """The summary, with a row for each parameter; or the draws, by chain and draw."""
+        if not draws:
+            return super().to_dataframe().set_index("name")
+        import pandas
+
+        index = pandas.MultiIndex.from_product(
+            map(range, self._values.shape[:2]), names=["chain", "draw"]
+        )
+        columns = {
+            name: values.ravel() for name, values in (self.draws | self.sampler_stats).items()
+        }
+        return pandas.DataFrame(columns, index)
+
+    def to_arviz(self, *, log_likelihood: bool = True) -> Any:
+        """The groups `posterior`, `sample_stats`, `log_likelihood` and `observed_data`.
+
+        `offset[PS1]` is part of one variable. The server computes the last two groups: if it has
+        gone, or they are too large, they are left out with a warning.
+        """
         from steelyard._arviz import to_arviz
 
+        pointwise = {}
+        try:
+            if log_likelihood:
+                parts = self._server().stream("GetPointwise", Id(id=self.run.id), TablePart)
+                pointwise = from_chunks(part.column for part in parts)
+        except Error as error:
+            warnings.warn(f"there is no log_likelihood group: {error}", stacklevel=2)
         made_by = {
             "inference_library_version": self.run.server_version,
             "model_id": self.run.model_id,
         }
-        return to_arviz(self.draws, self.sampler_stats, made_by)
+        return to_arviz(self.draws, self.sampler_stats, made_by, pointwise)
 
     def save(self, folder: PathLike, *, getdist: bool = False) -> None:
         """Writes summary.json, chain_1.csv... and report.html, in place of any earlier fit's."""
         formats = [ExportRunRequest.SUMMARY, ExportRunRequest.STAN_CSV]
         formats += [ExportRunRequest.GETDIST] if getdist else []
         # The draws come first, so that a report that fails cannot lose them.
-        write_files(folder, chain(*map(self._export, formats)), stale=_FILES_OF_A_FIT)
+        origin = (self._origin or self._origin_of_run()).having(getdist=getdist)
+        chunks = origin.beside(chain(*map(self._export, formats)), folder)
+        write_files(folder, chunks, stale=_FILES_OF_A_FIT)
         write_files(folder, self._export(ExportRunRequest.REPORT))
 
     def detached(self) -> "Fit":
         """A copy that holds its files, so that it can be saved once the server has gone."""
         files = {form: list(self._export(form)) for form in ExportRunRequest.Format.values()}
-        return Fit(None, self.run, self._values, files)
+        return Fit(None, self.run, self._values, files, self._origin)
+
+    def _verdict(self) -> str:
+        return verdict("the fit", self.summary)
+
+    def _remarks(self) -> Iterable[str]:
+        return _facts(self.summary)
+
+    def _columns(self) -> Any:
+        return [fields(parameter) for parameter in self.summary.parameters]
+
+    def _rows(self) -> Sequence[Sequence[str]]:
+        head = ["parameter", "mean", "sd", "5%", "95%", "ESS bulk", "R-hat"]
+        return [head, *map(_row, self.summary.parameters)]
+
+    def _files(self) -> Iterable[FileChunk]:
+        return self._export(ExportRunRequest.REPORT)
+
+    def _chain_tables(self) -> list[Upload]:
+        """The draws are sent back, so that a fit from any server will do."""
+        columns = self.draws | {k: v for k, v in self.sampler_stats.items() if k == "blinded__"}
+        return [
+            Upload({name: values[index] for name, values in columns.items()})
+            for index in range(self.run.options.chains)
+        ]
+
+    def _origin_of_run(self) -> Origin:
+        """A server keeps a run's model, but neither its text nor the paths of its tables."""
+        text = b"".join(chunk.data for chunk in self._export(ExportRunRequest.MODEL))
+        spec = json_format.Parse(text, ModelSpec())
+        tables = [TableRecord(name=table.name, id=table.id) for table in spec.tables if table.id]
+        run = self.run
+        return Origin(
+            b"", Record(spec=spec, tables=tables, fit=run.options, version=run.server_version)
+        )
+
+    def _server(self) -> Connection:
+        if self._connection is None:
+            raise Error("this fit has no server. To keep its files, pickle `fit.detached()`")
+        return self._connection
 
     def _export(self, form: Any) -> Iterable[FileChunk]:
-        if self._files:
-            return self._files[form]
-        if self._connection is None:
-            raise Error("this fit was pickled without its files: pickle `fit.detached()` instead")
+        if self._exported:
+            return self._exported[form]
         request = ExportRunRequest(id=self.run.id, formats=[form])
-        return self._connection.stream("ExportRun", request, FileChunk)
+        return self._server().stream("ExportRun", request, FileChunk)

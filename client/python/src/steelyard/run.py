@@ -7,9 +7,11 @@ import numpy as np
 from steelyard._columns import Floats
 from steelyard._connection import Connection
 from steelyard._progress import Update, progress_bar
+from steelyard._record import Origin
 from steelyard.errors import Error, error_for, warn_of
 from steelyard.fit import Fit
 from steelyard.v1 import run_pb2
+from steelyard.v1.fit_pb2 import FitOptions
 from steelyard.v1.service_pb2 import Empty, Id, ResumeRunRequest, WatchRunRequest, WatchRunResponse
 
 
@@ -25,7 +27,8 @@ def _show(run: run_pb2.Run, update: Update) -> None:
 class Run:
     """On a shared server a run outlives this process: find it again with `server.run(id)`."""
 
-    def __init__(self, connection: Connection, id: str) -> None:
+    def __init__(self, connection: Connection, id: str, origin: Origin | None = None) -> None:
+        self._origin = origin
         self._connection = connection
         self.id = id
 
@@ -42,6 +45,8 @@ class Run:
     def resume(self, draws: int | None = None) -> None:
         """Continues a run that has ended, to a new total of `draws` for each chain if given."""
         self._connection.call("ResumeRun", ResumeRunRequest(id=self.id, draws=draws), run_pb2.Run)
+        if self._origin and draws:
+            self._origin = self._origin.having(fit=FitOptions(draws=draws))
 
     def delete(self) -> None:
         self._connection.call("DeleteRun", Id(id=self.id), Empty)
@@ -81,4 +86,4 @@ class Run:
             raise Error(f"the run {self.id} was cancelled: resume() continues it")
         discarded = run.summary.discarded_draws * max(run.options.walkers, 1)
         values = np.array([np.concatenate(chain)[discarded:] for chain in blocks])
-        return Fit(self._connection, run, values)
+        return Fit(self._connection, run, values, origin=self._origin)

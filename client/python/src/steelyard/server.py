@@ -9,12 +9,14 @@ from typing import Any, Literal
 from steelyard._columns import Columns, from_chunks
 from steelyard._connection import Connection, Route
 from steelyard._files import PathLike, files_of_chain, find_files
+from steelyard._folders import Compared, compare, repeat
 from steelyard._options import choice
 from steelyard._recipe import ModelSource, Recipe, restoring
 from steelyard._upload import Upload, as_patterns
 from steelyard.calibration import Calibration, join_trials
 from steelyard.errors import BadInput, warn_of
 from steelyard.model import Model
+from steelyard.results import Comparison
 from steelyard.run import Run
 from steelyard.v1 import run_pb2, service_pb2
 from steelyard.v1.fit_pb2 import FitSummary
@@ -100,14 +102,12 @@ class Server:
         `tables` replaces the rows of the model's tables by name, and keeps their `where`. `fixed`
         fixes parameters.
         """
-        recipe = Recipe.read(self._connection, source, tables, fixed)
-        info = restoring(
-            lambda copies: recipe.upload(self._connection, copies),
-            lambda: recipe.create(self._connection),
+        model = Model._create(
+            self._connection, Recipe.read(self._connection, source, tables, fixed)
         )
-        for remark in info.remarks:
+        for remark in model.info.remarks:
             warnings.warn(remark, stacklevel=2)
-        return Model(self._connection, recipe, info)
+        return model
 
     def simulate(self, source: ModelSource, table: str, *, seed: int | None = None) -> Columns:
         """The rows that a model keeps of one of its tables, by column."""
@@ -166,6 +166,26 @@ class Server:
         result = join_trials(self._connection, (t for part in calibrations for t in part.trials))
         warn_of("the calibration", result.summary)
         return result
+
+    def compare(self, fits: Mapping[str, Compared] | Sequence[Compared]) -> Comparison:
+        """Sets fits, or their folders, side by side. Each is compared with the first."""
+        result = compare(self._connection, fits)
+        warn_of("the comparison", result.summary)
+        return result
+
+    def rerun(self, folder: PathLike, *, tables: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Repeats each result of a folder, and gives them by analysis, as in `["fit"]`.
+
+        `tables` holds those that were not read from files; for a prediction, also its "x" and its
+        "fit". A model or table that has changed is an error.
+        """
+        return repeat(self._connection, folder, tables or {}, unblind=False)
+
+    def unblind(
+        self, folder: PathLike, *, tables: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """As `rerun`, without the offsets. It writes the folder again."""
+        return repeat(self._connection, folder, tables or {}, unblind=True)
 
     def run(self, id: str) -> Run:
         return Run(self._connection, self._connection.call("GetRun", Id(id=id), run_pb2.Run).id)
