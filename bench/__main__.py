@@ -14,6 +14,7 @@ NAMES = [
     "scaling",
     "sampling",
     "false_alarms",
+    "profiles",
     "big_banks",
     "calls",
     "reading",

@@ -57,7 +57,12 @@ def test_scan_gives_the_grid_and_its_plot(cli, line, tmp_path):
     grid = cli("scan", line.path, "b=1:3:5", "a=-2:2:3", "-o", "out", "--json").json
     points = [[b, a] for b in np.linspace(1, 3, 5) for a in (-2, 0, 2)]
     assert grid["log_likelihood"] == pytest.approx(line.log_likelihood(points))
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"scan.csv", "scan.html"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "scan.csv",
+        "scan.html",
+        "scan.model.toml",
+        "scan.record.json",
+    }
 
     assert "edge" not in cli("scan", line.path, "b=1:3:21", "--at", "a=1").out
     assert "on the edge" in cli("scan", line.path, "b=3:4:21", "--at", "a=1").out

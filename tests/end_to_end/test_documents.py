@@ -21,6 +21,7 @@ PAGES = [
     "docs/gaussian-processes.md",
     "docs/command-line.md",
     "docs/python.md",
+    "docs/publishing.md",
 ]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INSTALLS = re.compile(r"^(\./run|git clone|cd|pip|sudo|export PATH)\b.*$", re.MULTILINE)

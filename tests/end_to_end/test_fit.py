@@ -38,6 +38,7 @@ def test_a_fit_that_fails_its_checks_exits_3_and_writes_its_files(cli, line, tmp
     result = cli("fit", line.path, "-o", "out", "--draws", 20, "--chains", 2, exits=3)
     assert result.out.startswith("NOT OK")
     expected = {"summary.json", "chain_1.csv", "chain_2.csv", "report.html"}
+    expected |= {"fit.model.toml", "fit.record.json"}
     assert files_in(tmp_path / "out").keys() == expected
 
 
@@ -46,6 +47,7 @@ def test_a_new_fit_leaves_nothing_of_the_old_one_and_all_else(cli, line, tmp_pat
     (tmp_path / "out/chain_notes.csv").write_text("mine")
     cli("fit", line.path, "-o", "out", "--chains", 2)
     expected = {"summary.json", "chain_1.csv", "chain_2.csv", "report.html", "chain_notes.csv"}
+    expected |= {"fit.model.toml", "fit.record.json"}
     assert files_in(tmp_path / "out").keys() == expected
 
 

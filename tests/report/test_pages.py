@@ -37,8 +37,12 @@ kernel = "matern32(scale) + 0.01 * matern12(1)"
 """
 
 
-def bank_figures(term):
-    return [f"{term}-projections", f"{term}-scatter", f"{term}-coverage", "audit"]
+def bank_figures(term, *more):
+    return [f"{term}-{name}" for name in ("projections", *more, "scatter", "coverage")] + ["audit"]
+
+
+def series_figures(term):
+    return [f"{term}-{name}" for name in ("bands", "residuals", "trends")]
 
 
 def write(path, text):
@@ -74,12 +78,12 @@ def test_toy_report(cli, root, tmp_path, open_page):
 
 def test_dip_report(cli, shared, tmp_path, open_page):
     cli("fit", shared / "models/feature.toml", "-o", "out", exits=None)
-    open_page(tmp_path / "out/report.html", [*POSTERIOR, "feature-bands"])
+    open_page(tmp_path / "out/report.html", POSTERIOR + series_figures("feature"))
 
 
 def test_pantheon_report(cli, shared, tmp_path, open_page):
     cli("fit", shared / "models/pantheon_forward.toml", "-o", "out", "--draws", 200, exits=None)
-    page = open_page(tmp_path / "out/report.html", POSTERIOR + bank_figures("hubble"))
+    page = open_page(tmp_path / "out/report.html", POSTERIOR + bank_figures("hubble", "strata"))
     assert "and 26 more" in page.inner_text("main")
 
 
@@ -88,7 +92,7 @@ def test_a_failed_fit_says_so_first(cli, tmp_path, open_page, sampler):
     model = write(tmp_path / "m.toml", WAVE)
     flags = ["--sampler", sampler, "--draws", 10, "--warmup", 50]
     summary = cli("fit", model, "-o", "out", "--json", *flags, exits=3).json
-    page = open_page(tmp_path / "out/report.html", [*POSTERIOR, "wave-bands"])
+    page = open_page(tmp_path / "out/report.html", POSTERIOR + series_figures("wave"))
     assert page.locator(".verdict.failed li").all_text_contents() == summary["problems"]
     assert page.locator(".verdict").bounding_box()["y"] < 150
 
