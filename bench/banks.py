@@ -72,7 +72,7 @@ def two_cores(folder: Path) -> bool:
 
 def audit() -> bool:
     table = Table(
-        "The bank audit, in CPU time", "Model", "Fit", "Audit", "With it, against without"
+        "The checks and the audit, in CPU time", "Model", "Fit", "Checks", "With, against without"
     )
     names = ("toy_binned", "pantheon_colour", "pantheon_forward")
     paths = [ROOT / "examples" / "toy.toml", *(SHARED / "models" / f"{n}.toml" for n in names)]

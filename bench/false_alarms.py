@@ -94,15 +94,25 @@ BANK = {"bank": "b", "log_density": NORMAL, "log_proposal": "normal_lpdf(x, 0, 1
 
 def unbinned(rng: Rng) -> Spec:
     strata = [{"on": "y", "edges": [0, 0.3, 1]}] if rng.integers(2) else []
-    return model(selected(rng, 80), POPULATION, kind="unbinned", strata=strata, **BANK)
+    # The second is of a value that was not itself drawn.
+    density = str(rng.choice([NORMAL, "normal_lpdf(2 * x, 2 * mu, 2 * sg)"]))
+    term = {**BANK, "log_density": density}
+    return model(selected(rng, 80), POPULATION, kind="unbinned", strata=strata, **term)
 
 
 def binned(rng: Rng) -> Spec:
     axes = [{"on": "x + n", "min": -4.5, "max": 1.5, "bins": size(rng, 6, 30)}]
     axes += [{"on": "y", "min": 0, "max": 1, "bins": 4}] * int(rng.integers(2))
+    strata = [{"on": "floor(40 * y) - 10 * floor(4 * y)"}] * int(rng.integers(2))
     statistic = str(rng.choice(["effective", "poisson", "barlow_beeston"]))
     return model(
-        selected(rng, 200), POPULATION, kind="binned", axes=axes, statistic=statistic, **BANK
+        selected(rng, 200),
+        POPULATION,
+        kind="binned",
+        axes=axes,
+        strata=strata,
+        statistic=statistic,
+        **BANK,
     )
 
 

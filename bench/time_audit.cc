@@ -1,4 +1,4 @@
-// Times a default fit on one thread, and then its bank audit alone.
+// Times a default fit on one thread, and then its checks of the terms and its bank audit alone.
 //
 //     time_audit MODEL
 //
@@ -7,8 +7,9 @@
 #include <cstdio>
 #include <ctime>
 
-#include "core/analysis/checks/bank_audit.h"
+#include "core/analysis/checks/model_checks.h"
 #include "core/analysis/fit/fit.h"
+#include "core/base/thinning.h"
 #include "core/terms/kinds.h"
 #include "tests/support/model_files.h"
 
@@ -25,11 +26,16 @@ absl::Status TimeAudit(const std::string& path) {
   const size_t count = model->parameters().size();
   const size_t first = fit.columns.size() - model->info().derived_size() - count;
   std::vector<std::vector<double>> draws;
-  for (size_t row = 0; row < kAuditDraws; ++row) {
-    const double* values = &fit.chains[0].rows[row * fit.columns.size() + first];
-    draws.emplace_back(values, values + count);
+  const std::vector<double>& rows = fit.chains[0].rows;
+  size_t best = 0;
+  for (const size_t row : SpreadEvenly(rows.size() / fit.columns.size(), kCheckDraws)) {
+    const double* values = &rows[row * fit.columns.size()];
+    // Each row begins with lp__.
+    if (values[0] > rows[best]) best = row * fit.columns.size();
+    draws.emplace_back(values + first, values + first + count);
   }
-  RETURN_IF_ERROR(AuditBank(*model, draws, 0).status());
+  v1::FitSummary summary = fit.summary;
+  RETURN_IF_ERROR(CheckModel(*model, {&rows[best + first], count}, draws, {}, summary));
   std::printf("%g %g\n", (fitted - start) / CLOCKS_PER_SEC,
               (std::clock() - fitted) / CLOCKS_PER_SEC);
   return absl::OkStatus();

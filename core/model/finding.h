@@ -34,6 +34,9 @@ inline constexpr std::string_view kLeftOut = "left_out";
 inline constexpr double kChanceOfAProblem = 1e-4;
 inline constexpr double kChanceOfACaution = 3e-3;
 
+// No test's distribution is known further into its tail.
+inline constexpr double kLeastKnownChance = 1e-12;
+
 struct CheckContext {
   const v1::ModelSpec& spec;
   const v1::TermSpec& term;

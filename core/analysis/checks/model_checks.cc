@@ -71,12 +71,10 @@ absl::StatusOr<std::vector<Finding>> FindingsOf(const Model& model, size_t index
 }
 
 std::string DescribeFinding(const Finding& finding) {
-  // No test's distribution is known so far into its tail.
-  constexpr double kLeastShown = 1e-12;
   if (!finding.checked) return Cat("not checked: ", finding.detail);
   if (std::isnan(finding.p_value)) return finding.detail;
-  return Cat(finding.detail, finding.p_value < kLeastShown
-                                 ? absl::StrFormat(" (p < %g)", kLeastShown)
+  return Cat(finding.detail, finding.p_value < kLeastKnownChance
+                                 ? absl::StrFormat(" (p < %g)", kLeastKnownChance)
                                  : absl::StrFormat(" (p = %.2g)", finding.p_value));
 }
 

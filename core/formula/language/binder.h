@@ -45,6 +45,16 @@ NodeId Expand(Graph& graph, std::string_view text, const Bindings& bindings,
 NodeId Call(Graph& graph, const Library& library, const Function& function,
             std::span<const NodeId> arguments);
 
+// A call of a function of the library, in a formula of the user's.
+struct BoundCall {
+  std::string function;
+  // For multi_normal_lpdf: each value less its mean given those before it, and then its variance.
+  std::vector<NodeId> arguments;
+  NodeId value;
+  // The first argument, if it is a name.
+  std::string subject = {};
+};
+
 // Holds references to all that it is made from.
 class Binder {
  public:
@@ -53,6 +63,8 @@ class Binder {
          std::string table_name = "");
 
   Graph& graph() const { return graph_; }
+  // From now on, adds the calls outside integrals to `calls`.
+  void RecordCalls(std::vector<BoundCall>& calls) { calls_ = &calls; }
 
   absl::StatusOr<NodeId> Bind(const Formula& formula) { return Bind(formula, formula.root); }
   absl::StatusOr<NodeId> Bind(const Formula& formula, const Syntax& part);
@@ -138,6 +150,7 @@ class Binder {
   std::set<std::string, std::less<>> open_definitions_;
   // The integrals that vary, and their multiples.
   std::set<NodeId> integrals_;
+  std::vector<BoundCall>* calls_ = nullptr;
   int open_integrals_ = 0;
   int depth_ = 0;
 };

@@ -67,6 +67,10 @@ absl::StatusOr<NodeId> Binder::BindCall(const Formula& formula, const Syntax& ca
   }
   const NodeId result = Call(graph_, library, *function, arguments);
   if (bindings_ != nullptr) return result;
+  if (calls_ != nullptr && open_integrals_ == 0 && !parts.empty() && parts[0] != nullptr) {
+    calls_->push_back({call.text, arguments, result,
+                       parts[0]->kind == Syntax::Kind::kName ? parts[0]->text : ""});
+  }
 
   for (const auto& [test, words] : function->requirements) {
     RETURN_IF_ERROR(Require(
@@ -213,6 +217,9 @@ absl::StatusOr<NodeId> Binder::BindMultiNormal(const Formula& formula,
                             {sum, graph_.Apply(Op::kLess, {Graph::kZero, scaled[i][i]}),
                              "multi_normal_lpdf needs a covariance that is positive definite"}));
   }
+  if (calls_ == nullptr || open_integrals_ > 0) return sum;
+  for (size_t i = 0; i < size; ++i) residuals.push_back(scaled[i][i]);
+  calls_->push_back({"multi_normal_lpdf", std::move(residuals), sum});
   return sum;
 }
 

@@ -15,73 +15,116 @@ namespace steelyard {
 namespace {
 
 using DensityFactor = DensityFactors::Factor;
-// Each call of a distribution's density as a factor of its own, by the node of its value.
-using DensityCalls = std::map<NodeId, DensityFactor>;
+// The factors of each call of a density, by the node of its value. Only multi_normal_lpdf has more
+// than one, and its first is a marginal density.
+using DensityCalls = std::map<NodeId, std::vector<DensityFactor>>;
 
-// Goes through a formula and the definitions that it names.
-class CallFinder {
- public:
-  CallFinder(Binder& binder, const Scope& scope) : binder_(binder), scope_(scope) {}
+// Of a normalised weight, or of the logarithm of one.
+constexpr double kNormalisedWithin = 1e-9;
 
-  DensityCalls Find(const Formula& formula) && {
-    Visit(formula, formula.root);
-    return std::move(calls_);
+// The distribution that `call` is a function of, if its name ends in `suffix`.
+std::optional<BoundDistribution> DistributionOf(const BoundCall& call, std::string_view suffix) {
+  for (const Distribution& known : Distributions()) {
+    if (!known.log_cdf.empty() && call.function == Cat(known.name, suffix))
+      return BoundDistribution{&known, {call.arguments.begin() + 1, call.arguments.end()}};
   }
+  return std::nullopt;
+}
 
- private:
-  void Visit(const Formula& formula, const Syntax& part) {
-    if (part.kind == Syntax::Kind::kName) {
-      const auto definition = scope_.definitions.find(part.text);
-      if (definition != scope_.definitions.end() && visited_.insert(part.text).second)
-        Visit(definition->second, definition->second.root);
+DensityFactor FactorOf(Graph& graph, const BoundCall& call, const BoundDistribution& bound) {
+  const NodeId x = call.arguments[0];
+  const NodeId ends = graph.Add(bound.Low(graph), bound.High(graph));
+  DensityFactor factor{
+      .x = x,
+      .log_density = call.value,
+      .log_cdf = bound.LogCdf(graph, x),
+      .log_ccdf = bound.LogCcdf(graph, x),
+      .text = call.subject.empty() ? Cat("the argument of ", call.function) : Quoted(call.subject),
+      .discrete = bound.distribution->discrete,
+      .moving_end = graph[ends].varies_by_point()};
+  const std::vector<Syntax>& names = Library::Standard().Find(call.function)->arguments();
+  for (size_t i = 1; i < call.arguments.size(); ++i) {
+    const std::string& name = names[i].text;
+    if (!name.starts_with("sd") && name != "sigma" && name != "scale")
+      factor.locations.push_back(call.arguments[i]);
+  }
+  if (bound.distribution->name == "normal")
+    factor.score = graph.Divide(graph.Subtract(x, bound.arguments[0]), bound.arguments[1]);
+  return factor;
+}
+
+DensityCalls FactorsOfCalls(Graph& graph, std::span<const BoundCall> calls) {
+  DensityCalls factors;
+  for (const BoundCall& call : calls) {
+    if (!graph[call.value].varies_by_row() || factors.contains(call.value)) continue;
+    if (const auto bound = DistributionOf(call, "_lpdf"))
+      factors[call.value] = {FactorOf(graph, call, *bound)};
+    const size_t size = call.function == "multi_normal_lpdf" ? call.arguments.size() / 2 : 0;
+    for (size_t i = 0; i < size; ++i) {
+      const NodeId sd = graph.Apply(Op::kSqrt, {call.arguments[size + i]});
+      const BoundCall normal{"normal_lpdf", {call.arguments[i], Graph::kZero, sd}, call.value};
+      factors[call.value].push_back(FactorOf(graph, normal, *DistributionOf(normal, "_lpdf")));
+      factors[call.value].back().text = Cat("value ", i + 1, " of multi_normal_lpdf");
     }
-    // A call that cannot be bound alone, as inside an integral, is no factor.
-    if (part.kind == Syntax::Kind::kCall) Record(formula, part).IgnoreError();
-    for (const Syntax& child : part.children) Visit(formula, child);
   }
+  return factors;
+}
 
-  absl::Status Record(const Formula& formula, const Syntax& call) {
-    const auto known = std::ranges::find_if(Distributions(), [&](const Distribution& each) {
-      return !each.log_cdf.empty() && call.text == Cat(each.name, "_lpdf");
-    });
-    if (known == Distributions().end()) return absl::OkStatus();
-    const Syntax& signature = scope_.library->Find(call.text)->signature.root;
-    ASSIGN_OR_RETURN(const auto parts, Binder::Match(formula, call, signature));
-    if (std::ranges::count(parts, nullptr) > 0) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const NodeId value, binder_.Bind(formula, call));
-    ASSIGN_OR_RETURN(const NodeId x, binder_.Bind(formula, *parts[0]));
-    Graph& graph = binder_.graph();
-    if (!graph[value].varies_by_row()) return absl::OkStatus();
+bool IsEverywhere(Graph& graph, NodeId node, double level, const Rows& rows,
+                  std::span<const double> point) {
+  const NodeId fixed = FixParameters(graph, node, point);
+  return std::ranges::all_of(EvaluateColumn(graph, fixed, rows), [&](double value) {
+    return std::abs(value - level) < kNormalisedWithin;
+  });
+}
 
-    BoundDistribution bound{.distribution = &*known};
-    std::vector<NodeId> locations;
-    for (size_t i = 1; i < parts.size(); ++i) {
-      ASSIGN_OR_RETURN(bound.arguments.emplace_back(), binder_.Bind(formula, *parts[i]));
-      const std::string& name = signature.children[i].text;
-      if (!name.starts_with("sd") && name != "sigma" && name != "scale")
-        locations.push_back(bound.arguments.back());
+// If `summand` normalises the factor between limits that it gives to the CDF of the same
+// distribution, takes it into the factor.
+bool Truncate(Graph& graph, DensityFactor& factor, NodeId summand, std::span<const BoundCall> calls,
+              const Rows& rows, std::span<const double> point) {
+  const auto own = std::ranges::find(calls, factor.log_density, &BoundCall::value);
+  const auto bound = own == calls.end() ? std::nullopt : DistributionOf(*own, "_lpdf");
+  if (!bound) return false;
+  // The logs of the probabilities below and above a value.
+  using Tails = std::pair<NodeId, NodeId>;
+  const NodeId never = graph.Constant(-kInfinity);
+  std::vector<Tails> limits = {{never, Graph::kZero}, {Graph::kZero, never}};
+  const std::vector<NodeId> needed = graph.Needs({{summand}});
+  for (const BoundCall& call : calls) {
+    for (const std::string_view suffix : {"_lcdf", "_lccdf"}) {
+      const auto other = DistributionOf(call, suffix);
+      if (other && other->distribution == bound->distribution &&
+          other->arguments == bound->arguments && std::ranges::binary_search(needed, call.value))
+        limits.emplace_back(bound->LogCdf(graph, call.arguments[0]),
+                            bound->LogCcdf(graph, call.arguments[0]));
     }
-    const NodeId ends = graph.Add(bound.Low(graph), bound.High(graph));
-    DensityFactor factor{
-        .x = x,
-        .log_density = value,
-        .log_cdf = bound.LogCdf(graph, x),
-        .log_ccdf = bound.LogCcdf(graph, x),
-        .text = parts[0]->kind == Syntax::Kind::kName ? Quoted(parts[0]->text) : call.text,
-        .discrete = known->discrete,
-        .moving_end = graph[ends].varies_by_point(),
-        .locations = std::move(locations)};
-    if (known->name == "normal")
-      factor.score = graph.Divide(graph.Subtract(x, bound.arguments[0]), bound.arguments[1]);
-    calls_.emplace(value, std::move(factor));
-    return absl::OkStatus();
   }
-
-  Binder& binder_;
-  const Scope& scope_;
-  std::set<std::string> visited_;
-  DensityCalls calls_;
-};
+  // At most two limits are needed, and one may be named twice.
+  constexpr size_t kMostLimits = 6;
+  if (limits.size() == 2 || limits.size() > kMostLimits) return false;
+  const auto share = [&](Tails low, Tails high) {
+    return Expand(graph, "log(max(if(a < b, exp(c) - exp(a), exp(b) - exp(d)), 0)) + summand",
+                  {{"a", low.first},
+                   {"b", low.second},
+                   {"c", high.first},
+                   {"d", high.second},
+                   {"summand", summand}});
+  };
+  for (const Tails& low : limits) {
+    for (const Tails& high : limits) {
+      if (low == high || !IsEverywhere(graph, share(low, high), 0, rows, point)) continue;
+      const Tails at_x = {factor.log_cdf, factor.log_ccdf};
+      factor.log_density = graph.Add(factor.log_density, summand);
+      factor.log_cdf = share(low, at_x);
+      factor.log_ccdf = share(at_x, high);
+      factor.score = std::nullopt;
+      // Rounded data can lie right on a limit.
+      factor.moving_end = true;
+      return true;
+    }
+  }
+  return false;
+}
 
 std::vector<NodeId> SummandsOf(Graph& graph, NodeId root, const DensityCalls& calls) {
   // Definitions that each use the last one twice would otherwise take exponential time.
@@ -104,7 +147,6 @@ std::vector<NodeId> SummandsOf(Graph& graph, NodeId root, const DensityCalls& ca
 // CDFs in their places gives its own.
 std::optional<DensityFactor> MixtureOf(Graph& graph, NodeId summand, const DensityCalls& calls,
                                        const Rows& rows, std::span<const double> point) {
-  constexpr double kRounding = 1e-9;
   std::vector<NodeId> stops;
   for (const auto& [value, call] : calls) stops.push_back(value);
   const std::vector<NodeId> needed = graph.Needs({{summand}}, stops);
@@ -112,7 +154,7 @@ std::optional<DensityFactor> MixtureOf(Graph& graph, NodeId summand, const Densi
   for (const NodeId id : needed) {
     const auto found = calls.find(id);
     if (found == calls.end()) continue;
-    const DensityFactor& call = found->second;
+    const DensityFactor& call = found->second.front();
     if (!mixture) mixture = call;
     if (call.x != mixture->x || call.discrete != mixture->discrete) return std::nullopt;
     mixture->moving_end = mixture->moving_end || call.moving_end;
@@ -126,15 +168,13 @@ std::optional<DensityFactor> MixtureOf(Graph& graph, NodeId summand, const Densi
   const auto with_calls_as = [&](auto replacement) {
     return Substitute(graph, summand, [&](NodeId id) -> std::optional<NodeId> {
       if (!calls.contains(id)) return std::nullopt;
-      return replacement(calls.at(id));
+      return replacement(calls.at(id).front());
     });
   };
   for (const double level : {0.0, -1.0}) {
     const NodeId constant = graph.Constant(level);
-    const NodeId total =
-        FixParameters(graph, with_calls_as([&](auto&) { return constant; }), point);
-    const auto is_level = [&](double value) { return std::abs(value - level) < kRounding; };
-    if (!std::ranges::all_of(EvaluateColumn(graph, total, rows), is_level)) return std::nullopt;
+    if (!IsEverywhere(graph, with_calls_as([&](auto&) { return constant; }), level, rows, point))
+      return std::nullopt;
   }
   mixture->log_density = summand;
   mixture->log_cdf = with_calls_as([](const DensityFactor& call) { return call.log_cdf; });
@@ -165,19 +205,29 @@ absl::StatusOr<DensityFactors> DensityFactors::Read(const TermScope& scope, std:
   DensityFactors read;
   ASSIGN_OR_RETURN(const Formula parsed, (scope.key / field).Parse(formula));
   Binder binder = rows.MakeBinder(read.graph, scope.scope);
+  std::vector<BoundCall> recorded;
+  binder.RecordCalls(recorded);
   ASSIGN_OR_RETURN(read.root, binder.Bind(parsed));
-  const DensityCalls calls = CallFinder(binder, scope.scope).Find(parsed);
+  const DensityCalls calls = FactorsOfCalls(read.graph, recorded);
   for (const NodeId summand : SummandsOf(read.graph, read.root, calls)) {
-    const std::optional<DensityFactor> factor =
-        calls.contains(summand) ? calls.at(summand)
-                                : MixtureOf(read.graph, summand, calls, rows.rows(), point);
+    std::vector<Factor> own;
+    if (calls.contains(summand)) {
+      own = calls.at(summand);
+    } else if (auto mixture = MixtureOf(read.graph, summand, calls, rows.rows(), point)) {
+      own = {*std::move(mixture)};
+    }
     // The product of two densities of one x is not normalised.
-    if (factor && std::ranges::count(read.factors, factor->x, &Factor::x) == 0) {
-      read.factors.push_back(*factor);
-    } else {
+    if (own.empty() || std::ranges::count(read.factors, own[0].x, &Factor::x) > 0) {
       read.others.push_back(summand);
+    } else {
+      read.factors.insert(read.factors.end(), own.begin(), own.end());
     }
   }
+  std::erase_if(read.others, [&](NodeId summand) {
+    return std::ranges::any_of(read.factors, [&](Factor& factor) {
+      return Truncate(read.graph, factor, summand, recorded, rows.rows(), point);
+    });
+  });
   return read;
 }
 

@@ -18,7 +18,7 @@ std::vector<size_t> ColumnsUnder(const Graph& graph, std::span<const NodeId> roo
 
 struct DensityFactors {
   // A summand that is a normalised density of x: a call such as normal_lpdf(x, mean, sd), or a
-  // mixture of calls of one x, or a choice between them.
+  // mixture of calls of one x, or a choice between them, or one that is cut and normalised again.
   struct Factor {
     NodeId x;
     NodeId log_density;

@@ -169,10 +169,14 @@ Finding FindPattern(const ResidualSource& residuals, std::vector<double> values,
   constexpr size_t kMostCovariates = 8;
   // A fit that has more parameters shapes the residuals itself.
   constexpr size_t kFewestRowsOfAParameter = 4;
+  // Smaller residuals, as of data without noise, hold no pattern that the error bars do not cover.
+  constexpr double kLeastRmsOfAPattern = 0.5;
   const double rms = std::sqrt(SumOfSquares(values) / values.size());
   if (values.size() < std::max(kFewestForAPattern, kFewestRowsOfAParameter * fitted))
     return Finding::NotChecked(kResiduals, "there are too few rows to show a pattern");
-  if (!(rms > 0 && std::isfinite(rms)))
+  if (rms < kLeastRmsOfAPattern)
+    return Finding::NotChecked(kResiduals, Cat(residuals.name, " are far smaller than the errors"));
+  if (!std::isfinite(rms))
     return Finding::NotChecked(kResiduals, Cat(residuals.name, " have an rms of ", rms));
   std::vector<Finding> findings = {FindOutlier(residuals, values, rms)};
   for (double& z : values) z = std::clamp(z / rms, -kFarthestResidual, kFarthestResidual);

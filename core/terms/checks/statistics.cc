@@ -66,7 +66,7 @@ Finding Gravest(std::vector<Finding> findings) {
   if (tries == 0) return findings.front();
   std::erase_if(findings, [](const Finding& finding) { return !finding.checked; });
   Finding gravest = std::ranges::max(findings, {}, [&](const Finding& finding) {
-    return std::pair(finding.Verdict(tries), -finding.chance);
+    return std::pair(finding.Verdict(tries), -std::max(finding.chance, kLeastKnownChance));
   });
   gravest.p_value = std::min(tries * gravest.p_value, 1.0);
   gravest.chance = std::min(tries * gravest.chance, 1.0);

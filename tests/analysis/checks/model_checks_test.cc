@@ -101,11 +101,45 @@ TEST(RowsCheck, FindsWhatAFittedWidthHides) {
   EXPECT_THAT(outlier.detail(), HasSubstr("row 17"));
 }
 
+TEST(RowsCheck, IgnoresATrendFarBelowTheErrors) {
+  const v1::Optimum optimum =
+      CheckedRows(200, "'z ~ uniform(-2, 2)', 'x = z + z^2 / 1000'", "normal_lpdf(x, mu * z, 1)");
+  EXPECT_EQ(Outcome(optimum, "residuals"), "not checked");
+  EXPECT_EQ(Outcome(optimum, "misfit"), "caution");
+}
+
 TEST(RowsCheck, FindsCountsThatScatterTooMuch) {
   EXPECT_EQ(
       Outcome(CheckedRows(300, "'r ~ gamma(5, 0.5)', 'x ~ poisson(r)'", "poisson_lpdf(x, sg)"),
               "misfit"),
       "failed");
+}
+
+TEST(RowsCheck, SeesThroughTruncationsAndFunctions) {
+  const auto misfit = [](double sd, const std::string& where, const std::string& normalisation) {
+    return Outcome(Checked(Drawn("d", 900, Cat("'x ~ normal(0, ", sd, ")'"), where) +
+                               "[define]\n'unit(v)' = 'normal_lpdf(v, mu, 1)'\n",
+                           Cat("kind = 'rows'\nlog_density = 'unit(x) - ", normalisation, "'")),
+                   "misfit");
+  };
+  EXPECT_EQ(misfit(1, "x < 0.5", "normal_lcdf(0.5, mu, 1)"), "passed");
+  EXPECT_EQ(misfit(1, "x > 0", "log1p(-exp(normal_lcdf(0, mu, 1)))"), "passed");
+  EXPECT_EQ(
+      misfit(1, "abs(x) < 1", "log(exp(normal_lcdf(1, mu, 1)) - exp(normal_lcdf(-1, mu, 1)))"),
+      "passed");
+  EXPECT_EQ(misfit(3, "x > -3", "normal_lccdf(-3, mu, 1)"), "failed");
+  EXPECT_EQ(misfit(1, "x < 0.5", "normal_lcdf(0.5, mu, 2)"), "not checked");
+}
+
+TEST(RowsCheck, WhitensAMultivariateNormal) {
+  const auto misfit = [](double covariance) {
+    return Outcome(
+        CheckedRows(300, "'x ~ normal(0, 1)', 'y ~ normal(0.8 * x, 0.6)'",
+                    Cat("multi_normal_lpdf([x, y], [mu, mu], [[1], [", covariance, ", 1]])")),
+        "misfit");
+  };
+  EXPECT_EQ(misfit(0.8), "passed");
+  EXPECT_EQ(misfit(-0.8), "failed");
 }
 
 TEST(RowsCheck, SaysWhatItCannotCheck) {
@@ -170,6 +204,9 @@ TEST(ProposalCheck, PassesEveryRightWayToWriteIt) {
            {"'x ~ normal(0, 2)'", "normal_lpdf(x, 0, 2) + 7", ""},
            {"'x ~ normal(0, 2)'", "-x^2 / 8", ""},
            {"'x ~ uniform(-6, 6)'", "0", ""},
+           {"'u ~ uniform(-2.5, 2.5)', 'x = sinh(u)'", "-log(1 + x^2) / 2", ""},
+           {"'u ~ uniform(0, 1)', 'v ~ uniform(-1, 1)', 'x = 6 * v'", "-x^2 / 8",
+            "u < exp(-x^2 / 8)"},
            {"'x ~ normal(0, 2)', 'n ~ normal(0, 1)'", "normal_lpdf(x, 0, 2)", "x + n < 4"},
            {"'u ~ normal(0, 1)', 'x = 2 * u'", "normal_lpdf(x, 0, 2)", "x < 4"},
            {"'u ~ normal(0, 1)', 'x ~ normal(u, 1)'", "normal_lpdf(x, 0, sqrt(2))", ""},
@@ -179,6 +216,13 @@ TEST(ProposalCheck, PassesEveryRightWayToWriteIt) {
   }
 }
 
+TEST(ProposalCheck, CautionsOfOneThatHoldsOnlyAfterTheCut) {
+  EXPECT_EQ(Outcome(CheckedUnbinned("'u ~ uniform(0, 1)', 'x ~ uniform(-6, 6)'",
+                                    "normal_lpdf(x, 0, 2)", "u < exp(-x^2 / 8)"),
+                    "proposal"),
+            "caution");
+}
+
 TEST(ProposalCheck, FailsEveryWrongOne) {
   for (const auto& [bank, proposal] : std::vector<std::array<std::string, 2>>{
            {"'x ~ normal(0, 2)'", "normal_lpdf(x, 0, 2.2)"},
@@ -186,6 +230,8 @@ TEST(ProposalCheck, FailsEveryWrongOne) {
            {"'x ~ normal(0, 2)'", "0"},
            {"'x ~ uniform(-6, 6)'", "normal_lpdf(x, 0, 3)"},
            {"'u ~ normal(0, 1)', 'x = 2 * u'", "normal_lpdf(x, 0, 4)"},
+           {"'u ~ normal(0, 1)', 'x = 1.5 * u'", "0"},
+           {"'u ~ uniform(-2.5, 2.5)', 'x = sinh(u)'", "0"},
            {"'u ~ normal(0, 1)', 'x ~ normal(u, 1.5)'", "normal_lpdf(x, 0, 1.5)"}}) {
     EXPECT_EQ(Outcome(CheckedUnbinned(bank, proposal), "proposal"), "failed") << bank << proposal;
   }
