@@ -31,15 +31,15 @@ HWY_INLINE V Polynomial(V x, const std::array<double, kCount>& c) {
 inline constexpr double kStepsOfTwo = STEELYARD_AVX512 ? 16 : 1;
 inline constexpr size_t kExpTerms = STEELYARD_AVX512 ? 7 : 13;
 
-// That of exp(rate x).
+// The Taylor series of exp(rate x).
 constexpr std::array<double, kExpTerms> ExpSeries(double rate) {
   std::array<double, kExpTerms> c = {1};
   for (size_t k = 1; k < c.size(); ++k) c[k] = c[k - 1] * rate / k;
   return c;
 }
 
-// A series on [-reach, reach] cut to kKept terms. Each that goes is traded for lower ones along a
-// Chebyshev polynomial, which costs 2^(1 - its degree) of its size.
+// Chebyshev economization of a series on [-reach, reach] to kKept terms. Each dropped term is
+// replaced by lower powers, with an error of 2^(1 - its degree) of its size.
 template <size_t kKept, size_t kCount>
 constexpr std::array<double, kKept> Economized(std::array<double, kCount> c, double reach) {
   for (size_t degree = kCount - 1; degree >= kKept; --degree) {
@@ -59,7 +59,7 @@ constexpr std::array<double, kKept> Economized(std::array<double, kCount> c, dou
 inline constexpr double kRounder = STEELYARD_AVX512 ? 0x1.8p52 / kStepsOfTwo : 0x1.8p52 + 1023;
 
 #if STEELYARD_AVX512
-// 2^(what `power` has beyond its floor), where `shifted` is power + kRounder.
+// 2^(the fractional part of power), where `shifted` is power + kRounder.
 template <typename V>
 HWY_INLINE V RootOfTwo(V shifted) {
   alignas(64) static constexpr std::array<double, 16> kRoots = {
@@ -92,6 +92,7 @@ HWY_INLINE V TimesPowerOfTwo(V x, V power, V shifted) {
 #endif
 }
 
+// Within this, an exponential is a normal number.
 inline constexpr double kExpRange = 708;
 
 // exp(x) for |x| < kExpRange, or if kWide for |x| < 1400; and NaN for NaN.
@@ -111,13 +112,16 @@ HWY_INLINE V ExpInRange(V x) {
 
 template <typename V>
 HWY_INLINE V Exp(V x) {
+  // Beyond these, the result rounds to 0 and to infinity.
+  constexpr double kVanishing = -746;
+  constexpr double kOverflowing = 710;
   // Some processors are very slow to underflow, so a result of 0 is not computed.
-  const auto vanishes = x < Splat<V>(-746);
-  return IfThenZeroElse(vanishes,
-                        ExpInRange<true>(Lesser(Splat<V>(710), IfThenZeroElse(vanishes, x))));
+  const auto vanishes = x < Splat<V>(kVanishing);
+  return IfThenZeroElse(
+      vanishes, ExpInRange<true>(Lesser(Splat<V>(kOverflowing), IfThenZeroElse(vanishes, x))));
 }
 
-// 2^x to 5e-15, as Op::kWeight has it.
+// 2^x to 5e-15 relative, or 0 where that is below kLeastWeight.
 template <typename V>
 HWY_INLINE V WeightOf(V x) {
   static constexpr auto kSeries =
@@ -171,7 +175,7 @@ HWY_INLINE V LogInRange(V x, V rest) {
                 NegMulAdd(s, NegMulAdd(s2, Polynomial(s2, kAtanhTail), f), f));
 }
 
-// `logarithm` where x is positive and finite, and else what log(x) is.
+// Corrects `logarithm` where x is zero, negative, infinite or NaN.
 template <typename V>
 HWY_INLINE V WithEndsOfLog(V x, V logarithm) {
   if constexpr (STEELYARD_AVX512) return logarithm;

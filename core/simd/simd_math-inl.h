@@ -37,7 +37,11 @@ struct GammaShift {
   Vec product_slope;
 };
 
-HWY_INLINE Mask InGammaRange(Vec x) { return hn::And(x > Splat(1e-100), x < Splat(1e100)); }
+// Outside this range the series' products might overflow or underflow, so scalar code serves.
+HWY_INLINE Mask InGammaRange(Vec x) {
+  constexpr double kLargest = 1e100;
+  return hn::And(x > Splat(1 / kLargest), x < Splat(kLargest));
+}
 
 HWY_INLINE Vec LogGamma(Vec x) {
   const GammaShift shift(x);

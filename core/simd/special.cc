@@ -76,8 +76,10 @@ double SkewNormalQuantile(double p, double shape) {
       return std::pair(math::cdf(distribution, x) - p, math::pdf(distribution, x));
     };
     const double guess = std::lerp(low, high, std::atan(shape) * 2 / std::numbers::pi);
+    // The CDF's own rounding allows no more bits than this.
+    constexpr int kBits = 44;
     std::uintmax_t steps = 200;
-    return math::tools::newton_raphson_iterate(miss, guess, low - 1, high + 1, 44, steps);
+    return math::tools::newton_raphson_iterate(miss, guess, low - 1, high + 1, kBits, steps);
   };
   return OrNaN(solve, p, shape);
 }
@@ -101,7 +103,9 @@ double BetaQuantile(double p, double a, double b) {
 
 // The least k whose CDF reaches p. The Cornish-Fisher guess is within a few steps of it.
 double PoissonQuantile(double p, double mean) {
-  if (!(mean >= 0 && mean < 1e15 && p >= 0 && p < 1)) return kNaN;
+  // Much beyond this, doubles no longer hold every count.
+  constexpr double kLargestMean = 1e15;
+  if (!(mean >= 0 && mean < kLargestMean && p >= 0 && p < 1)) return kNaN;
   if (mean == 0 || p == 0) return 0;
   const double z = NormalQuantile(p);
   double k = std::max(0.0, std::round(mean + z * std::sqrt(mean) + (z * z - 1) / 6));
