@@ -21,6 +21,8 @@ PAGES = [
     "docs/gaussian-processes.md",
     "docs/command-line.md",
     "docs/python.md",
+    "docs/dark-energy.md",
+    "docs/planets.md",
     "docs/publishing.md",
 ]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
