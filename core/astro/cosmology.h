@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/astro/library.h"
+#include "core/formula/language/library.h"
 
 namespace steelyard {
 

@@ -8,7 +8,7 @@
 
 namespace steelyard {
 
-const Library& LibraryWithCosmology() {
+const Library& LibraryWithAstronomy() {
   static const Library with_astronomy = [] {
     Library library = Library::Standard();
     DefineCosmology(library);

@@ -5,7 +5,7 @@
 namespace steelyard {
 
 // The standard functions, with those of cosmology and of orbits.
-const Library& LibraryWithCosmology();
+const Library& LibraryWithAstronomy();
 
 // Defines a function that is NaN where its arguments miss a requirement.
 void DefineWithRequirements(Library& library, std::string_view signature, std::string_view body,

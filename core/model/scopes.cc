@@ -5,7 +5,7 @@
 
 #include <cmath>
 #include <map>
-#include "core/astro/cosmology.h"
+#include "core/astro/library.h"
 #include "core/base/text.h"
 #include "core/model/key.h"
 #include "steelyard/v1/model.pb.h"
@@ -99,7 +99,7 @@ absl::StatusOr<Scope> ScopeOfDefinitions(const v1::ModelSpec& spec) {
 
   RETURN_IF_ERROR(CheckOverrides(spec));
 
-  Scope scope{.library = &LibraryWithCosmology()};
+  Scope scope{.library = &LibraryWithAstronomy()};
   scope.remarks = std::make_shared<Remarks>();
   for (const v1::NamedFormula& definition : spec.define()) {
     ASSIGN_OR_RETURN(Formula body,

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/astro/cosmology.h"
+#include "core/astro/library.h"
 #include "core/base/buffer.h"
 #include "core/formula/language/distributions.h"
 #include "core/io/model_file/model_file.h"
@@ -59,7 +59,7 @@ Service::Reply<v1::FunctionList> Service::ListFunctions(const Caller&, const v1:
     info.set_usage(usage);
     info.set_help(help);
   };
-  for (const Function& function : LibraryWithCosmology().functions()) {
+  for (const Function& function : LibraryWithAstronomy().functions()) {
     if (!function.help.empty()) add("function", function.signature.text, function.help);
   }
   for (const Distribution& one : Distributions()) {

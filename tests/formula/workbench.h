@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/astro/cosmology.h"
+#include "core/astro/library.h"
 #include "core/formula/language/binder.h"
 #include "core/formula/runtime/row_function.h"
 #include "tests/support/status.h"
@@ -84,7 +84,7 @@ class Workbench {
   }
 
   Graph graph;
-  Scope scope{.library = &LibraryWithCosmology()};
+  Scope scope{.library = &LibraryWithAstronomy()};
 
  private:
   Table table_;
