@@ -103,7 +103,7 @@ TEST(Kinds, ANewOneIsFittedPredictedAndDrawn) {
     page += bytes;
     return absl::OkStatus();
   };
-  ASSERT_TRUE(WriteFitReport(run, {&fit.chains[0].rows, 1}, model.get(), keep).ok());
+  ASSERT_TRUE(WriteFitReport(run, {&fit.chains[0].rows, 1}, model.get(), {}, keep).ok());
   EXPECT_THAT(page, ::testing::HasSubstr("a steady source"));
 }
 
