@@ -1,10 +1,9 @@
 // A run's results as files.
 
-#include <google/protobuf/util/json_util.h>
-
 #include <set>
 
 #include "core/io/chains/writers.h"
+#include "core/io/message_json.h"
 #include "core/report/report.h"
 #include "server/service/service.h"
 #include "server/service/streams.h"
@@ -30,13 +29,7 @@ absl::StatusOr<std::set<int>> FormatsOf(const Export& request, const v1::Run& ru
 }
 
 absl::Status WriteSpec(const v1::ModelSpec& spec, const FileSink& sink) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (!google::protobuf::util::MessageToJsonString(spec, &json, options).ok()) {
-    return absl::InternalError("cannot write the model as JSON");
-  }
+  const std::string json = MessageJson(spec, /*indented=*/true, /*with_defaults=*/false);
   return WriteBytes("model.json", json, sink);
 }
 
