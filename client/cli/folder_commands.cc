@@ -59,9 +59,11 @@ Arguments ArgumentsOf(client::Source source, const Arguments& base) {
     a.seed = a.predict.seed();
     a.at = AsWords(predict.at());
     a.id = predict.run_id();
-    for (const std::string& path : predict.inputs().paths()) a.table_file = path;
-    for (const v1::TableRecord& chain : predict.draws())
-      a.files.insert(a.files.end(), chain.paths().begin(), chain.paths().end());
+    // A second path is the .paramnames, which is found again from the first.
+    if (!predict.inputs().paths().empty()) a.table_file = predict.inputs().paths(0);
+    for (const v1::TableRecord& chain : predict.draws()) {
+      if (!chain.paths().empty()) a.files.push_back(chain.paths(0));
+    }
   } else {
     a.command = Compare;
     a.files.assign(record.compare().folders().begin(), record.compare().folders().end());

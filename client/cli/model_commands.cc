@@ -48,8 +48,13 @@ absl::StatusOr<v1::SimulateRequest> SimulateRequestOf(const Arguments& arguments
   v1::ModelSpec& spec = source.spec;
   for (v1::TableSpec& table : *spec.mutable_tables()) {
     if (table.name() != arguments.table_name || !arguments.seed) continue;
-    if (!table.has_simulation()) return BadInput("--seed: '", table.name(), "' is not simulated");
-    table.mutable_simulation()->set_seed(*arguments.seed);
+    if (table.has_simulation()) {
+      table.mutable_simulation()->set_seed(*arguments.seed);
+    } else if (!table.columns().empty()) {
+      table.set_seed(*arguments.seed);
+    } else {
+      return BadInput("--seed: '", table.name(), "' is not simulated");
+    }
   }
   v1::SimulateRequest request;
   request.set_table(arguments.table_name);

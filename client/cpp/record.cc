@@ -106,10 +106,11 @@ absl::Status NoteTables(const v1::ModelSpec& uploaded, Source& source) {
 }
 
 absl::StatusOr<v1::TableRecord> UploadAndNote(const Client& client, const fs::path& file) {
-  ASSIGN_OR_RETURN(const v1::TableInfo info, client.UploadFiles({file}));
+  const std::vector<fs::path> files = FilesOfChain(file);
+  ASSIGN_OR_RETURN(const v1::TableInfo info, client.UploadFiles(files));
   v1::TableRecord table;
   table.set_name(file.filename());
-  table.add_paths(AbsolutePath(file));
+  for (const fs::path& each : files) table.add_paths(AbsolutePath(each));
   table.set_id(info.id());
   return table;
 }
