@@ -171,14 +171,20 @@ std::optional<DensityFactor> MixtureOf(Graph& graph, NodeId summand, const Densi
       return replacement(calls.at(id).front());
     });
   };
+  // Weights that are plain numbers may add up to anything.
+  const NodeId total = with_calls_as([](auto&) { return Graph::kZero; });
+  const NodeId offset = graph.AsConstant(total) ? total : Graph::kZero;
+  const auto normalised = [&](auto replacement) {
+    return graph.Subtract(with_calls_as(replacement), offset);
+  };
   for (const double level : {0.0, -1.0}) {
     const NodeId constant = graph.Constant(level);
-    if (!IsEverywhere(graph, with_calls_as([&](auto&) { return constant; }), level, rows, point))
+    if (!IsEverywhere(graph, normalised([&](auto&) { return constant; }), level, rows, point))
       return std::nullopt;
   }
-  mixture->log_density = summand;
-  mixture->log_cdf = with_calls_as([](const DensityFactor& call) { return call.log_cdf; });
-  mixture->log_ccdf = with_calls_as([](const DensityFactor& call) { return call.log_ccdf; });
+  mixture->log_density = graph.Subtract(summand, offset);
+  mixture->log_cdf = normalised([](const DensityFactor& call) { return call.log_cdf; });
+  mixture->log_ccdf = normalised([](const DensityFactor& call) { return call.log_ccdf; });
   mixture->score = std::nullopt;
   return mixture;
 }

@@ -180,11 +180,12 @@ Finding FindPattern(const ResidualSource& residuals, std::vector<double> values,
     return Finding::NotChecked(kResiduals, Cat(residuals.name, " have an rms of ", rms));
   std::vector<Finding> findings = {FindOutlier(residuals, values, rms)};
   for (double& z : values) z = std::clamp(z / rms, -kFarthestResidual, kFarthestResidual);
-  findings.push_back(CompareShape(residuals, values, context));
   for (const uint32_t i : SpreadEvenly(residuals.covariates.size(), kMostCovariates)) {
     const Column& column = residuals.rows.table->columns[residuals.covariates[i]];
     findings.push_back(FindTrend(residuals, column, values, context));
   }
+  // A trend distorts the shape too, and is the more useful to hear of, so it goes first.
+  findings.push_back(CompareShape(residuals, values, context));
   Finding gravest = Gravest(std::move(findings));
   if (gravest.chance >= kChanceOfACaution)
     gravest.detail = Cat(residuals.name, " show no outlier, trend or odd shape beyond chance");
