@@ -8,16 +8,17 @@ from bench.astronomy_peers import bao_and_cmb, light_curve, velocities
 from bench.contenders import Problem, peers_of, race, steelyard_batch
 from bench.harness import Table, cores, duration
 
+CURVES: dict[str, Callable[[int], Problem]] = {
+    "velocities": velocities,
+    "light curve": partial(light_curve, days=27),
+    "one transit": partial(light_curve, days=0.25),
+}
 # How many times faster than the best peer: for the value, and with the gradient.
 PLANETS = (3, 5)
 CASES: list[tuple[str, Callable[[], Problem], tuple[float, ...]]] = [
     *(
         (f"{name}, {rows:,} rows", partial(make, rows), PLANETS)
-        for name, make in {
-            "velocities": velocities,
-            "light curve": partial(light_curve, days=27),
-            "one transit": partial(light_curve, days=0.25),
-        }.items()
+        for name, make in CURVES.items()
         for rows in (1000, 100_000)
     ),
     ("BAO and CMB", bao_and_cmb, (100,)),

@@ -102,7 +102,7 @@ def light_curve(rows: int, days: float) -> Problem:
 def bao_and_cmb() -> Problem:
     folder = ROOT / "examples/dark_energy"
     z, measured = np.loadtxt(folder / "desi_dr2.txt", usecols=(0, 1), unpack=True)
-    quantity = np.genfromtxt(folder / "desi_dr2.txt", usecols=2, dtype=str)
+    quantity = np.genfromtxt(folder / "desi_dr2.txt", usecols=[2], dtype=str)
     covariance = np.zeros((16, 16))
     covariance[:13, :13] = np.loadtxt(folder / "desi_dr2_covariance.txt")
     covariance[13:, 13:] = [

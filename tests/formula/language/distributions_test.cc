@@ -209,7 +209,7 @@ TEST(Distributions, VanishOutsideTheirSupportAndRefuseNonsense) {
   for (const char* text :
        {"half_normal_lpdf(-1, 1)", "log_normal_lpdf(0, 0, 1)", "uniform_lpdf(3, 0, 1)",
         "gamma_lpdf(-1, 1, 1)", "beta_lpdf(2, 1, 1)", "poisson_lpdf(1, 0)",
-        "bernoulli_lpdf(2, 0.5)", "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
+        "bernoulli_lpdf(1, 0)", "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
     EXPECT_EQ(bench.Constant(text), -kInfinity) << text;
   }
   for (const char* text :
@@ -217,6 +217,9 @@ TEST(Distributions, VanishOutsideTheirSupportAndRefuseNonsense) {
         "beta_lpdf(0.5, -0.5, 1)", "poisson_lpdf(0, -1)", "uniform_lpdf(0, 1, -1)"}) {
     EXPECT_TRUE(std::isnan(bench.Constant(text))) << text;
   }
+  // Fixed counts like these are refused, but a parameter may wander there.
+  for (const char* text : {"bernoulli_lpdf(a, 0.5)", "poisson_lpdf(a, 3)", "poisson_lpdf(b, 3)"})
+    EXPECT_EQ(bench.Evaluate(text, {2.5, -1, 0})[0], -kInfinity) << text;
   EXPECT_EQ(bench.Constant("poisson_lpdf(0, 0) + gamma_lpdf(0, 1, 1) + beta_lpdf(1, 1, 1)"), 0);
 }
 
