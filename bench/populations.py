@@ -46,7 +46,7 @@ def volume_element(redshift: Floats) -> Floats:
     grid = np.linspace(0, redshift.max(), 200_001)
     inverse_rate = (0.3075 * (1 + grid) ** 3 + 0.6925) ** -0.5
     distance = cumulative_simpson(inverse_rate, x=grid, initial=0)
-    return np.interp(redshift, grid, distance**2 * inverse_rate)
+    return np.asarray(np.interp(redshift, grid, distance**2 * inverse_rate))
 
 
 def ramp(x: Any) -> Any:
