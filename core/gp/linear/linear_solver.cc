@@ -88,23 +88,21 @@ size_t LinearSolver::evaluation_bytes() const {
          hint_.size() * Timeline::kRowBytes;
 }
 
-std::optional<Timeline> LinearSolver::SortAgain(const Inputs& inputs) const {
-  if (fixed_) return std::nullopt;
-  return Timeline(inputs.coordinates[0], {&hint_, 1});
-}
-
 Likelihood LinearSolver::LogLikelihood(const Operands& operands, const Adjoints* adjoints,
                                        const Execution& execution) const {
-  const std::optional<Timeline> sorted = SortAgain(operands.inputs);
   if (adjoints != nullptr) adjoints->StartSums();
-  return SolveAlong(sorted ? *sorted : *fixed_, kernel_, operands, adjoints, execution);
+  if (fixed_) return SolveAlong(*fixed_, kernel_, operands, adjoints, execution);
+  const Timeline sorted(operands.inputs.coordinates[0], {&hint_, 1});
+  return SolveAlong(sorted, kernel_, operands, adjoints, execution);
 }
 
 bool LinearSolver::Whiten(const Operands& operands, std::span<double> white,
                           const Execution& execution) const {
-  const std::optional<Timeline> sorted = SortAgain(operands.inputs);
-  KalmanFilter filter(kernel_, sorted ? *sorted : *fixed_, operands);
-  return filter.Forward(false, execution, white).log_value != -kInfinity;
+  const auto whiten = [&](const Timeline& timeline) {
+    KalmanFilter filter(kernel_, timeline, operands);
+    return filter.Forward(false, execution, white).log_value != -kInfinity;
+  };
+  return fixed_ ? whiten(*fixed_) : whiten({operands.inputs.coordinates[0], {&hint_, 1}});
 }
 
 }  // namespace steelyard::gp

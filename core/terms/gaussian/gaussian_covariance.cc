@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -28,7 +29,7 @@ std::set<std::string> NamesIn(const Formula& formula, const Scope& scope) {
       open.push_back(&found->second.root);
     }
     if (const auto found = scope.functions.find(part.text); found != scope.functions.end()) {
-      open.push_back(&found->second.body->root);
+      if (const std::optional<Formula>& body = found->second.body) open.push_back(&body->root);
     }
   }
   return names;
@@ -133,6 +134,7 @@ double FixedCovariance::operator()(size_t i, size_t j) const {
 
 std::string FixedCovariance::name() const {
   std::vector<std::string> names;
+  names.reserve(parts_.size());
   for (const Part& part : parts_) names.push_back(Quoted(part.matrix->name));
   return Cat(names.size() == 1 ? "the matrix " : "the sum of ", absl::StrJoin(names, " and "));
 }

@@ -16,6 +16,11 @@ const KernelFunction* FindKernel(const Syntax& part) {
   return part.kind == Syntax::Kind::kCall && found != KernelFunctions().end() ? &*found : nullptr;
 }
 
+// Never null for a function of the model's own.
+const Formula* BodyOf(const Function& function) {
+  return function.body ? &*function.body : nullptr;
+}
+
 // Multiplies out a kernel formula. Until the end, a product's indices are nodes of the graph.
 class KernelExpander {
  public:
@@ -38,7 +43,7 @@ class KernelExpander {
     // The binder reports formulas that are too deep, and definitions that loop.
     if (depth >= kDeepestFormula) return nullptr;
     const Function* function = FunctionOf(part);
-    if (const Formula* body = function != nullptr ? &*function->body : DefinitionOf(part)) {
+    if (const Formula* body = function != nullptr ? BodyOf(*function) : DefinitionOf(part)) {
       const auto [entry, is_new] = is_kernel_.try_emplace(part.text, false);
       if (is_new) entry->second = FirstKernel(body->root, depth + 1) != nullptr;
       if (entry->second) return &part;
@@ -118,7 +123,7 @@ class KernelExpander {
       names[declared.text] = Cat(declared.text, kArgumentMark, scope_.definitions.size());
       scope_.definitions[names[declared.text]] = std::move(argument);
     }
-    Formula body = *function.body;
+    Formula body = *BodyOf(function);
     Rename(body.root, names);
     return body;
   }
