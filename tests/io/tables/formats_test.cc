@@ -123,6 +123,8 @@ TEST(Snana, ReadsItsRowsUnderAnyKey) {
             "GALID=1 z=0.1");
   EXPECT_EQ(Shown(ReadBytes("\"VARNAMES:\";\"a\";\"b\"\n\"SN:\";\"1\";\"2\"\n")), "a=1 b=2");
   EXPECT_EQ(Shown(ReadBytes("VARNAMES: a b\nLIBID: 1 2\nLIBID: 3 4\nEND:\n")), "a=1|3 b=2|4");
+  EXPECT_EQ(Shown(ReadBytes("VARNAMES: , a , b\nSN: , 1 , 2\n")), "a=1 b=2");
+  ExpectBadInput(ReadBytes("VARNAMES:,a,b\n**SN:**,1,2\n"), "t.csv:2", "key");
   ExpectBadInput(ReadBytes("VARNAMES: a b\nSN: 1 2\nSM: 3 4\n"), "t.csv:3", "'SM'");
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "core/base/text.h"
 
 namespace steelyard {
@@ -25,10 +26,9 @@ KeyedLine SplitKey(std::string_view line, char separator = ' ') {
   if (colon == std::string_view::npos || line[colon] != ':') return {};
   std::string_view cells = line.substr(colon + 1);
   if (quoted && cells.starts_with('"')) cells.remove_prefix(1);
+  cells = Stripped(cells);
   if (cells.starts_with(separator)) cells.remove_prefix(1);
-  cells.remove_prefix(
-      std::min(cells.find_first_not_of(separator == '\t' ? " " : " \t"), cells.size()));
-  return {line.substr(0, colon), cells};
+  return {line.substr(0, colon), Stripped(cells)};
 }
 
 bool IsRowKey(std::string_view key, Edition edition) {
@@ -95,7 +95,10 @@ absl::StatusOr<std::optional<std::string_view>> SnanaRow(std::string_view line,
                                                          const TextLayout& layout,
                                                          Edition edition) {
   const KeyedLine keyed = SplitKey(line, layout.dialect.separator);
-  if (keyed.key.empty()) return BadInput("a row must start with a key such as SN:");
+  // A damaged key must not pass for that of a setting, or its row would vanish.
+  const bool damaged =
+      edition != Edition::kFirst && !keyed.key.empty() && !absl::ascii_isalpha(keyed.key[0]);
+  if (keyed.key.empty() || damaged) return BadInput("a row must start with a key such as SN:");
   if (IsRowKey(keyed.key, edition) || keyed.key == layout.row_key) return keyed.cells;
   const auto cells = [&](std::string_view text) {
     return SplitCells(text, layout.dialect, layout.names.size() + 2);
