@@ -1,7 +1,9 @@
 #include "core/report/term_figures.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "core/analysis/blinding/blinding.h"
 #include "core/analysis/fit/fit.h"
 #include "core/analysis/predict/predict.h"
 #include "core/base/numbers.h"
@@ -85,8 +87,19 @@ Json DescribeHistogram(const Histogram& histogram) {
   return described;
 }
 
-absl::StatusOr<Json> DescribeFigure(const Term& term, Draws draws, const Execution& execution) {
-  ASSIGN_OR_RETURN(const Figure figure, term.Draw(draws, execution));
+// A model's own values can be those of a blinded parameter, as a constant's are.
+void KeepOnlyResiduals(Figure& figure) {
+  figure.series.clear();
+  for (Residuals& residuals : figure.residuals) {
+    for (size_t i = 0; i < residuals.observed.size(); ++i)
+      residuals.observed[i] -= std::exchange(residuals.expected[i], 0);
+  }
+}
+
+absl::StatusOr<Json> DescribeFigure(const Term& term, Draws draws, bool blinded,
+                                    const Execution& execution) {
+  ASSIGN_OR_RETURN(Figure figure, term.Draw(draws, execution));
+  if (blinded) KeepOnlyResiduals(figure);
   Json described = Json::object();
   for (size_t i = 0; i < std::min(figure.histograms.size(), kMostHistograms); ++i)
     described["histograms"].push_back(DescribeHistogram(figure.histograms[i]));
@@ -115,6 +128,7 @@ void AddTermFigures(const Model& model, const v1::Run& run, ChainValues chains,
                     const Execution& execution, Json& content) {
   const std::vector<std::vector<double>> draws = DrawsToShow(model, run, chains);
   Json& terms = content["terms"] = Json::array();
+  const bool blinded = Blinding(model).hides();
   size_t bytes = 0;
   for (size_t i = 0; i < model.term_count() && !draws.empty(); ++i) {
     if (terms.size() == kMostTermFigures || bytes > kTermFigureBytes) {
@@ -122,7 +136,7 @@ void AddTermFigures(const Model& model, const v1::Run& run, ChainValues chains,
           Cat("There is no room to draw ", model.term_count() - i, " more terms."));
       return;
     }
-    absl::StatusOr<Json> figure = DescribeFigure(model.term(i), draws, execution);
+    absl::StatusOr<Json> figure = DescribeFigure(model.term(i), draws, blinded, execution);
     if (!figure.ok())
       content["notes"].push_back(Cat("A figure is missing: ", figure.status().message()));
     if (!figure.ok() || figure->empty()) continue;

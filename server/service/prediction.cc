@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "core/analysis/predict/predict.h"
 #include "core/model/blind.h"
 #include "core/report/report.h"
@@ -6,6 +9,25 @@
 #include "server/service/streams.h"
 
 namespace steelyard::server {
+namespace {
+
+// Blanks the rows that are a blinded parameter itself, as a line is its intercept at zero. `probe`
+// is the same prediction at `point` alone.
+void BlankBlindedRows(const Model& model, std::span<const double> point, const Table& probe,
+                      Table& prediction) {
+  const std::vector<double>& means = probe.Find("mean")->numbers;
+  const auto results = std::ranges::find(prediction.columns, "mean", &Column::name);
+  for (size_t i = 0; i < point.size(); ++i) {
+    if (model.info().parameters(i).blind_scale() == 0) continue;
+    for (size_t row = 0; row < means.size(); ++row) {
+      if (std::abs(means[row] - point[i]) > 1e-12 * std::abs(point[i])) continue;
+      for (auto column = results; column != prediction.columns.end(); ++column)
+        column->numbers[row] = kNaN;
+    }
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& model,
                                           const v1::PredictRequest& request) {
@@ -52,13 +74,21 @@ absl::Status Service::Predict(const Caller& caller, const v1::PredictRequest& re
   if (!request.table_id().empty()) {
     ASSIGN_OR_RETURN(inputs, tables_.Get(owner, request.table_id(), caller.execution));
   }
-  const absl::StatusOr<Table> prediction = steelyard::Predict(
-      *model, request.options(), inputs, points, caller.execution, budget_.limit());
+  absl::StatusOr<Table> prediction = steelyard::Predict(*model, request.options(), inputs, points,
+                                                        caller.execution, budget_.limit());
   RETURN_IF_ERROR(blinding.Hide(prediction.status()));
   RETURN_IF_ERROR(caller.execution.status());
+  if (blinding.hides()) {
+    const absl::StatusOr<Table> probe =
+        steelyard::Predict(*model, request.options(), inputs, Draws(points).first(1),
+                           caller.execution, budget_.limit());
+    RETURN_IF_ERROR(blinding.Hide(probe.status()));
+    BlankBlindedRows(*model, points.front(), *probe, *prediction);
+  }
   if (!request.files()) return SendColumns(*prediction, send);
   const std::vector<Residuals> data =
-      DataOfPrediction(*model, request.options(), points, caller.execution);
+      blinding.hides() ? std::vector<Residuals>()
+                       : DataOfPrediction(*model, request.options(), points, caller.execution);
   return WritePredictionFiles(*prediction, data, NameOfModel(model->spec()), FilesTo(send));
 }
 

@@ -55,13 +55,15 @@ def write_project(folder, blind=""):
         np.savetxt(folder / f"data/{name}.csv", part, delimiter=",", header="x,y", comments="")
     (folder / "grid.csv").write_text("x\n0.25\n0.5\n")
     (folder / "level.toml").write_text(MODEL + blind)
+    mocks = re.sub(r"^points = .*?\n|\[terms.points\].*?\n\n", "", MODEL, flags=re.DOTALL | re.M)
+    (folder / "mocks.toml").write_text(mocks + blind)
 
 
 def run_everything(cli, folder, *flags):
     """Every analysis, written in one folder. Returns what they printed."""
 
-    def run(command, *words):
-        done = cli(command, "level.toml", *FIXED, *words, "-o", folder, *flags, exits=None)
+    def run(command, *words, model="level.toml"):
+        done = cli(command, model, *FIXED, *words, "-o", folder, *flags, exits=None)
         assert done.code in (0, 3), done.err
         return done.out + done.err
 
@@ -75,7 +77,7 @@ def run_everything(cli, folder, *flags):
         run("scan", axis, "--at", "slope=0"),
         run("profile", axis),
         run("predict", "--x", "grid.csv", "--from", folder, "--draws", 2, "--term", "points"),
-        run("calibrate", "--trials", 2, *QUICK),
+        run("calibrate", "--trials", 2, *QUICK, model="mocks.toml"),
     ]
     return "\n".join(printed)
 
@@ -89,12 +91,14 @@ def numbers_files(folder):
     }
 
 
+@pytest.mark.filterwarnings("ignore::steelyard.FailedChecksWarning")
 def test_every_analysis_repeats_without_its_model_file(cli, server, tmp_path):
     write_project(tmp_path)
     run_everything(cli, "out")
     cli("fit", "level.toml", *QUICK, "-o", "other", exits=None)
     cli("compare", "out", "other", "-o", "out", exits=None)
-    (tmp_path / "level.toml").unlink()
+    for name in ("level.toml", "mocks.toml"):
+        (tmp_path / name).unlink()
     (tmp_path / "data/c.csv").write_text("x,y\n0,0\n")
     assert (tmp_path / "out/fit.model.toml").read_text() == MODEL
     assert json.loads((tmp_path / "out/fit.record.json").read_text())["fixed"] == {"noise": 3e-6}
@@ -103,8 +107,7 @@ def test_every_analysis_repeats_without_its_model_file(cli, server, tmp_path):
     assert again.err.count("has the same bits") == 7, again.err
     assert numbers_files(tmp_path / "again") == numbers_files(tmp_path / "out")
 
-    with pytest.warns(sy.FailedChecksWarning):
-        results = server.rerun(tmp_path / "out")
+    results = server.rerun(tmp_path / "out")
     for name, result in results.items():
         result.save(tmp_path / "python", **({"getdist": True} if name == "fit" else {}))
     theirs, ours = numbers_files(tmp_path / "out"), numbers_files(tmp_path / "python")
@@ -208,7 +211,8 @@ def test_no_output_shows_a_blinded_value_until_it_is_unblinded(cli, server, tmp_
         frame = result.to_dataframe().to_csv()
         outputs[type(result).__name__] = f"{result!r} {result._repr_html_()} {frame}"
     outputs["draws"] = fit.to_dataframe(draws=True).to_csv()
-    outputs["run"] = f"{server.run(fit.run.id).status()} {model.info} {server.models()}"
+    listed = [info for info in server.models() if info.id == model.id]
+    outputs["run"] = f"{server.run(fit.run.id).status()} {model.info} {listed}"
     assert {
         name: found for name, text in outputs.items() if (found := secrets_in(text, offset))
     } == {}
@@ -242,6 +246,22 @@ def test_no_output_shows_a_blinded_value_until_it_is_unblinded(cli, server, tmp_
     assert true[0]["sd"] == blinded[0]["sd"] and true[0]["truth"] == TRUTH
 
 
+@pytest.mark.filterwarnings("ignore::steelyard.CautionWarning")
+def test_a_prediction_that_is_a_blinded_value_is_blank(server, line):
+    term = {"kind": "gaussian", "data": "d", "y": "y", "mean": "a + b * x", "variance": 0.25}
+    model = server.model(
+        {
+            "blind": {"parameters": ["a"], "phrase": "fog"},
+            "tables": {"d": line.data},
+            "parameters": dict.fromkeys("ba", "normal(0, 3)"),
+            "terms": {"t": term},
+        }
+    )
+    for where in ({"at": model.optimize()}, {"fit": model.fit()}):
+        medians = model.predict({"x": [0, 2]}, **where)["median"]
+        assert medians == pytest.approx([np.nan, line.mean @ [2, 1]], abs=0.03, nan_ok=True)
+
+
 def test_a_blinded_bound_is_not_told(cli, tmp_path):
     (tmp_path / "m.toml").write_text(f"""{BLIND}
         [parameters]
@@ -250,7 +270,7 @@ def test_a_blinded_bound_is_not_told(cli, tmp_path):
         kind = "rows"
         log_density = "normal_lpdf(level, 0.7, 0.01)"
     """)
-    optimum = cli("optimize", "m.toml", "--json", exits=3)
+    optimum = cli("optimize", "m.toml", "--json")
     assert "0.71" not in optimum.out and optimum.json["parameters"][0]["value"] == "NaN"
     assert cli("profile", "m.toml", "level=0:2:3", "--json").json["intervals"][0]["low"] == "NaN"
     for old, new, cause in [

@@ -124,7 +124,11 @@ function addTerms({ terms = [], notes = [] }) {
     add(heading(`Data and model: ${name}`));
     addHistograms(name, histograms);
     for (const plot of series) addSeries(name, plot);
-    for (const each of residuals) addResiduals(name, each, series.length === 0);
+    for (const each of residuals) {
+      // Normal scores and blinded data come as residuals already.
+      const withData = series.length === 0 && each.expected.some((value) => value !== 0);
+      addResiduals(name, each, withData);
+    }
   }
   add(...notes.map(note));
 }

@@ -3,6 +3,7 @@
 Each shows as a table and figures in a notebook, and has `to_dataframe()` and `save(folder)`.
 """
 
+import csv
 import io
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -72,12 +73,12 @@ class Profile(Summarized):
         """With a dimension for each axis."""
         return np.reshape(self.summary.delta_chi2, [axis.points for axis in self.summary.axes])
 
-    def to_dataframe(self) -> Any:
+    def _columns(self) -> Any:
         """A row for each point of the grid, with the best values of the other parameters."""
-        import pandas
-
         text = b"".join(chunk.data for chunk in self._files() if chunk.name == "profile.csv")
-        return pandas.read_csv(io.BytesIO(text), float_precision="round_trip")
+        names, *rows = csv.reader(io.StringIO(text.decode()))
+        values = [[float(cell or "nan") for cell in row] for row in rows]
+        return dict(zip(names, np.transpose(values), strict=True))
 
     def _rows(self) -> Sequence[Sequence[str]]:
         rows = [["parameter", "best", "level", "low", "high"]]
