@@ -155,19 +155,23 @@ absl::StatusOr<std::shared_ptr<const Model>> Models::Get(const std::string& owne
                                                          const Execution& execution) {
   std::shared_ptr<const Compiled> compiled = InMemory(owner, reference);
   if (compiled == nullptr) {
-    ASSIGN_OR_RETURN(compiled, Load(owner, reference, execution));
+    ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
+    ASSIGN_OR_RETURN(compiled, Load(owner, id, execution));
+    // One that was deleted while it was compiled must not stay in memory.
+    if (absl::IsNotFound(store_.Resolve("model", owner, id).status())) {
+      cache_.Erase(ModelKey(owner, id));
+    }
   }
   return std::shared_ptr<const Model>(compiled, compiled->model.get());
 }
 
 absl::StatusOr<std::shared_ptr<const Models::Compiled>> Models::Load(const std::string& owner,
-                                                                     const std::string& reference,
+                                                                     const std::string& id,
                                                                      const Execution& execution) {
-  ASSIGN_OR_RETURN(const std::string id, Resolve(owner, reference));
   return cache_.Get(
       ModelKey(owner, id), execution, [&]() -> absl::StatusOr<std::shared_ptr<const Compiled>> {
         v1::ModelSpec spec;
-        absl::Status found = NoSuch("model", reference);
+        absl::Status found = NoSuch("model", id);
         RETURN_IF_ERROR(store_.database().Query(
             "SELECT spec, spec_sum = checksum(id, spec) FROM models WHERE id = ? AND owner = ?",
             {id, owner}, [&](const Row& row) {

@@ -58,7 +58,7 @@ class Models {
   // Null unless `reference` is the whole id of a model that is in memory.
   std::shared_ptr<const Compiled> InMemory(const std::string& owner, const std::string& reference);
   absl::StatusOr<std::shared_ptr<const Compiled>> Load(const std::string& owner,
-                                                       const std::string& reference,
+                                                       const std::string& id,
                                                        const Execution& execution);
   absl::StatusOr<std::shared_ptr<const Compiled>> Compile(const std::string& owner,
                                                           const v1::ModelSpec& spec,

@@ -45,9 +45,6 @@ absl::Status Upload::Add(const v1::UploadTableRequest& part) {
   if (bytes > limits_.bytes) {
     return OverLimit("the upload passes the limit of ", FormatBytes(limits_.bytes), " for a table");
   }
-  if (digest_.parts() > kMostUploadParts) {
-    return OverLimit("an upload may have at most ", kMostUploadParts, " files or columns");
-  }
   // What was allocated under an exemption is checked here.
   Meter::Expect(0);
   if (part.has_file()) {
@@ -58,6 +55,9 @@ absl::Status Upload::Add(const v1::UploadTableRequest& part) {
     if (!part.has_format()) return BadInput("a part of the upload is empty");
     if (digest_.parts() > 0) return BadInput("an upload's format must come first");
     format_ = part.format();
+  }
+  if (digest_.parts() > kMostUploadParts) {
+    return OverLimit("an upload may have at most ", kMostUploadParts, " files or columns");
   }
   bytes_ = bytes;
   return absl::OkStatus();

@@ -34,6 +34,8 @@ using Time = std::chrono::steady_clock::time_point;
 constexpr size_t kLongestHead = 16 << 10;
 // A body of this size counts against no limit, so that no crowd of large ones keeps out a point.
 constexpr size_t kSmallBody = 16 << 10;
+// A body that is somewhat too large still gets its refusal.
+constexpr size_t kMostDrainedBytes = 4 * kLargestHttpBody;
 constexpr size_t kReadBytes = 4 << 10;
 // How often stalled connections are looked for, and accepting is tried again after a failure.
 constexpr std::chrono::seconds kSweepInterval(1);
@@ -141,6 +143,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     if (parser_->is_done()) return Handle(std::move(parser_->get().body()));
     Read([this](size_t bytes) {
+      // A large body that trickles in would keep the room of others for ever.
+      if (body_bytes_ > 0 && std::chrono::steady_clock::now() > body_due_) return Close();
       input_.append(piece_.data(), bytes);
       Parse();
     });
@@ -170,6 +174,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
         return Handle(absl::UnavailableError("the server is busy with other large requests"));
       }
       ChargeBody(length);
+      body_due_ = std::chrono::steady_clock::now() + kStreamPatience;
     }
     if (parser_->is_done() || !boost::beast::iequals(head[http::field::expect], "100-continue")) {
       return Parse();
@@ -208,7 +213,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // To close with a body unread would reset the connection, and the client would lose the reply.
   void Drain(size_t drained) {
-    if (drained > 4 * kLargestHttpBody) return Close();
+    if (drained > kMostDrainedBytes) return Close();
     Read([this, drained](size_t bytes) { Drain(drained + bytes); });
   }
 
@@ -224,6 +229,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   HttpRequest request_;
   HttpDecision decision_;
   size_t body_bytes_ = 0;
+  Time body_due_;
 };
 
 class AsioServer : public HttpServer {

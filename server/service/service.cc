@@ -131,7 +131,10 @@ Service::Reply<v1::Run> Service::Shown(Reply<v1::Run> run) {
 
 Service::Reply<v1::Run> Service::StartRun(const Caller& caller,
                                           const v1::StartRunRequest& request) {
-  return Shown(runs_.Start(caller.user, request, caller.execution));
+  Reply<v1::Run> run = runs_.Start(caller.user, request, caller.execution);
+  // To run short of memory now would repeat the call, and start a second run.
+  const Exempt exempt;
+  return Shown(std::move(run));
 }
 
 Service::Reply<v1::Run> Service::GetRun(const Caller& caller, const v1::Id& request) {

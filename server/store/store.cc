@@ -30,6 +30,9 @@ constexpr const char* kConnectionSettings = R"sql(
 constexpr uintmax_t kDiskMargin = 32 << 20;
 // Holds the log of deleting several gigabytes of draws.
 constexpr uintmax_t kReserveBytes = 8 << 20;
+// On a tiny disk, those two are only these parts of it.
+constexpr uintmax_t kMarginsInADisk = 4;
+constexpr uintmax_t kReservesInADisk = 16;
 // Each step needs room in the log, and holds up other users of the store.
 constexpr int kPagesShrunkAtOnce = 128;
 
@@ -74,8 +77,8 @@ absl::Status Store::FillReserve() {
   const std::scoped_lock lock(reserve_mutex_);
   if (has_reserve_) return absl::OkStatus();
   std::error_code ignored;
-  const auto bytes = static_cast<off_t>(
-      std::min(kReserveBytes, std::filesystem::space(folder_, ignored).capacity / 16 + 1));
+  const auto bytes = static_cast<off_t>(std::min(
+      kReserveBytes, std::filesystem::space(folder_, ignored).capacity / kReservesInADisk + 1));
   const Descriptor file(open(reserve_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (file.is_open()) errno = posix_fallocate(file.number(), 0, bytes);
   has_reserve_ = errno == 0;
@@ -86,7 +89,7 @@ absl::Status Store::CheckRoom(size_t bytes) {
   if (!durable()) return absl::OkStatus();
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(folder_, error);
-  const uintmax_t needed = bytes + std::min(kDiskMargin, disk.capacity / 4);
+  const uintmax_t needed = bytes + std::min(kDiskMargin, disk.capacity / kMarginsInADisk);
   if (error || disk.available >= needed) return FillReserve();
   return OverLimit("the server's disk is full: ", FormatBytes(disk.available), " is free, and ",
                    FormatBytes(needed), " is needed");
