@@ -1,5 +1,6 @@
 """Fits sound simulated models of every kind of term, and counts failures and cautions."""
 
+import math
 import sys
 import warnings
 from collections import Counter
@@ -23,7 +24,7 @@ def drawn(rng: Rng, rows: int, *columns: str, **more: str) -> Spec:
 
 
 def size(rng: Rng, least: int, most: int) -> int:
-    return round(least * (most / least) ** rng.uniform())
+    return round(math.pow(most / least, rng.uniform()) * least)
 
 
 def model(tables: Spec, parameters: Spec, **term: Any) -> Spec:
@@ -164,6 +165,7 @@ KINDS: list[Callable[[Rng], Spec]] = [
 
 def main(fits: int = FITS) -> bool:
     warnings.simplefilter("ignore", sy.FailedChecksWarning)
+    warnings.simplefilter("ignore", sy.CautionWarning)
     failed: Counter[str] = Counter()
     cautioned: Counter[str] = Counter()
     with sy.connect() as server:

@@ -44,6 +44,14 @@ class Mocks {
                       ", is outside its prior, which runs from ", parameter.min(), " to ",
                       parameter.max());
     }
+    std::vector<double> truths;
+    for (const v1::ParameterInfo& parameter : mocks.model_->info().parameters()) {
+      if (parameter.has_truth()) truths.push_back(parameter.truth());
+    }
+    const Parameters& parameters = mocks.model_->parameters();
+    if (!options.from_prior() && truths.size() == parameters.size() &&
+        !parameters.MeetsConditions(truths))
+      return BadInput("the truths do not meet the model's `require`, so no fit could find them");
     RETURN_IF_ERROR(options.split_bank_by().empty() ? mocks.CheckSimulated()
                                                     : mocks.SplitBanks(execution));
     return mocks;
@@ -131,8 +139,13 @@ class Mocks {
     Random random(seed, Purpose::kCalibration, trial, kTruthStream);
     std::vector<double> cube(model_->parameters().size());
     std::vector<double> truth(cube.size());
-    for (double& quantile : cube) quantile = random.Uniform();
-    model_->parameters().FromUnitCube(cube, truth);
+    // A model whose `require` keeps under a part in 1e5 of the prior is refused when it is built.
+    constexpr int kMostTries = 10'000'000;
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      for (double& quantile : cube) quantile = random.Uniform();
+      model_->parameters().FromUnitCube(cube, truth);
+      if (model_->parameters().MeetsConditions(truth)) break;
+    }
     for (size_t i = 0; i < truth.size(); ++i)
       (*spec.mutable_truth())[model_->info().parameters(i).name()] = truth[i];
   }
@@ -164,15 +177,21 @@ class Mocks {
   Levels levels_;
 };
 
-// The part of a column's draws that lies below `truth`.
-double RankOf(double truth, const FitResult& fit, const std::string& name) {
+// Of a periodic parameter, the value within half a period of `centre`.
+double Beside(double centre, double value, const v1::ParameterInfo& parameter) {
+  const double period = parameter.max() - parameter.min();
+  return parameter.periodic() ? Wrapped(value, centre - period / 2, period) : value;
+}
+
+// The part of a parameter's draws that lies below `truth`. A circle is cut opposite `mean`.
+double RankOf(double truth, double mean, const FitResult& fit, const v1::ParameterInfo& parameter) {
   if (std::isnan(truth)) return kNaN;
-  const size_t column = std::ranges::find(fit.columns, name) - fit.columns.begin();
+  const size_t column = std::ranges::find(fit.columns, parameter.name()) - fit.columns.begin();
   double below = 0;
   double all = 0;
   for (const ChainRecord& chain : fit.chains) {
     for (size_t i = column; i < chain.rows.size(); i += fit.columns.size(), ++all)
-      below += chain.rows[i] < truth ? 1 : 0;
+      below += Beside(mean, chain.rows[i], parameter) < Beside(mean, truth, parameter) ? 1 : 0;
   }
   return (below + 0.5) / (all + 1);
 }
@@ -217,9 +236,10 @@ absl::StatusOr<v1::Trial> RunTrial(const Mocks& mocks, int number, v1::FitOption
     v1::TrialEstimate& estimate = *trial.add_parameters();
     estimate.set_name(parameter.name());
     estimate.set_truth(parameter.has_truth() ? parameter.truth() : kNaN);
-    estimate.set_mean(found.mean());
+    estimate.set_mean(parameter.has_truth() ? Beside(parameter.truth(), found.mean(), parameter)
+                                            : found.mean());
     estimate.set_sd(found.sd());
-    estimate.set_rank(RankOf(estimate.truth(), fit, parameter.name()));
+    estimate.set_rank(RankOf(estimate.truth(), found.mean(), fit, parameter));
   }
   return trial;
 }

@@ -122,8 +122,7 @@ void CautionIfTooWide(const v1::ParameterCalibration& parameter, int trials,
   if (!(width < kNarrowestHarmlessPulls && chance < SignificantChance())) return;
   calibration.add_cautions(absl::StrFormat(
       "%s scatters only %.2f times as much as its error bars say, so its intervals are too wide. "
-      "At "
-      "a fixed truth, a prior that is narrow beside what the data say does this too.",
+      "At a fixed truth, a prior that is narrow beside what the data say does this too.",
       parameter.name(), width));
 }
 

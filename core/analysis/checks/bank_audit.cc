@@ -128,12 +128,14 @@ v1::BankHealth SummarizeHealth(std::span<const std::vector<v1::BankHealth>> bank
   return health;
 }
 
-// Noise falls as rows^-1/2, and the drift of binned fits has been seen to fall as rows^-0.7.
 // The aim lies well inside the limit, since one bank's errors are themselves noisy.
 double GrowthNeeded(double noise, double drift, double log_weight_variance) {
   constexpr double kAim = kLargestBankError / 2;
   constexpr double kAimOfVariance = 0.5;
-  return std::max({2.0, std::pow(noise / kAim, 2), std::pow(std::abs(drift) / kAim, 1 / 0.7),
+  // Noise falls as rows^-1/2. The drift of binned fits has been seen to fall by this power.
+  constexpr double kPowerOfDrift = 0.7;
+  return std::max({2.0, std::pow(noise / kAim, 2),
+                   std::pow(std::abs(drift) / kAim, 1 / kPowerOfDrift),
                    log_weight_variance / kAimOfVariance});
 }
 
@@ -173,8 +175,7 @@ std::string DescribeSamples(const v1::BankAudit& audit) {
     const v1::SampleHealth& samples = health.samples();
     text += absl::StrFormat(
         " The log-likelihood of %s has a Monte Carlo variance of %.2f, of which the events' "
-        "samples "
-        "give %.2f; the event %s has only %.1f effective samples.",
+        "samples give %.2f; the event %s has only %.1f effective samples.",
         Quoted(health.term()), samples.log_likelihood_variance(), samples.variance_of_samples(),
         Quoted(samples.scarcest_event()), samples.effective_samples());
   }
@@ -215,6 +216,17 @@ struct Measurement {
   std::vector<v1::BankHealth> health;
 };
 
+// Draws on both sides of a periodic parameter's ends would overstate its sd.
+std::vector<std::vector<double>> Unwrapped(const Parameters& parameters, Draws draws) {
+  std::vector<std::vector<double>> unwrapped(draws.begin(), draws.end());
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters.is_periodic(i)) continue;
+    const double period = parameters.max(i) - parameters.min(i);
+    for (auto& draw : unwrapped) draw[i] = Wrapped(draw[i], draws[0][i] - period / 2, period);
+  }
+  return unwrapped;
+}
+
 absl::StatusOr<Measurement> Measure(const Model& model, Draws draws, uint64_t seed,
                                     const Execution& execution) {
   Measurement found;
@@ -239,9 +251,10 @@ absl::StatusOr<Measurement> Measure(const Model& model, Draws draws, uint64_t se
 
   std::vector<Reweighted> halves(log_weights.size());
   std::ranges::transform(log_weights, halves.begin(), Reweight);
+  const std::vector<std::vector<double>> places = Unwrapped(model.parameters(), draws);
   for (size_t i = 0; i < model.parameters().size(); ++i) {
     std::tie(found.noise.emplace_back(), found.drift.emplace_back(),
-             found.narrowing.emplace_back()) = BankErrors(draws, i, halves);
+             found.narrowing.emplace_back()) = BankErrors(places, i, halves);
   }
   found.fewest_effective =
       std::ranges::min(halves, {}, &Reweighted::effective_draws).effective_draws;

@@ -24,7 +24,8 @@ double DevianceOf(const Tally& pool) {
   return 2 * ((k > 0 ? k * std::log(k / mu) : 0) - rest);
 }
 
-// The scaling to the data took no heed of the noise, so one noisy pool has pushed all the others.
+// Scales the pools to the data by weighted least squares. The term scaled them by their plain sum,
+// so an error in one noisy pool has shifted the expectations of all the others.
 void MatchAgain(std::span<Tally> pools) {
   double observed = 0;
   double expected = 0;

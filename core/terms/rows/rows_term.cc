@@ -57,7 +57,7 @@ class RowsTerm final : public SinglePointTerm {
   }
 
   absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override {
-    return CheckRows(scope_, context.term.rows().log_density(), data_, context);
+    return CheckRows(scope_, formula_, data_, context);
   }
 
   absl::StatusOr<Figure> Draw(Draws draws, const Execution&) const override {

@@ -155,6 +155,32 @@ TEST(Calibration, ATrialDependsOnlyOnItsNumber) {
   EXPECT_EQ(Must(TrialsOf(Population(4000), options))[0].DebugString(), all[2].DebugString());
 }
 
+TEST(Calibration, DrawsOnlyTruthsThatMeetTheConditions) {
+  const std::string toml = "require = ['mean > 0.3']\n" + Population(4000);
+  v1::CalibrateOptions options = Trials(4);
+  ExpectBadInput(TrialsOf(toml, options), "the truths do not meet");
+  options.set_from_prior(true);
+  for (const v1::Trial& trial : Must(TrialsOf(toml, options)))
+    EXPECT_GT(trial.parameters(0).truth(), 0.3);
+}
+
+TEST(Calibration, MeasuresAPeriodicParameterOnItsCircle) {
+  const std::string toml = R"toml(
+[tables.data]
+simulate = 100
+columns = ["t ~ uniform(0, 7)", "y ~ normal(sin(t + phase), 1)"]
+[parameters]
+phase = { prior = "uniform(0, 2 * pi)", periodic = true, truth = 0.01 }
+[terms.t]
+kind = "rows"
+data = "data"
+log_density = "normal_lpdf(y, sin(t + phase), 1)"
+)toml";
+  const v1::Calibration calibration = Must(SummarizeTrials(Must(TrialsOf(toml, Trials(20)))));
+  EXPECT_TRUE(calibration.ok()) << calibration.DebugString();
+  EXPECT_NEAR(calibration.parameters(0).pull_width().value(), 1, 0.5);
+}
+
 TEST(Calibration, TakesEachMockOfABankInTurn) {
   v1::CalibrateOptions options;
   options.set_split_bank_by("mock");

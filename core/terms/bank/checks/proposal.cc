@@ -226,9 +226,12 @@ class ProposalJudge {
       rest.push_back(all[i]);
     }
     if (rows_.size() < 2) return kNaN;
+    // A part that leaves more of the variance than this matches only by chance.
+    constexpr double kMostLeftByAMatch = 0.999;
     const auto take = [&](std::vector<double> part, bool always) {
       for (size_t i = 0; i < part.size(); ++i) part[i] = rest[i] - part[i];
-      if (!always && !(VarianceOfValues(part) < 0.999 * VarianceOfValues(rest))) return false;
+      if (!always && !(VarianceOfValues(part) < kMostLeftByAMatch * VarianceOfValues(rest)))
+        return false;
       rest = std::move(part);
       return true;
     };
