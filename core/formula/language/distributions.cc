@@ -120,9 +120,9 @@ constexpr auto kDistributions = std::to_array<Distribution>({
    "if(x < 0, -inf, if(x < 1, -mean, if(mean == 0, 0, _poisson_tail(floor(x), mean, 1))))",
    "if(x < 0, 0, _poisson_tail(floor(x), mean, 0))",
    "_poisson_quantile(u, mean)", true},
-  // Below 1e-5, two terms of the series of log(1 - p) are better than the logarithm.
+  // The second term restores what 1 - p lost to rounding, more cheaply than log1p would.
   {"bernoulli", "p", "p >= 0 and p <= 1", "0", "1",
-   "if(x == 0 and p < 1e-5, -p * (1 + p / 2), log(if(x == 1, p, 1 - p)))"
+   "log(if(x == 1, p, 1 - p)) + (x == 0) * _fma(-1, p, _fma(-1, if(x == 1, p, 1 - p), 1))"
    "+ _support(x == 0 or x == 1) + _require(p >= 0 and p <= 1)",
    "if(x < 0, -inf, if(x < 1, log1p(-p), 0))",
    "if(x < 0, 0, if(x < 1, log(p), -inf))",
