@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ PROGRAMS = Path(os.environ.get("STEELYARD_BUILD", ROOT / "build")).resolve() / "
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A developer's own server and token must never be used.
     for name in [name for name in os.environ if name.startswith("STEELYARD_")]:
         del os.environ[name]
