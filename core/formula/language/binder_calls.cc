@@ -161,7 +161,7 @@ absl::StatusOr<NodeId> Binder::BindIntegral(const Formula& formula, const Syntax
   --open_integrals_;
   locals_.pop_back();
   RETURN_IF_ERROR(integrand.status());
-  const absl::StatusOr<NodeId> integral =
+  absl::StatusOr<NodeId> integral =
       integrator(graph_, variable, {*integrand, low, high}, formula.place);
   if (!integral.ok()) return formula.Error(call, std::string(integral.status().message()));
   if (!graph_.AsConstant(*integral)) integrals_.insert(*integral);

@@ -76,6 +76,7 @@ TEST(Fidelity, NothingCrossesAThresholdOrAnEdge) {
                 {"log(1 + b * (x / a)^2)", 49, 0, {49, -1, 0}, -kInfinity},
                 {"1 / ((x / a)^2 - 1)", 49, 0, {49, 0, 0}, kInfinity},
                 {"floor(x / a)", 49, 0, {49, 0, 0}, 1},
+                {"1 / floor(a * x)", 0, 0, {-1, 0, 0}, -kInfinity},
                 {"mod(x / a, 1)", 49, 0, {49, 0, 0}, 0},
                 {"if(x / a >= 1, 5, 7)", 49, 0, {49, 0, 0}, 5},
                 {"floor(log10(a * x))", 500, 0, {2, 0, 0}, 3},
@@ -166,9 +167,10 @@ void Check(const RandomFormula& formula, std::span<const std::optional<Expectati
     const Values values = bench.Evaluate(*function, point);
     const RowFunction::Point at(*function, point, true);
     for (size_t row = 0; row < rows.size(); ++row) {
-      if (!rows[row]) continue;
+      const std::optional<Expectation>& of_row = rows[row];
+      if (!of_row) continue;
       SCOPED_TRACE(Cat(function == &weight ? "weight" : "value", " of row ", row));
-      auto [expected, error, slope_errors] = *rows[row];
+      auto [expected, error, slope_errors] = *of_row;
       RandomFormula::Real factor = 1;
       if (function == &weight) {
         // A bank takes log-weights instead of any weight that is not finite.
@@ -216,8 +218,8 @@ TEST(Fidelity, RandomFormulasMatchHigherPrecision) {
     Random random(seed, Purpose::kTest);
     RandomFormula formula(random);
     SCOPED_TRACE(Cat("seed ", seed, ": ", formula.text()));
-    std::vector<std::optional<Expectation>> rows;
-    for (size_t row = 0; row < RandomFormula::kRows; ++row) rows.push_back(Expect(formula, row));
+    std::vector<std::optional<Expectation>> rows(RandomFormula::kRows);
+    for (size_t row = 0; row < rows.size(); ++row) rows[row] = Expect(formula, row);
     OnEveryTarget([&] { Check(formula, rows, tally); });
   }
   std::printf("%zu formulas: %zu values and %zu slopes compared\n", count, tally.values,
