@@ -95,8 +95,10 @@ absl::Status MarkBlinded(const v1::ModelSpec& spec, const Parameters& parameters
 
   std::vector<double> low(parameters.size());
   std::vector<double> high(parameters.size());
-  parameters.FromUnitCube(std::vector(low.size(), 0.16), low);
-  parameters.FromUnitCube(std::vector(low.size(), 0.84), high);
+  // The probability beyond one sd of a normal distribution.
+  constexpr double kOneSdTail = 0.16;
+  parameters.FromUnitCube(std::vector(low.size(), kOneSdTail), low);
+  parameters.FromUnitCube(std::vector(low.size(), 1 - kOneSdTail), high);
   for (size_t i = 0; i < parameters.size(); ++i) {
     v1::ParameterInfo& parameter = *info.mutable_parameters(i);
     if (asked.contains(parameter.name()) || asked.contains(StemOf(parameter.name())))

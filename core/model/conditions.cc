@@ -15,9 +15,9 @@
 namespace steelyard {
 namespace {
 
-// Independent scramblings of one Sobol sequence, whose scatter gives the error.
-constexpr size_t kScramblings = 8;
-// The points of each double from the first of these, until the error is small enough.
+// Independent random shifts of one Sobol sequence, whose scatter gives the error.
+constexpr size_t kSobolShifts = 8;
+// Each starts with this many points, which double until the share is known to this error.
 constexpr size_t kLeastSobolPoints = 1 << 12;
 constexpr double kWantedShareError = 2e-4;
 // Bounds the time, as points times the nodes that each evaluates.
@@ -43,18 +43,18 @@ std::vector<size_t> ParametersRead(const Graph& graph, std::span<const NodeId> r
 void MeasureShare(const Graph& graph, NodeId hold, size_t size,
                   Parameters::Conditions& conditions) {
   const std::vector<size_t> read = ParametersRead(graph, {&hold, 1});
-  const size_t most_points = kMostShareWork / kScramblings / graph.Needs({&hold, 1}).size();
+  const size_t most_points = kMostShareWork / kSobolShifts / graph.Needs({&hold, 1}).size();
   const ScalarFunction function(graph, {&hold, 1});
   boost::random::sobol sobol(std::max<size_t>(read.size(), 1));
   Random random(0, Purpose::kPriorVolume);
-  std::vector<uint64_t> shifts(kScramblings * read.size()), digits(read.size());
+  std::vector<uint64_t> shifts(kSobolShifts * read.size()), digits(read.size());
   for (uint64_t& shift : shifts) shift = random.Bits();
 
-  std::array<double, kScramblings> kept{};
+  std::array<double, kSobolShifts> kept{};
   std::vector<double> cube(size);
   // Boost leaves out the sequence's first point, the origin, with which `digits` begins.
   for (size_t count = 1;; ++count) {
-    for (size_t s = 0; s < kScramblings; ++s) {
+    for (size_t s = 0; s < kSobolShifts; ++s) {
       for (size_t k = 0; k < read.size(); ++k) {
         cube[read[k]] = (((digits[k] ^ shifts[s * read.size() + k]) >> 12) + 0.5) * 0x1p-52;
       }
@@ -63,10 +63,10 @@ void MeasureShare(const Graph& graph, NodeId hold, size_t size,
     for (uint64_t& digit : digits) digit = sobol();
     if (count < kLeastSobolPoints || !std::has_single_bit(count)) continue;
     double mean = 0, squares = 0;
-    for (const double own : kept) mean += own / kScramblings;
+    for (const double own : kept) mean += own / kSobolShifts;
     for (const double own : kept) squares += (own - mean) * (own - mean);
     conditions.log_share = std::log(mean / count);
-    conditions.error = std::sqrt(squares / (kScramblings * (kScramblings - 1))) / mean;
+    conditions.error = std::sqrt(squares / (kSobolShifts * (kSobolShifts - 1))) / mean;
     if (conditions.error < kWantedShareError || 2 * count > most_points) return;
   }
 }

@@ -90,12 +90,12 @@ absl::StatusOr<Plan> ReadPlan(const v1::TableSpec& spec, const Key& key, const S
   return plan;
 }
 
-// `rows` count from 0, and are as many as `row_numbers`.
 void DrawUniform(uint64_t seed, uint64_t stream, size_t chunk, std::span<double> values) {
   Random random(seed, Purpose::kSimulation, stream, chunk);
   for (double& value : values) value = random.Uniform();
 }
 
+// `rows` count from 0, and are as many as `row_numbers`.
 absl::StatusOr<Table> DrawChunk(const Plan& plan, uint64_t seed, size_t chunk,
                                 const std::vector<double>& row_numbers,
                                 std::span<const uint32_t> rows) {

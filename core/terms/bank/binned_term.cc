@@ -12,7 +12,8 @@ namespace {
 // A chi-square is near normal from about this many counts, as the method was published.
 constexpr size_t kFewestForChi2 = 4;
 
-// Past log_mu = 230 the squares of counts overflow, and a formula has reached its limit.
+// Past log_mu = 230, or 1e100 counts, a formula has reached its limit to rounding, and the squares
+// of the counts would soon overflow.
 Statistic StatisticOf(v1::BinnedTerm::Statistic statistic) {
   switch (statistic) {
     case v1::BinnedTerm::POISSON:
@@ -106,7 +107,8 @@ absl::StatusOr<std::unique_ptr<Term>> MakeBinnedTerm(const v1::TermSpec& term,
         return std::min(bin.data, bin.rows) >= statistic.fewest;
       })) {
     return (context.key / "statistic")
-        .Error("chi2 needs bins with at least 4 data and 4 bank rows, and there is none");
+        .Error("chi2 needs bins with at least ", kFewestForChi2, " data and ", kFewestForChi2,
+               " bank rows, and there is none");
   }
 
   for (const Group& bin : binning.bins) {

@@ -127,6 +127,7 @@ size_t GroupedSum::bytes() const {
 size_t GroupedSum::evaluation_bytes() const {
   size_t totals = 0;
   for (const Bank& bank : banks_) totals = std::max(totals, bank.log_weight.totals());
+  // A sweep has three sums for each strand. A group has those, three slopes, mu and log_mu.
   return (3 * strands_.size() + 8 * groups_.size() + totals * strands_.block_count()) *
          sizeof(double);
 }

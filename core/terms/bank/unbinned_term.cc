@@ -34,13 +34,16 @@ class UnbinnedTerm final : public BankTerm {
     BankTerm::AddTo(evaluations, weight, execution);
   }
 
-  // Each event takes an even part of its stratum's normalisation.
+  // Each event takes an even part of its stratum's normalisation, and of the strata without data.
   std::vector<double> Pointwise(std::span<const double> point,
                                 const Execution& execution) const override {
     const std::vector<double> of_strata = BankTerm::Pointwise(point, execution);
     std::vector<double> values = events_->Pointwise(point, execution);
+    double of_empty = 0;
+    for (size_t i = 0; i < of_strata.size(); ++i)
+      of_empty += groups()[i].data == 0 ? of_strata[i] : 0;
     for (size_t i = 0; i < values.size(); ++i)
-      values[i] += of_strata[strata_[i]] / groups()[strata_[i]].data;
+      values[i] += of_strata[strata_[i]] / groups()[strata_[i]].data + of_empty / values.size();
     return values;
   }
 
@@ -50,6 +53,12 @@ class UnbinnedTerm final : public BankTerm {
   }
 
   size_t cost() const override { return BankTerm::cost() + events_->cost(); }
+  size_t points_together() const override {
+    return std::max(BankTerm::points_together(), events_->points_together());
+  }
+  size_t evaluation_bytes() const override {
+    return std::max(BankTerm::evaluation_bytes(), events_->evaluation_bytes());
+  }
   size_t bytes() const override {
     return BankTerm::bytes() + events_->bytes() + strata_.size() * sizeof(uint32_t);
   }

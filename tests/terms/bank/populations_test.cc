@@ -56,6 +56,8 @@ TEST(Events, FollowTheirDefinition) {
     const auto model = Must(TryModel(Catalogue(rest), kCatalogue));
     EXPECT_NEAR(model->LogLikelihood(Values{a}, {}), expected, 1e-12);
     ExpectRightGradient(*model, {a});
+    const Values pointwise = model->term(0).Pointwise(Values{a}, {});
+    EXPECT_NEAR(std::accumulate(pointwise.begin(), pointwise.end(), 0.0), expected, 1e-12);
     EXPECT_EQ(model->info().terms(0).events(), 3);
     EXPECT_TRUE(model->has_bank());
   }
