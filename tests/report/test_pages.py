@@ -187,7 +187,7 @@ def test_hundreds_of_parameters(cli, tmp_path, open_page):
     """
     flags = ["--chains", 2, "--warmup", 60, "--draws", 900]
     cli("fit", write(tmp_path / "m.toml", model), "-o", "out", *flags, exits=None)
-    page = open_page(tmp_path / "out/report.html", POSTERIOR)
+    page = open_page(tmp_path / "out/report.html", [*POSTERIOR, "t-residuals", "t-trends"])
     page.click("summary")
     page.get_by_label("offset[100]").check()
     page.locator("[data-name=corner]", has_text="offset[100]").wait_for()
@@ -229,7 +229,7 @@ def test_users_text_stays_text(cli, tmp_path, open_page):
     cli("predict", model, "--x", "out/data.csv", "--from", "out", "-o", "out")
     out = tmp_path / "out"
 
-    page = open_page(out / "report.html", [*POSTERIOR, "t-bands"])
+    page = open_page(out / "report.html", POSTERIOR + series_figures("t"))
     assert all(text in page.inner_text("main") for text in [file_name, label, *names])
     assert page.locator("script").count() == 4 and page.locator("img").count() == 0
     assert (

@@ -208,7 +208,8 @@ def test_long_labels_are_whole(cli, tmp_path, open_page):
         log_density = "normal_lpdf(y, offset[survey], 1)"
     """)
     cli("fit", "m.toml", "-o", "out", *QUICK, exits=None)
-    corner = open_page(tmp_path / "out/report.html", POSTERIOR).locator("[data-name=corner]")
+    page = open_page(tmp_path / "out/report.html", [*POSTERIOR, "t-residuals", "t-trends"])
+    corner = page.locator("[data-name=corner]")
     assert "\N{HORIZONTAL ELLIPSIS}" not in corner.text_content()
     assert re.search(r"2459000\.512\d\d ± 0\.0001\d", corner.text_content())
     titles = set(corner.locator(".role-axis-title").all_text_contents())

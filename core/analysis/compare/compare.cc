@@ -301,6 +301,7 @@ absl::StatusOr<ComparisonResult> Compare(std::span<const FitToCompare> fits,
     AddDifferences(comparison.results(0), result);
     if (!result.has_loo() || !comparison.results(0).has_loo()) continue;
     std::vector<double> gains;
+    gains.reserve(places->size());
     for (size_t i = 0; i < places->size(); ++i)
       gains.push_back(scorer.left_out()[i].elpd - scorers.front().left_out()[(*places)[i]].elpd);
     result.set_delta_elpd(result.loo().elpd() - comparison.results(0).loo().elpd());

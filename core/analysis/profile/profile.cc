@@ -49,7 +49,8 @@ absl::StatusOr<std::vector<ProfileAxis>> ReadProfileAxes(const Model& model,
       return BadInput("the axis of ", name,
                       " must rise from one finite end to the other in at least 2 points");
     }
-    if ((cells *= axis.points()) > most)
+    cells *= axis.points();
+    if (cells > most)
       return OverLimit("this profile may have at most ", most, " points: use a coarser grid");
     axes.push_back({index, {}});
     for (int i = 0; i < axis.points(); ++i)

@@ -178,8 +178,8 @@ function axisSpec(name, axis, length) {
 // The shapes of a legend's entries, beside Vega's own.
 const DASHES = "M-1.4,0h0.7m0.35,0h0.7m0.35,0h0.7";
 
-// Above the panel and `lift` pixels more, in as many rows as the page's width needs.
-function legendSpec(entries, lift) {
+// Above the panel, in as many rows as the page's width needs.
+function legendSpec(entries) {
   const widths = entries.map(([text]) => textWidth(text, 12) + 34);
   const columns =
     sum(widths) <= pageWidth()
@@ -200,7 +200,7 @@ function legendSpec(entries, lift) {
         shape: "keyShape",
         orient: "none",
         legendX: 0,
-        legendY: -6 - lift - 16 * Math.ceil(entries.length / columns),
+        legendY: -6 - 16 * Math.ceil(entries.length / columns),
         columns,
         direction: "horizontal",
         columnPadding: 14,
@@ -223,7 +223,7 @@ function panelSpec(panel, index, data) {
     .flat()
     .flatMap((text) => wrapped(text, panel.titleRoom ?? width, 12));
   const anchor = lines.some((text) => textWidth(text, 12) > width) ? "start" : "middle";
-  const key = panel.legend ? legendSpec(panel.legend, 15 * lines.length) : { scales: [] };
+  const key = panel.legend ? legendSpec(panel.legend) : { scales: [] };
   const box = { x: left, y: top, width, height, stroke: GREY, strokeWidth: 0.8 };
   return {
     type: "group",

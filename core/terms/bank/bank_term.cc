@@ -125,6 +125,7 @@ std::vector<Histogram> BankTerm::ProjectWithinStrata(std::span<const double> poi
     }
   }
   std::vector<Histogram> histograms;
+  histograms.reserve(slices.size());
   for (auto& [key, histogram] : slices) histograms.push_back(std::move(histogram));
   return histograms;
 }
