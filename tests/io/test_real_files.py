@@ -16,6 +16,7 @@ def level_model(path, table, y, error):
     [terms.t]
     kind = "rows"
     data = "data"
+    accept = ["misfit"]  # Neither a star nor the air keeps to one level.
     log_density = "normal_lpdf({y}, level, {error})"
     """)
     return path
