@@ -67,8 +67,7 @@ TEST(TextTable, ReadsOneTableHoweverItWasSaved) {
            "x,y\n1.5,-2\nx,y\n3,400\n",
            "x,y\n+1.5,\u22122\n0.3D+01,4.0d2\n",
            "# caf\xE9\nx,y\n15e-1,-2.\n3,4E2\n",
-           "# %ECSV 1.0\n# ---\n# datatype:\n# - {name: x, unit: m}\n# - {name: y}\nx y\n1.5 -2\n3 "
-           "400\n",
+           "# %ECSV 1.0\n# ---\n# datatype: [{name: x, unit: m}, {name: y}]\nx y\n1.5 -2\n3 400\n",
            "\nNVAR: 2\nVARNAMES: x y\n# note\nSN: 1.5 -2\n\nSN:   3 400\nEND:\n",
        }) {
     EXPECT_EQ(Shown(ReadBytes(text)), "x=1.5|3 y=-2|400") << text;

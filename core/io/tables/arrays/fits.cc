@@ -224,7 +224,7 @@ void ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, Edition e
     ColumnBuilder builder(column.name);
     for (size_t row = 0; row < rows && status == 0; ++row) {
       const std::string cell = ReadFitsBytes(file, field, row, i, field.width, status);
-      const std::string_view text = cell.c_str();
+      const std::string_view text = std::string_view(cell).substr(0, cell.find('\0'));
       builder.AddText(text.substr(0, text.find_last_not_of(' ') + 1));
     }
     column = std::move(builder).Finish(edition);
