@@ -40,7 +40,9 @@ void Integrate(const Universe& universe, double low, double high, Slopes& integr
     gauss += knot.gauss * value[0];
     for (size_t i = 0; i < value.size(); ++i) kronrod[i] += knot.kronrod * value[i];
   }
-  if (std::abs(kronrod[0] - gauss) > kAgreement * kronrod[0] && halvings_left > 0) {
+  if (std::abs(kronrod[0] - gauss) > kAgreement * kronrod[0]) {
+    // Only a rate that all but vanishes takes so many.
+    if (halvings_left == 0) return integral.fill(kNaN);
     Integrate(universe, low, middle, integral, halvings_left - 1);
     if (!std::isnan(integral[0])) Integrate(universe, middle, high, integral, halvings_left - 1);
     return;

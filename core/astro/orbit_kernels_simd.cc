@@ -159,7 +159,11 @@ class LightCurve {
   void AddStretch(size_t row, double middle, double span, double centre, double half) {
     using enum transit::Argument;
     // Panels of this width keep the flux within 1e-8. A large body's eclipse bends more sharply.
-    const double widest = arguments_[kRadius][row] < 0.25 ? 1.6 : 0.3;
+    constexpr double kLargeRadius = 0.25;
+    constexpr double kWidestPanel = 1.6;
+    constexpr double kWidestPanelOfLarge = 0.3;
+    const double widest =
+        arguments_[kRadius][row] < kLargeRadius ? kWidestPanel : kWidestPanelOfLarge;
     // Eight-point Gauss-Legendre on [0, 1].
     alignas(64) static constexpr std::array<double, 8> kNodes = {
         0.019855071751231884, 0.10166676129318664, 0.2372337950418355, 0.4082826787521751,

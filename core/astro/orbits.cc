@@ -50,7 +50,8 @@ void DefineOrbits(Library& library) {
   library.Define("_conjunction(e, w)", "_phase_at(atan2(_aspect(e) * cos(w), e + sin(w)), e)");
   library.Define("_cos_i(a, b, e, w)", "b / a * (1 + e * sin(w)) / ((1 - e) * (1 + e))");
   // A body in transit is within asin(s) of conjunction, where s is the sum of the radii over the
-  // least distance, and it is slowest at apastron. Rounding up keeps derivatives out of the bound.
+  // least distance, and it is slowest at apastron. s (1 + 0.6 s^2) is at least asin(s).
+  // Rounding up, to a millionth of a turn, keeps derivatives out of the bound.
   library.Define(
       "_reach(s, e, span)",
       "ceil(1e6 * (s * (1 + 0.6 * s^2) / (2 * pi) * (1 + e)^2 / _aspect(e) + span / 2)) / 1e6");

@@ -95,9 +95,13 @@ RowByRow::Values AcousticAngle(std::span<const double> a, const Routine::Outputs
   const double then = 1 / std::sqrt(a[5]);
   Sums horizon{};
   AddIntegrals(sound, 0, then, kTolerance, kHalvings, horizon);
-  // The panels part where radiation and dark energy have lost their hold.
+  // Radiation bends the integrand below the first cut, and dark energy above the second. Starting
+  // from three panels spares some halvings.
+  constexpr double kEarlyCut = 0.12;
+  constexpr double kLateCut = 0.5;
   Sums distance{};
-  for (const auto [low, high] : {std::array{then, 0.12}, {0.12, 0.5}, {0.5, 1.0}})
+  for (const auto [low, high] :
+       {std::array{then, kEarlyCut}, {kEarlyCut, kLateCut}, {kLateCut, 1.0}})
     AddIntegrals(light, low, high, kTolerance, kHalvings, distance);
 
   const double chi = distance[0];
@@ -129,6 +133,7 @@ void DefineRecombination(Library& library) {
 
   // Recombination feels only the expansion rate, so what dark energy and curvature add to it then
   // counts as matter. Past 2% of the matter, the angle would be off by more than 3e-5.
+  // The addition is taken at 1 + z = 1090, the usual time of last scattering.
   library.Define("_early_density(om, w0, wa, ok, per_h2)",
                  "(_dark_energy(1089, om, w0, wa, ok, per_h2) + ok * 1090^2) / 1090^3 / per_h2");
   library.Define("_theta_star(omega_b, omega_bc, om, w0, wa, ok, per_h2)",

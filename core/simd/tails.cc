@@ -35,7 +35,9 @@ double Direction(Side side) { return side == Side::kUpper ? 1 : -1; }
 
 // exp(x) - 1 - x, precise near 0.
 double Expm1mx(double x) {
-  if (std::abs(x) > 0.1) return std::expm1(x) - x;
+  // Above this the difference loses under two digits, and below it the series is exact.
+  constexpr double kLargestForSeries = 0.1;
+  if (std::abs(x) > kLargestForSeries) return std::expm1(x) - x;
   double sum = 1;
   for (int k = 11; k > 2; --k) sum = 1 + sum * x * (1.0 / k);
   return sum * x * x / 2;

@@ -137,14 +137,16 @@ constexpr auto kHelpers = std::to_array<std::array<std::string_view, 2>>({
   {"_size(x)", "if(x > 0, x, -x)"},
   // Takes 0 log 0 as 0, and keeps the derivative by x where x is 0.
   {"_x_log_y(x, y)", "if(x == 0 and y == 0, 0, x * log(y))"},
-  // log(a / b), precise where they are close. It is finite for b = 0 too, so that it can be damped.
+  // log(a / b), precise where they are close. For b = 0 it is huge but finite, so that
+  // exp(-n log(a / b)) has the derivative 0 by n, and not NaN.
   {"_log_ratio(a, b)", "if(abs(a - b) < b / 2, log1p((a - b) / b), min(log(a) - log(b), 1e290))"},
   // log p, given 1 - p too.
   {"_log_probability(p, rest)", "if(p < 0.5, log(p), log1p(-rest))"},
   {"_log_share(part, rest, whole)",
    "if(part <= 0, -inf, if(rest <= 0, 0, if(part < rest, log(part) - log(whole), log1p(-rest / whole))))"},
 
-  // The standard normal's log CDF. erfc underflows far below, where the asymptotic series serves.
+  // The standard normal's log CDF. erfc underflows below -38, so from -30 down the asymptotic
+  // series serves, which is exact to rounding there.
   {"_log_phi(z)", "_log_phi_from(z, erfc(_size(z) / sqrt(2)) / 2, 1 / z^2)"},
   {"_log_phi_from(z, tail, r)",
    "if(z > 0, log1p(-tail), if(z > -30, log(tail), log("
