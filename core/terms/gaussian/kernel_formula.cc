@@ -122,6 +122,7 @@ class KernelExpander {
       if (given[i] == nullptr) Rename(argument.root, names);
       names[declared.text] = Cat(declared.text, kArgumentMark, scope_.definitions.size());
       scope_.definitions[names[declared.text]] = std::move(argument);
+      open_at_call_[names[declared.text]] = open_definitions_;
     }
     Formula body = *BodyOf(function);
     Rename(body.root, names);
@@ -226,13 +227,19 @@ class KernelExpander {
 
   absl::StatusOr<Sum> ReadDefinition(const Formula& formula, const Syntax& name,
                                      const Formula& definition) {
+    // An argument is read where its call stands, so f(f(k)) is no recursion.
+    if (const auto call = open_at_call_.find(name.text); call != open_at_call_.end()) {
+      std::set<std::string> of_body = std::exchange(open_definitions_, call->second);
+      absl::StatusOr<Sum> sum = Read(definition, definition.root);
+      open_definitions_ = std::move(of_body);
+      return sum;
+    }
     if (!open_definitions_.insert(name.text).second) {
       return formula.Error(name, Cat(Quoted(name.text), " is defined in terms of itself"));
     }
     ASSIGN_OR_RETURN(Sum sum, Read(definition, definition.root));
     open_definitions_.erase(name.text);
-    if (sum.size() == 1 && name.text.find(kArgumentMark) == std::string::npos)
-      sum.front().name = name.text;
+    if (sum.size() == 1) sum.front().name = name.text;
     return sum;
   }
 
@@ -292,6 +299,8 @@ class KernelExpander {
   Graph& graph_;
   std::map<std::string, bool> is_kernel_;
   std::set<std::string> open_definitions_;
+  // For each argument of a call.
+  std::map<std::string, std::set<std::string>> open_at_call_;
   int depth_ = 0;
 };
 

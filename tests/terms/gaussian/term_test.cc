@@ -144,7 +144,7 @@ TEST(Kernels, MayBeFunctions) {
       "[define]\nlong = '3'\nslow = 'matern12(long)'\n'twice(a)' = '2 * a'\n"
       "'spots(long, p = 2 * long)' = 'slow * exp_squared(long) * cosine(p)'\n"
       "'forever(a)' = 'cosine(a) * forever(a)'";
-  const Sketch called{.term = KernelOfT("spots(twice(long)) + twice(spots(1, p = 5))"),
+  const Sketch called{.term = KernelOfT("spots(twice(long)) + twice(twice(spots(1, p = 5) / 2))"),
                       .more = functions};
   const Sketch plain{
       KernelOfT("matern12(3) * (exp_squared(6) * cosine(12) + 2 * exp_squared(1) * cosine(5))")};
