@@ -45,7 +45,9 @@ absl::StatusOr<Table> RunPredictor(const Predictor& predictor, const v1::Predict
                                    Draws points, size_t most_points, const Execution& execution,
                                    size_t max_bytes) {
   const std::vector<uint32_t> picks = SpreadEvenly(points.size(), most_points);
-  const double columns = 2.0 * picks.size() + options.draws() + 6;
+  // Those of MixtureColumns. Each point has a mean and a variance too.
+  constexpr int kSummaryColumns = 6;
+  const double columns = 2.0 * picks.size() + options.draws() + kSummaryColumns;
   const double result_bytes = columns * predictor.rows * sizeof(double);
   if (const double bytes = result_bytes + predictor.work_bytes; bytes > max_bytes) {
     return OverLimit("a prediction of ", predictor.rows, " rows",

@@ -15,7 +15,9 @@ namespace {
 constexpr size_t kLeastRowsForThreads = 256;
 
 // The gradient is summed in this many parts, whatever the threads, so that its bits never change.
-size_t GradientParts(size_t rows) { return rows >= kLeastRowsForThreads ? 32 : 1; }
+constexpr size_t kGradientParts = 32;
+
+size_t GradientParts(size_t rows) { return rows >= kLeastRowsForThreads ? kGradientParts : 1; }
 
 }  // namespace
 
