@@ -7,7 +7,7 @@
 #include "core/base/text.h"
 #include "core/formula/integral/integral.h"
 #include "core/model/blind.h"
-#include "core/model/priors.h"
+#include "core/model/priors/priors.h"
 #include "core/model/scopes.h"
 #include "core/simd/instruction_set.h"
 

@@ -1,4 +1,4 @@
-#include "core/model/priors.h"
+#include "core/model/priors/priors.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include "core/formula/graph/substitute.h"
 #include "core/model/conditions.h"
 #include "core/model/levels.h"
+#include "core/model/priors/truncation.h"
 #include "core/model/scopes.h"
-#include "core/model/truncation.h"
 
 namespace steelyard {
 namespace {

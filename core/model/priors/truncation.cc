@@ -1,4 +1,4 @@
-#include "core/model/truncation.h"
+#include "core/model/priors/truncation.h"
 
 #include <algorithm>
 #include <cmath>
