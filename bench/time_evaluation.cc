@@ -32,10 +32,10 @@ double MedianSeconds(const Model& model, std::span<const double> point, std::spa
 absl::Status Time(std::span<char*> words) {
   if (words.size() < 2) return BadInput("usage: time_evaluation MODEL THREADS VALUE...");
   ASSIGN_OR_RETURN(const testing::ModelInputs inputs, testing::LoadModelFile(words[0]));
-  ThreadPool pool(std::atoi(words[1]));
+  ThreadPool pool(std::stoi(words[1]));
   ASSIGN_OR_RETURN(const auto model, BuildModel(inputs.spec, inputs.tables, {.pool = &pool}));
   std::vector<double> point;
-  for (const char* word : words.subspan(2)) point.push_back(std::atof(word));
+  for (const char* word : words.subspan(2)) point.push_back(std::stod(word));
   if (point.size() != model->parameters().size())
     return BadInput("the model has ", model->parameters().size(), " parameters");
   std::vector<double> gradient(point.size());

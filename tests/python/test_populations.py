@@ -81,7 +81,7 @@ def test_samples_and_injections_give_the_closed_form(server):
 def test_intervals_cover_over_simulated_catalogues(server):
     ranks = []
     for seed in range(200):
-        fit = server.model(simulated_catalogue(seed, events=120)[0]).fit(chains=2, seed=seed)
+        fit = server.model(simulated_catalogue(seed)[0]).fit(chains=2, seed=seed)
         ranks.append([(fit.draws["mean"] < 1).mean(), (fit.draws["sd"] < 0.5).mean()])
     for level in (0.68, 0.95):
         covered = (np.abs(np.array(ranks) - 0.5) < level / 2).mean(axis=0)

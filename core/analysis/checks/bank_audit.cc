@@ -282,8 +282,7 @@ AuditResult Judge(const Model& model, const Measurement& found, size_t draws) {
                      .noise = found.noise,
                      .drift = found.drift,
                      .narrowing = found.narrowing,
-                     .problem = {},
-                     .caution = {}};
+                     .problem = {}};
   v1::BankAudit& audit = result.audit;
   audit.set_draws(draws);
   audit.mutable_health()->Add(found.health.begin(), found.health.end());
@@ -297,16 +296,21 @@ AuditResult Judge(const Model& model, const Measurement& found, size_t draws) {
   const bool moved =
       !found.noise.empty() && (!(found.error(worst) <= kLargestBankError) || collapsed);
   const double narrowing = found.noise.empty() ? 0 : found.narrowing[found.narrowest()];
-  audit.set_ok(!moved && narrowing <= kLargestNarrowing);
-  const auto is_noisy = [](const v1::BankHealth& health) {
-    return health.samples().log_likelihood_variance() > kTrustedVariance;
-  };
-  if (audit.ok() && std::ranges::any_of(audit.health(), is_noisy)) {
-    result.caution = Cat("Population studies commonly ask for a variance of log L under 1.",
-                         DescribeSamples(audit));
-  }
+  double variance = 0;
+  for (const v1::BankHealth& health : audit.health())
+    variance = std::max(variance, health.samples().log_likelihood_variance());
+  audit.set_ok(!moved && narrowing <= kLargestNarrowing && variance <= kTrustedVariance);
   if (audit.ok()) return result;
 
+  if (!moved && variance > kTrustedVariance) {
+    // The aim is half the limit, since the variance changes over the posterior.
+    audit.set_growth_needed(2 * variance / kTrustedVariance);
+    result.problem = Cat(
+        "The samples or the bank are too small for these data: the variance of log L must be at "
+        "most ",
+        kTrustedVariance, ".", DescribeSamples(audit), " ", Advice(model, audit.growth_needed()));
+    return result;
+  }
   if (!moved) {
     // The precision that a finite bank adds falls as one over its rows.
     audit.set_growth_needed(4 * narrowing / (1 - narrowing) / kLargestNarrowing);

@@ -31,8 +31,6 @@ struct AuditResult {
   std::vector<double> narrowing;
   // If the audit fails: why, and what to do.
   std::string problem;
-  // If it passes: what a reader should know all the same.
-  std::string caution;
 };
 
 // `draws` are nearly independent points in the user's parameters. `seed` deals the folds.

@@ -128,7 +128,7 @@ absl::Status CheckInto(const Model& model, std::span<const double> best, Draws d
     result.mutable_parameters(i)->set_bank_drift(found.drift[i]);
   }
   if (!found.audit.ok()) result.add_problems(found.problem);
-  if (!found.caution.empty()) result.add_cautions(found.caution);
+
   return absl::OkStatus();
 }
 

@@ -93,15 +93,13 @@ Predictor BankTerm::HistogramPredictor() const {
 }
 
 Predictor BankTerm::ProjectionsPredictor() const {
-  const Table places = ProjectionPlaces(Project(std::nullopt, {}));
-  return CertainPredictor(
-      places.rows(), [places] { return places; },
-      [this](auto point, const Execution& execution) {
-        std::vector<double> counts;
-        for (const Histogram& histogram : Project(point, execution))
-          counts.insert(counts.end(), histogram.expected.begin(), histogram.expected.end());
-        return counts;
-      });
+  const auto places = [this] { return ProjectionPlaces(Project(std::nullopt, {})); };
+  return CertainPredictor(places().rows(), places, [this](auto point, const Execution& execution) {
+    std::vector<double> counts;
+    for (const Histogram& histogram : Project(point, execution))
+      counts.insert(counts.end(), histogram.expected.begin(), histogram.expected.end());
+    return counts;
+  });
 }
 
 // The bins again for each bank.

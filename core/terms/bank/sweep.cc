@@ -95,6 +95,7 @@ void Sweep::EndFirstPass() {
 }
 
 void Sweep::AddGradient() {
+  if (!totals_) return Finish(log_likelihood_);
   absl::InlinedVector<std::span<const double>, 1> totals;
   for (size_t i = 0; i < points_.size(); ++i) {
     const GroupedSum::Bank& bank = sum_.banks_[i];
