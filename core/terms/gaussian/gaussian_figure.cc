@@ -67,7 +67,11 @@ class GaussianTerm::Plotter {
       }
       RETURN_IF_ERROR(AddPlot(subset, y_label, figure));
     }
-    ASSIGN_OR_RETURN(figure.residuals.emplace_back(), AtTheBestDraw());
+    // A kernel with a negative summand has a likelihood but no prediction.
+    if (absl::StatusOr<Residuals> residuals = AtTheBestDraw(); residuals.ok()) {
+      figure.residuals.push_back(*std::move(residuals));
+    }
+    RETURN_IF_ERROR(execution_.status());
     return figure;
   }
 
