@@ -344,6 +344,7 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
   for (size_t round = 0; round < kMostAuditRounds; ++round) {
     // The rounds' draws interleave, so each spans all the chains.
     std::vector<std::vector<double>> own;
+    own.reserve(each);
     for (size_t i = 0; i < each; ++i)
       own.push_back(
           draws[(i * kMostAuditRounds + round) * draws.size() / (each * kMostAuditRounds)]);
