@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <span>
 #include <tuple>
 
 namespace steelyard {
@@ -12,6 +13,8 @@ namespace {
 
 // The search takes this many even steps, and as many that are even in the logarithm.
 constexpr size_t kGridSteps = 32;
+// Each search can see one level deeper into tests that are nested.
+constexpr int kMostSearches = 4;
 // Stands for an infinite limit. Its cube is still finite.
 constexpr double kFarAway = 1e100;
 
@@ -86,12 +89,8 @@ Break Narrow(const Integrand::At& integrand, size_t number, std::array<double, 2
   return {ends[0], ends[1], values[0] > 0 ? ends[1] : ends[0], number};
 }
 
-}  // namespace
-
-std::vector<Break> FindBreaks(const Integrand::At& integrand, double low, double high) {
+std::vector<Break> BreaksOnGrid(const Integrand::At& integrand, std::span<const double> grid) {
   std::vector<Break> breaks;
-  if (integrand.switches() == 0) return breaks;
-  const std::vector<double> grid = SearchGrid(low, high);
   std::vector<double> switches;
   integrand.EvaluateSwitches(grid, switches);
   for (size_t number = 0; number < integrand.switches(); ++number) {
@@ -105,6 +104,26 @@ std::vector<Break> FindBreaks(const Integrand::At& integrand, double low, double
   std::ranges::sort(breaks, {}, [](const Break& one) { return std::pair(one.below, one.number); });
   const auto repeats = std::ranges::unique(breaks, {}, &Break::below);
   breaks.erase(repeats.begin(), repeats.end());
+  return breaks;
+}
+
+}  // namespace
+
+// Each break joins the grid. That of abs(m - c) then parts the two of abs(m - c) < w, however
+// close.
+std::vector<Break> FindBreaks(const Integrand::At& integrand, double low, double high) {
+  if (integrand.switches() == 0) return {};
+  std::vector<double> grid = SearchGrid(low, high);
+  std::vector<Break> breaks;
+  for (int search = 0; search < kMostSearches; ++search) {
+    const size_t known = breaks.size();
+    breaks = BreaksOnGrid(integrand, grid);
+    if (breaks.size() == known) break;
+    for (const Break& found : breaks) {
+      for (const double place : {found.below, found.above})
+        grid.insert(std::ranges::upper_bound(grid, place), place);
+    }
+  }
   return breaks;
 }
 

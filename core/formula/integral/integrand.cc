@@ -65,6 +65,9 @@ absl::StatusOr<Switches> FindSwitches(Graph& graph, NodeId integrand, NodeId var
     }
     // clang-format on
   }
+  // A test that holds only briefly does so around a turning point of its switch.
+  ASSIGN_OR_RETURN(const auto turns, DifferentiateForward(graph, switches.jumps, variable));
+  for (const NodeId turn : turns) add(switches.others, turn);
   return switches;
 }
 

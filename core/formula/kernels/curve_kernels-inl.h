@@ -118,7 +118,7 @@ HWY_INLINE void SumGroup(const PiecewiseSeries::Group& group, double end, const 
 #endif
 
 HWY_INLINE void SumPiecewise(const Task& task, size_t output, double* result) {
-  const PiecewiseSeries& series = task.state.piecewise[*task.instruction.series];
+  const PiecewiseSeries& series = task.state.piecewise[task.instruction.series.value_or(0)];
   const double* const xs = task.rows(0);
 #if STEELYARD_AVX512
   // Each group takes a look at every row, so past this many a search is quicker.

@@ -37,6 +37,17 @@ NodeId CallPart(Graph& graph, const std::string& name, NodeId first,
   return Call(graph, library, *library.Find(name), arguments);
 }
 
+// Whether the limits differ, for an integral as BindIntegral leaves it, or for a multiple of one.
+NodeId HasWidth(const Graph& graph, const std::set<NodeId>& integrals, NodeId id) {
+  const Node& node = graph[id];
+  if (node.op == Op::kIf) return node.arguments.front();
+  for (const NodeId factor : node.arguments) {
+    if (node.op == Op::kMultiply && integrals.contains(factor))
+      return HasWidth(graph, integrals, factor);
+  }
+  return Graph::kOne;
+}
+
 // The name that makes `part` depend on a parameter.
 const Syntax* Culprit(Binder& binder, const Formula& formula, const Syntax* part) {
   for (const Syntax& child : part->children) {
@@ -214,9 +225,16 @@ absl::StatusOr<NodeId> Binder::BindOperator(const Formula& formula, const Syntax
   if (part.text == "^") return graph_.Power(a, b);
   if (part.text == "/" && integrals_.contains(b)) {
     // An integral that tapers away underflows together with what it normalises. Their ratio is then
-    // 0, as it is in the rows just before, and not NaN.
-    const NodeId least = graph_.Constant(std::numeric_limits<double>::denorm_min());
-    return Expand(graph_, "a / if(b == 0, least, b)", {{"a", a}, {"b", b}, {"least", least}});
+    // 0, as it is in the rows just before, and not NaN. Any other dividend still overflows.
+    using Limits = std::numeric_limits<double>;
+    const NodeId lost = graph_.Apply(
+        Op::kAnd, {HasWidth(graph_, integrals_, b), graph_.Apply(Op::kEqual, {b, Graph::kZero})});
+    return Expand(graph_, "a / if(lost, least, b) * if(lost, most, 1)",
+                  {{"a", a},
+                   {"b", b},
+                   {"lost", lost},
+                   {"least", graph_.Constant(Limits::denorm_min())},
+                   {"most", graph_.Constant(Limits::max())}});
   }
   if (part.text == "*" && (integrals_.contains(a) || integrals_.contains(b)))
     integrals_.insert(graph_.Multiply(a, b));

@@ -164,8 +164,10 @@ absl::StatusOr<NodeId> Binder::BindIntegral(const Formula& formula, const Syntax
   absl::StatusOr<NodeId> integral =
       integrator(graph_, variable, {*integrand, low, high}, formula.place);
   if (!integral.ok()) return formula.Error(call, std::string(integral.status().message()));
-  if (!graph_.AsConstant(*integral)) integrals_.insert(*integral);
-  return integral;
+  const NodeId has_width = graph_.Apply(Op::kNotEqual, {low, high});
+  if (graph_.AsConstant(*integral) || has_width == Graph::kZero) return integral;
+  // The test stays with the integral, so that a division can tell an underflow from an empty range.
+  return *integrals_.insert(graph_.Apply(Op::kIf, {has_width, *integral, *integral})).first;
 }
 
 absl::StatusOr<std::vector<NodeId>> Binder::BindList(const Formula& formula, const Syntax& list,

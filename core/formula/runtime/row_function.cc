@@ -149,7 +149,7 @@ bool RowFunction::Tiles::Rescue(double* totals) const {
   if (!function_.rescue_) return false;
   const std::span<double> rescued(totals + function_.program_totals_, point_.parameters_.size());
   if (std::ranges::any_of(rescued, [](double total) { return std::isnan(total); })) return false;
-  std::vector<const double*> columns;
+  std::vector<const double*> columns(function_.staging_->stored.size());
   std::vector<const double*> seeds;
   for (size_t i = 0; i < function_.outputs_; ++i) {
     seeds.push_back(seed(i));
@@ -157,8 +157,7 @@ bool RowFunction::Tiles::Rescue(double* totals) const {
       if (seed(i)[row] != 0 && !std::isfinite(output(i)[row] + seed(i)[row])) return false;
     }
   }
-  for (size_t i = 0; i < function_.staging_->stored.size(); ++i)
-    columns.push_back(function_.staging_->column(i) + first_);
+  for (size_t i = 0; i < columns.size(); ++i) columns[i] = function_.staging_->column(i) + first_;
   function_.rescue_->Add(point_.parameters_, columns, seeds, count_, rescued);
   return true;
 }

@@ -100,8 +100,8 @@ class Fuser {
     return Only({.a = graph_.Insert(std::move(node))});
   }
 
-  // As a x - a y does where x is y, if both products are rounded and nothing is added to them
-  // first.
+  // Whether this is a difference of like terms, such as a x - a y. It is exactly 0 where x is y,
+  // but only if both terms are rounded and nothing is added to either first.
   bool MayCancelExactly(NodeId id) const {
     const Node& left = graph_[graph_[id].arguments[0]];
     const Node& right = graph_[graph_[id].arguments[1]];
@@ -181,7 +181,8 @@ class Fuser {
     return both;
   }
 
-  // A square may take a scale too: (s a) a has the geometric mean of s and the result on its way.
+  // Multiplies or divides by a scalar. A square may take it into its scale too: in (s a) a, the
+  // size of s a lies between those of s and the result, so it cannot overflow alone.
   std::optional<Product> Rescaled(Op op, NodeId rows, NodeId scalar, bool ordered) {
     Product product = Factor(rows);
     if (product.b != Graph::kOne && (ordered || product.b != product.a)) product = Linear(rows);

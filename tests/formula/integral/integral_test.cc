@@ -62,6 +62,8 @@ TEST(Integrate, FindsNarrowPeaksAndFollowsJumps) {
            {"integrate(exp(normal_lpdf(m, 1e3 * c, a)), m, -inf, inf)", "1"},
            {"integrate(if(m > b and m < b + 1e-3 * a, m, 0), m, 0, 1000)",
             "1e-3 * a * (b + 1e-3 * a / 2)"},
+           {"integrate(if(abs(m - c) < 0.01 * a, m, 0), m, 0, 100)", "0.02 * a * c"},
+           {"integrate(m * (2 * c - m) > c^2 - 1e-4 * a, m, 0, 100)", "0.02 * sqrt(a)"},
            {"integrate(if(m^2 <= c, a, b), m, 5, 0)", "-(a * sqrt(c) + b * (5 - sqrt(c)))"},
            {"integrate(m * exp(power_law_lpdf(m, 1, b, c)), m, b, 100)",
             "2 / 3 * (c^3 - b^3) / (c^2 - b^2)"}}) {
@@ -130,6 +132,13 @@ TEST(Integrate, ATaperThatUnderflowsMayStillBeNormalised) {
               ::testing::Each(::testing::AllOf(::testing::Ge(0), ::testing::Lt(1e-60))));
   EXPECT_THAT(bench.Gradient(function, {5, 5, 0}),
               ::testing::Each(::testing::DoubleNear(0, 1e-55)));
+}
+
+TEST(Integrate, AnyOtherDivisionByZeroIsAsWritten) {
+  Workbench bench;
+  EXPECT_EQ(bench.Evaluate("1e-20 / integrate(m > a, m, 0, 1)", {2, 0, 0})[0], kInfinity);
+  EXPECT_THAT(bench.Evaluate("(a - 1) / integrate(m, m, 1, a)", {1, 0, 0})[0], IsNan());
+  EXPECT_THAT(bench.Evaluate("x / (2 * integrate(m^a, m, 0, x))", {1, 0, 0})[0], IsNan());
 }
 
 TEST(Integrate, RefusesWhatItCannotDo) {
