@@ -118,6 +118,7 @@ class Mocks {
     }
     if (banks_.empty()) return BadInput("the model has no bank to split");
     std::vector<const KeptRows*> banks;
+    banks.reserve(banks_.size());
     for (const KeptRows& bank : banks_) banks.push_back(&bank);
     const v1::SourceMap no_file;
     const Key key = Key(no_file) / "split_bank_by";

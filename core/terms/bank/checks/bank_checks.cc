@@ -98,6 +98,7 @@ std::vector<Finding> CompareProjections(const BankAndData& term, std::span<const
                                         const CheckContext& context) {
   const Grid& grid = term.sum.grid();
   std::vector<std::vector<Tally>> projections;
+  projections.reserve(grid.axes.size());
   for (const Axis& axis : grid.axes) projections.emplace_back(axis.size());
   for (size_t i = 0; i < tallies.size(); ++i) {
     const std::vector<size_t> places = grid.Locate(term.sum.groups()[i].cell);

@@ -11,6 +11,7 @@ std::vector<std::vector<double>> ValuesAlong(const DirectionFormulas& formulas, 
                                              const Execution& execution) {
   std::vector values(formulas.roots.size(), std::vector<double>(rows.size()));
   std::vector<double*> destinations;
+  destinations.reserve(values.size());
   for (std::vector<double>& along : values) destinations.push_back(along.data());
   EvaluateColumns(formulas.graph, formulas.roots, rows, destinations, execution);
   return values;

@@ -194,6 +194,7 @@ class ProposalJudge {
 
   std::vector<double> AtRows(std::span<const double> of_sample) const {
     std::vector<double> values;
+    values.reserve(rows_.size());
     for (const uint32_t row : rows_) values.push_back(of_sample[row]);
     return values;
   }
