@@ -345,6 +345,7 @@ absl::StatusOr<AuditResult> AuditBank(const Model& model,
     // The rounds' draws interleave, so each spans all the chains.
     std::vector<std::vector<double>> own;
     own.reserve(each);
+    own.reserve(each);
     for (size_t i = 0; i < each; ++i)
       own.push_back(
           draws[(i * kMostAuditRounds + round) * draws.size() / (each * kMostAuditRounds)]);

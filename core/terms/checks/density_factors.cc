@@ -63,7 +63,10 @@ DensityCalls FactorsOfCalls(Graph& graph, std::span<const BoundCall> calls) {
     for (size_t i = 0; i < size; ++i) {
       const NodeId sd = graph.Apply(Op::kSqrt, {call.arguments[size + i]});
       const BoundCall normal{"normal_lpdf", {call.arguments[i], Graph::kZero, sd}, call.value};
-      factors[call.value].push_back(FactorOf(graph, normal, *DistributionOf(normal, "_lpdf")));
+      const BoundDistribution bound{
+          &*std::ranges::find(Distributions(), std::string_view("normal"), &Distribution::name),
+          {Graph::kZero, sd}};
+      factors[call.value].push_back(FactorOf(graph, normal, bound));
       factors[call.value].back().text = Cat("value ", i + 1, " of multi_normal_lpdf");
     }
   }
