@@ -229,7 +229,8 @@ def test_users_text_stays_text(cli, tmp_path, open_page):
     cli("predict", model, "--x", "out/data.csv", "--from", "out", "-o", "out")
     out = tmp_path / "out"
 
-    page = open_page(out / "report.html", POSTERIOR + series_figures("t"))
+    figures = [*POSTERIOR, *["t-bands"] * len(HOSTILE), "t-residuals", "t-trends"]
+    page = open_page(out / "report.html", figures)
     assert all(text in page.inner_text("main") for text in [file_name, label, *names])
     assert page.locator("script").count() == 4 and page.locator("img").count() == 0
     assert (
