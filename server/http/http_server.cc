@@ -205,8 +205,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
             output_ = std::string();
             if (keep_alive) return BeginRequest();
             error_code ignored;
-            socket_.shutdown(tcp::socket::shutdown_send,
-                             ignored);  // NOLINT(bugprone-unused-return-value)
+            // NOLINTNEXTLINE(bugprone-unused-return-value)
+            socket_.shutdown(tcp::socket::shutdown_send, ignored);
             Drain(0);
           });
   }

@@ -21,7 +21,7 @@ absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response)
     sampling_ = runs_.Find(id_);
     news_ = sampling_ ? sampling_->news() : Sampling::News{.over = true};
     ASSIGN_OR_RETURN(*response.mutable_run(), runs_.Read(id_));
-    run_ = response.run();
+    run_ = std::make_unique<v1::Run>(response.run());
     blinding_.Hide(*response.mutable_run());
     // A run that has ended is sent after its rows, as the last message.
     if (IsActive(response.run())) return kMessage;
@@ -29,7 +29,7 @@ absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response)
   ASSIGN_OR_RETURN(const bool has_rows, NextRows(*run_, response));
   if (has_rows) return kMessage;
   ended_ = !IsActive(*run_);
-  *response.mutable_run() = *std::move(run_);
+  *response.mutable_run() = std::move(*run_);
   blinding_.Hide(*response.mutable_run());
   run_.reset();
   if (ended_) return kMessage;

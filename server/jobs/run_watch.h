@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,7 +33,7 @@ class RunWatch {
   const bool with_draws_;
   std::vector<int64_t> rows_seen_;
   // The run as it was read, while its rows are being sent.
-  std::optional<v1::Run> run_;
+  std::unique_ptr<v1::Run> run_;
   // As they were before that.
   std::shared_ptr<Sampling> sampling_;
   Sampling::News news_;

@@ -51,7 +51,8 @@ bool Threads::Run(Priority priority, std::function<void()> work) {
 
 void Threads::Serve(Workers::iterator worker) {
   // A high `nice` is not enough: the kernel would let the thread finish its time slice first.
-  if ((own_priority = worker->priority) == kBackground) {
+  own_priority = worker->priority;
+  if (own_priority == kBackground) {
     const sched_param none = {};
     pthread_setschedparam(pthread_self(), SCHED_IDLE, &none);
   }

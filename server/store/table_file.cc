@@ -73,7 +73,8 @@ absl::Status ReadTableFile(const std::filesystem::path& path,
     part.Clear();
   }
   // A file server that is down has lost nothing.
-  if ((errno = stream.GetErrno()) != 0) return SystemError("read a stored table");
+  errno = stream.GetErrno();
+  if (errno != 0) return SystemError("read a stored table");
   return at_end ? absl::OkStatus() : absl::DataLossError("its file is damaged");
 }
 

@@ -67,12 +67,12 @@ void* Call::ArrivalTag() {
     if (!arrived) return delete static_cast<Completion*>(closed);
     arrival_time_ = Clock::now();
     method_.expect();
-    const absl::Status admitted = method_.queue ? Admit() : absl::OkStatus();
+    const absl::Status admitted = method_.queue ? Admit(*method_.queue) : absl::OkStatus();
     admitted.ok() ? Begin() : End(admitted);
   });
 }
 
-absl::Status Call::Admit() {
+absl::Status Call::Admit(Queue queue) {
   const CallSetting& setting = method_.setting;
   const Access& access = setting.backend.access;
   // Only its owner can open a Unix socket.
@@ -80,7 +80,7 @@ absl::Status Call::Admit() {
     RETURN_IF_ERROR(CheckSameAccount(PeerOf(context_), setting.address));
   }
   ASSIGN_OR_RETURN(user_, access.Identify(access.needs_token() ? AuthorizationOf(context_) : ""));
-  ASSIGN_OR_RETURN(job_, service().scheduler().NewJob(user_->name, *method_.queue));
+  ASSIGN_OR_RETURN(job_, service().scheduler().NewJob(user_->name, queue));
   return absl::OkStatus();
 }
 

@@ -78,7 +78,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
  private:
   void* Tag(Continuation next);
-  absl::Status Admit();
+  absl::Status Admit(Queue queue);
   void Close();
   absl::Status Handle(const std::function<absl::Status(const Caller&)>& handle);
   // Needs the mutex.

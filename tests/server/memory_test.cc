@@ -93,6 +93,7 @@ TEST_F(MemoryTest, WorkThatWouldFitAloneWaitsForTheOther) {
   auto other = std::async(std::launch::async, [&] {
     return Within([&] {
       const std::string held(30 * kMegabyte, 'x');
+      EXPECT_GE(budget.used() + kMegabyte, held.size());
       taken.set_value();
       refused.get_future().wait();
     });
@@ -104,6 +105,7 @@ TEST_F(MemoryTest, WorkThatWouldFitAloneWaitsForTheOther) {
       if (++attempts == 1) refused.set_value();
     };
     const std::string held(30 * kMegabyte, 'y');
+    EXPECT_GE(budget.used() + kMegabyte, held.size());
   }));
   Must(other.get());
   EXPECT_EQ(attempts, 2);
@@ -114,6 +116,7 @@ TEST_F(MemoryTest, NothingIsRefusedUnderALock) {
   Must(Within([&] {
     const std::scoped_lock lock(mutex);
     const std::string held(51 * kMegabyte, 'x');
+    EXPECT_GE(budget.used() + kMegabyte, held.size());
   }));
 }
 

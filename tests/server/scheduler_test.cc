@@ -22,7 +22,7 @@ class SchedulerTest : public ::testing::Test {
     scheduler.reset();
   }
 
-  void Start(int cores) { scheduler.emplace(cores, budget); }
+  void Start(int cores) { scheduler = std::make_unique<Scheduler>(cores, budget); }
 
   std::shared_ptr<Job> NewJob(const std::string& user, Queue queue = Queue::kAnalyses) {
     return Must(scheduler->NewJob(user, queue));
@@ -55,7 +55,7 @@ class SchedulerTest : public ::testing::Test {
   std::stop_source stop;
   std::array<std::atomic<int>, 3> turns = {};
   Budget budget{size_t{1} << 40};
-  std::optional<Scheduler> scheduler;
+  std::unique_ptr<Scheduler> scheduler;
 };
 
 TEST_F(SchedulerTest, SharesByUserAndThenByJob) {
