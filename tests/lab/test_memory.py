@@ -146,6 +146,7 @@ def test_four_clients_share_a_budget_too_small_for_their_models(bounded, scale, 
         assert len(answers) == len({i for i, _ in answers})
 
 
+@pytest.mark.slow
 def test_work_that_fits_only_alone_takes_turns_and_gives_the_same_bits(bounded, serve):
     def work(api):
         model = api.dense_model(1_100)
