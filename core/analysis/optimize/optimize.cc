@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -62,6 +63,20 @@ Laplace PolishHighest(const Posterior& posterior, const LogDensity& density,
   return best;
 }
 
+// In the user's parameters. Where the objective is flat, a parameter's range limits its width.
+double LogMassOf(const Posterior& posterior, const FoundPeak& peak) {
+  const Parameters& parameters = posterior.model().parameters();
+  const std::vector<double> slopes = posterior.Slopes(peak.top.point.position);
+  double log_mass = peak.top.point.log_density;
+  for (size_t i = 0; i < slopes.size(); ++i) {
+    const double width = peak.top.curvature.metric.at(i, i);
+    // A bounded coordinate changes its parameter's distance from the bound by a factor e each unit.
+    log_mass +=
+        std::log(std::abs(slopes[i]) * (parameters.is_bounded(i) ? std::min(width, 2.0) : width));
+  }
+  return std::isfinite(log_mass) ? log_mass : std::numeric_limits<double>::lowest();
+}
+
 // Each peak's share is that of a normal with its height and curvature.
 void ReportPeaks(const Posterior& posterior, std::span<const FoundPeak> found, const Laplace& best,
                  const Execution& execution, v1::Optimum& optimum) {
@@ -73,13 +88,13 @@ void ReportPeaks(const Posterior& posterior, std::span<const FoundPeak> found, c
   const auto distance = [&](const FoundPeak& peak) {
     return peak.normal.metric.SquaredDistance(position, peak.top.point.position);
   };
-  const FoundPeak* const own = &*std::ranges::min_element(found, {}, distance);
+  const auto rivals = std::ranges::find_if(found, [&](const FoundPeak& peak) {
+    return peak.score < found.front().score - kRivalHeight;
+  });
+  const FoundPeak* const own = &*std::ranges::min_element(found.begin(), rivals, {}, distance);
   std::vector<std::pair<double, const FoundPeak*>> weighed;
   for (const FoundPeak& peak : found) {
-    if (!peak.top.converged && &peak != own) continue;
-    std::vector<double> point(posterior.size());
-    weighed.emplace_back(peak.Laplace() + posterior.Constrain(peak.top.point.position, point),
-                         &peak);
+    if (peak.top.converged || &peak == own) weighed.emplace_back(LogMassOf(posterior, peak), &peak);
   }
   std::ranges::stable_sort(weighed, {}, [](const auto& entry) { return -entry.first; });
   double total = 0;

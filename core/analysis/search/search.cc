@@ -110,6 +110,48 @@ class Searcher {
     }
   }
 
+  // Returns whether a scan ran out of evaluations.
+  bool RunRound(int64_t size) {
+    const size_t most = kSearchBatch + size / kLeastMaximization / 4;
+    std::vector<Candidate> drawn = finder_.FromDraws(list_, kDrawShare * size, most);
+    MaximizeFrom(drawn, kDrawMaximizationShare * size);
+
+    // Up to this many peaks share the scans, since each sees the other coordinates differently.
+    constexpr size_t kMostScanned = 8;
+    const std::vector<FoundPeak> bases(peaks().begin(),
+                                       peaks().begin() + std::min(kMostScanned, peaks().size()));
+    const double rest = (1 - kDrawShare - kDrawMaximizationShare) * size;
+    const double limit = Spent() + rest;
+    bool unfinished = false;
+    for (const FoundPeak& base : bases) {
+      CandidateFinder::Scanned scanned = finder_.FromLines(base, kScanShare * size, most);
+      unfinished = unfinished || scanned.unfinished;
+      MaximizeFrom(scanned.candidates,
+                   (rest - kScanShare * size) / std::min<size_t>(2, bases.size()));
+      if (Spent() >= limit || execution_.stopped()) break;
+    }
+    return unfinished;
+  }
+
+  // The other search may have another form or chart.
+  void MaximizeFromPeaksOf(const Searcher& other) {
+    // A periodic coordinate's scale means little once its chart has turned.
+    constexpr double kMostPeriodicScale = 0.1;
+    std::vector<Candidate> starts;
+    for (const FoundPeak& peak : other.peaks()) {
+      if (peak.score < other.peaks().front().score - kHopelessScore) break;
+      std::vector<double> scales(posterior_.size());
+      for (size_t i = 0; i < scales.size(); ++i) {
+        const bool periodic = posterior_.model().parameters().is_periodic(i);
+        scales[i] =
+            std::min(peak.normal.metric.at(i, i), periodic ? kMostPeriodicScale : kInfinity);
+      }
+      const std::vector<double> point = other.posterior_.Constrained(peak.normal.centre.position);
+      starts.push_back({{posterior_.Unconstrained(point)}, {point.size(), std::move(scales)}});
+    }
+    MaximizeFrom(starts, kInfinity);
+  }
+
   // Adds this search's work to the result, and gives it these peaks.
   void Report(SearchResult& result) const {
     const EvaluationCounts counts = density_.counts();
@@ -132,29 +174,6 @@ class Searcher {
   bool HasRivals() const {
     return peaks().size() > 1 && peaks()[1].top.converged &&
            peaks()[1].score > peaks()[0].score - kWeightyScore;
-  }
-
-  // Returns whether a scan ran out of evaluations.
-  bool RunRound(int64_t size) {
-    const size_t most = kSearchBatch + size / kLeastMaximization / 4;
-    std::vector<Candidate> drawn = finder_.FromDraws(list_, kDrawShare * size, most);
-    MaximizeFrom(drawn, kDrawMaximizationShare * size);
-
-    // Up to this many peaks share the scans, since each sees the other coordinates differently.
-    constexpr size_t kMostScanned = 8;
-    const std::vector<FoundPeak> bases(peaks().begin(),
-                                       peaks().begin() + std::min(kMostScanned, peaks().size()));
-    const double rest = (1 - kDrawShare - kDrawMaximizationShare) * size;
-    const double limit = Spent() + rest;
-    bool unfinished = false;
-    for (const FoundPeak& base : bases) {
-      CandidateFinder::Scanned scanned = finder_.FromLines(base, kScanShare * size, most);
-      unfinished = unfinished || scanned.unfinished;
-      MaximizeFrom(scanned.candidates,
-                   (rest - kScanShare * size) / std::min<size_t>(2, bases.size()));
-      if (Spent() >= limit || execution_.stopped()) break;
-    }
-    return unfinished;
   }
 
   // Nothing if it leads to a known peak.
@@ -207,6 +226,13 @@ class Searcher {
   double best_new_score_ = -kInfinity;
 };
 
+bool HasBoundedPrior(const Parameters& parameters) {
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters.is_bounded(i) && parameters.has_proper_prior(i)) return true;
+  }
+  return false;
+}
+
 // Turns each periodic range so that its ends fall in the widest gap between the peaks that matter.
 std::vector<double> TurnsAwayFromPeaks(const Posterior& posterior,
                                        std::span<const FoundPeak> peaks) {
@@ -241,7 +267,22 @@ absl::StatusOr<SearchResult> SearchPrior(const Model& model, Posterior::Form for
   SearchResult result{.chart = {.from_zero = true}};
   Searcher searcher(model, form, result.chart, options.seed, execution);
   RETURN_IF_ERROR(searcher.MaximizeFromStarts(options.starts.value_or(kFirstStarts)));
-  if (!options.starts && searcher.RunRounds()) {
+  bool cut_short = false;
+  if (!options.starts && form != Posterior::Form::kDensity && HasBoundedPrior(model.parameters())) {
+    // Without the Jacobian, the best peak so far may lie on a bound that switches a signal off,
+    // such as an amplitude of 0, and scans through it are blind. So the density is searched
+    // instead.
+    Searcher scout(model, Posterior::Form::kDensity, result.chart, options.seed, execution);
+    RETURN_IF_ERROR(scout.MaximizeFromStarts(kFirstStarts));
+    cut_short = scout.RunRounds();
+    scout.Report(result);
+    searcher.MaximizeFromPeaksOf(scout);
+    // The likelihood may also peak where the prior is low.
+    if (form == Posterior::Form::kLikelihood) searcher.RunRound(EffortFor(model).search);
+  } else if (!options.starts) {
+    cut_short = searcher.RunRounds();
+  }
+  if (cut_short) {
     result.caution =
         "The search of the prior was still finding peaks that matter when it reached its limit, so "
         "there may be more. Narrow the priors, or fit parts of their range apart and compare the "
@@ -254,20 +295,7 @@ absl::StatusOr<SearchResult> SearchPrior(const Model& model, Posterior::Form for
   if (result.chart.turns.empty()) return result;
   // A peak that the old ends cut in two becomes one again.
   Searcher turned(model, form, result.chart, options.seed, execution);
-  std::vector<Candidate> starts;
-  for (const FoundPeak& peak : result.peaks) {
-    if (peak.score < result.peaks.front().score - kHopelessScore) break;
-    const std::vector<double>& position = peak.normal.centre.position;
-    std::vector<double> scales(position.size());
-    for (size_t i = 0; i < scales.size(); ++i) {
-      scales[i] = peak.normal.metric.at(i, i);
-      if (model.parameters().is_periodic(i)) scales[i] = std::min(scales[i], 0.1);
-    }
-    starts.push_back(
-        {{turned.posterior().Unconstrained(searcher.posterior().Constrained(position))},
-         {position.size(), std::move(scales)}});
-  }
-  turned.MaximizeFrom(starts, kInfinity);
+  turned.MaximizeFromPeaksOf(searcher);
   RETURN_IF_ERROR(execution.status());
   if (turned.peaks().empty()) {
     result.chart.turns.clear();
