@@ -152,14 +152,16 @@ absl::StatusOr<v1::Run> Runs::Resume(const User& user, const v1::ResumeRunReques
   if (same_goal && (IsActive(run) || run.state() == v1::Run::FINISHED)) return run;
   if (IsActive(run)) return StillActive(run.id());
   if (!same_goal) {
-    if (request.draws() < MostDraws(run)) {
-      return BadInput("the run has ", MostDraws(run), " draws already: ask for the new total");
+    const int64_t discarded = run.summary().discarded_draws();
+    if (request.draws() < MostDraws(run) - discarded) {
+      return BadInput("the run has ", MostDraws(run) - discarded,
+                      " draws already: ask for the new total");
     }
     v1::FitOptions options = run.options();
     options.set_draws(request.draws());
     options.set_max_draws(request.draws());
     ASSIGN_OR_RETURN(*run.mutable_options(), ResolveOptions(*model, options));
-    SetGoal(run, request.draws());
+    SetGoal(run, discarded + request.draws());
   }
   run.set_state(v1::Run::QUEUED);
   run.clear_summary();
