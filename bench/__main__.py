@@ -19,6 +19,7 @@ NAMES = [
     "calls",
     "reading",
     "lab",
+    "verdicts",
 ]
 
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "core/analysis/optimize/optimize.h"
+#include "core/infer/diagnostics/diagnostics.h"
 #include "tests/analysis/fits.h"
 
 namespace steelyard::testing {
@@ -145,12 +146,16 @@ TEST(Tails, ThatTheChainsMissedAreSampled) {
   const FitResult fit =
       Must(Fit(*Built(LoadModelFile(SharedPath("models/desi_union3.toml"))), options));
   EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
-  double tail = 0;
+  std::vector<double> in_tail;
   for (const ChainRecord& chain : fit.chains) {
-    for (size_t om = 7; om < chain.rows.size(); om += fit.columns.size())
-      tail += chain.rows[om] < 0.25 ? 1 : 0;
+    for (size_t om = 7; om < chain.rows.size(); om += fit.columns.size()) {
+      in_tail.push_back(chain.rows[om] < 0.25 ? 1 : 0);
+    }
   }
-  EXPECT_NEAR(tail / (4 * fit.summary.draws()), 0.0136, 0.005);
+  // Chains that miss the tail hold under 0.5% there, with next to no error.
+  const Diagnostics tail = Diagnostician({4, in_tail.size() / 4}).Diagnose(in_tail);
+  EXPECT_NEAR(tail.mean, 0.0136, 3 * tail.mcse_mean);
+  EXPECT_GT(tail.mean, 0.008);
   ExpectEvidence(fit.summary, 27.76, 0.02);
   EXPECT_GT(fit.summary.discarded_draws(), 0);
   EXPECT_EQ(fit.chains[0].rows.size(), fit.summary.draws() * fit.columns.size());
