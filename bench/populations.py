@@ -30,6 +30,8 @@ POINT = {
 COLUMNS = ["mass_1", "mass_ratio", "redshift", "prior"]
 # Cubic interpolation on this many cells gives the taper's integral to the benchmark's tolerance.
 TAPER_CELLS = 128
+# Below this the table is rough, and the tapers leave a row no weight.
+LEAST_INTEGRAL = 1e-12
 
 
 def catalogue() -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -67,7 +69,7 @@ def secondary_integral(m1: Any, m1_power: Any, beta: Any, mmin: Any, delta: Any)
         left + t * (3 * rise - 2 * left - right + t * (left + right - 2 * rise))
     )
     above = table[-1] + (m1_power - (mmin + delta) ** (beta + 1)) / (beta + 1)
-    return jnp.where(m1 > mmin + delta, above, jnp.maximum(inside, 1e-100))
+    return jnp.where(m1 > mmin + delta, above, jnp.maximum(inside, LEAST_INTEGRAL))
 
 
 def by_hand(samples: pd.DataFrame, injections: pd.DataFrame) -> Likelihood:

@@ -149,12 +149,12 @@ TEST(Catalogs, ReadAsDownloaded) {
 
   const std::string rule = std::string(80, '-') + "\n";
   for (const std::string& text : std::vector<std::string>{
-           ("#RESOURCE=x\n#Column\tid\t(A5)\n\nid\tmag\n \tmag\n-----\t----\n1.10 \t    \nNé "
-            "#2\t12.5\n\n#END#\n"),
+           Cat("#RESOURCE=x\n#Column\tid\t(A5)\n\nid\tmag\n \tmag\n-----\t----\n1.10 \t    \nNé "
+               "#2\t12.5\n\n#END#\n"),
            "#RESOURCE=x\r\nid;mag\r\n;\r\n-----;----\r\n1.10 ;    \r\nNé #2;12.5\r\n",
            "# note\nid\tmag\n5S\t8N\n1.10\t\nNé #2\t12.5\n",
-           ("\\a = 1\n|--id-|  mag|\n| char| real|\n|     |     |\n| null| -999|\n  1.10  -999 \n "
-            "Né #2  12.5 \n"),
+           Cat("\\a = 1\n|--id-|  mag|\n| char| real|\n|     |     |\n| null| -999|\n",
+               "  1.10  -999 \n Né #2  12.5 \n"),
            Cat("Title: x\nByte-by-byte Description of file: t.dat\n", rule,
                "   Bytes Format Units   Label     Explanations\n", rule,
                "   1-  5  A5    ---     id        Name, and\n                  2 more words\n"
