@@ -8,6 +8,8 @@
 namespace steelyard {
 namespace {
 
+// These limit the parameters listed, the parameters plotted and the trials in a plot, so that the
+// page stays under kLargestPage. trials.csv is not cut.
 constexpr int kMostCalibrated = 1000;
 constexpr int kMostPlotted = 30;
 constexpr size_t kMostTrials = 5000;

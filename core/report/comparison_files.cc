@@ -10,12 +10,13 @@ namespace steelyard {
 namespace {
 
 constexpr size_t kMostOverlaid = 8;
-// Of each fit: the draws in the figure, and the parameters in the table.
+// These limit each fit's draws in the figure and its parameters in the table, so that the page
+// stays under kLargestPage.
 constexpr size_t kMostOverlaidDraws = 8000;
 constexpr int kMostShifts = 200;
 
-// The parameters that moved most come first, and those that only one fit has come last. They are
-// drawn in the order in which they appear.
+// Prefers the parameters that moved most, and takes last those that only one fit has. The chosen
+// ones are returned in the order in which they appear in the fits.
 std::vector<const v1::ComparedParameter*> ChooseOverlaid(const v1::Comparison& comparison) {
   std::vector<const v1::ComparedParameter*> all;
   std::map<std::string, double> interest;

@@ -12,10 +12,11 @@
 namespace steelyard {
 namespace {
 
-// Parameters in the table, and those of them whose draws are in the page.
+// A page's size is limited, so it lists at most kMostListed parameters and holds the draws of at
+// most kMostDrawn of them.
 constexpr size_t kMostListed = 1000;
 constexpr size_t kMostDrawn = 300;
-// Over all chains. More would not change the contours.
+// This limit is for all chains together. More draws would not change the contours.
 constexpr size_t kMostDraws = 12'000;
 constexpr size_t kMostDivergences = 200;
 

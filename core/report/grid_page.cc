@@ -10,8 +10,10 @@ namespace steelyard {
 namespace {
 
 constexpr size_t kMostGridAxes = 6;
-// Of a curve: over its whole range, and again over the part that its panel shows.
+// A curve keeps this many points over its whole range, and as many again over the part that its
+// panel shows.
 constexpr size_t kMostCurvePoints = 2000;
+// A fall is -2 Delta log L, so this is 4 sd.
 constexpr double kHighestShownFall = 16;
 
 // The least fall at each point of two axes, with x varying fastest. If the two are one axis, there
@@ -28,8 +30,8 @@ std::vector<double> LeastFalls(const GridAxes& axes, std::span<const double> fal
   return least;
 }
 
-// The outermost crossings, interpolated in the root of the fall, which is linear near a peak. An
-// end that lies off the grid is null.
+// The outermost crossings, interpolated in the square root of the fall, which is linear near a
+// peak. An end that lies off the grid is null.
 Json IntervalOnGrid(const v1::ScanAxis& axis, std::span<const double> curve, double sigmas) {
   const auto inside = [&](double fall) { return fall < sigmas * sigmas; };
   const auto crossing = [&](int in, int out) {

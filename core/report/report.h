@@ -47,7 +47,8 @@ absl::Status WriteProfileFiles(const ProfileResult& result, const v1::ModelInfo&
 absl::Status WritePredictionFiles(const Table& prediction, std::span<const Residuals> data,
                                   std::string_view name, const FileSink& sink);
 
-// The data that a prediction with these options is drawn through, if it is of any.
+// The data to plot with a prediction. It is empty unless the options predict a term's latent
+// values, mean or observations.
 std::vector<Residuals> DataOfPrediction(const Model& model, const v1::PredictOptions& options,
                                         Draws points, const Execution& execution);
 

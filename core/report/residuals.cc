@@ -9,10 +9,11 @@
 namespace steelyard {
 namespace {
 
-// A page is not so many pixels wide.
+// More points would not show, since a page is fewer pixels wide than this.
 constexpr size_t kMostResiduals = 3000;
 constexpr size_t kMostTrends = 9;
-// Of a column of numbers, and of a column of text.
+// A column of numbers is cut into at most kMostTrendBins bins. A column of text with more than
+// kMostTrendLevels levels gets no trend.
 constexpr size_t kMostTrendBins = 20;
 constexpr size_t kMostTrendLevels = 30;
 
@@ -46,7 +47,7 @@ const Column* SmoothestColumn(const Residuals& residuals) {
       path += std::abs(residuals.expected[rows[i]] - residuals.expected[rows[i - 1]]);
       distinct += column.numbers[rows[i]] != column.numbers[rows[i - 1]] ? 1 : 0;
     }
-    // A flag orders nothing, though it keeps the order of a table that was sorted.
+    // Dividing by the distinct values keeps a flag from winning just because the table was sorted.
     if (distinct > 0 && path / distinct < least) {
       least = path / distinct;
       smoothest = &column;

@@ -10,7 +10,8 @@ namespace steelyard {
 // against each column.
 Json DescribeResiduals(const Residuals& residuals);
 
-// The columns `x`, `y` and `sd` of the data along one column. Null if the term reads no such one.
+// The columns `x`, `y` and `sd` of the data along one column. Null if the term does not read that
+// column.
 Json DescribeDataAlong(const Residuals& residuals, const std::string& column);
 
 }  // namespace steelyard

@@ -14,11 +14,11 @@
 namespace steelyard {
 namespace {
 
-// These leave most of a page to the draws.
+// These limits leave most of a page's bytes for the draws.
 constexpr size_t kMostTermFigures = 12;
 constexpr size_t kTermFigureBytes = 1'500'000;
 constexpr size_t kMostHistograms = 30;
-// What a small panel can show, and label.
+// A small panel has room to show this many bins, and to label this many levels.
 constexpr size_t kMostShownBins = 120;
 constexpr size_t kMostShownLevels = 30;
 // With more, the bands would take a good part of a fit's time.
@@ -87,7 +87,7 @@ Json DescribeHistogram(const Histogram& histogram) {
   return described;
 }
 
-// A model's own values can be those of a blinded parameter, as a constant's are.
+// A model's values can reveal a blinded parameter: a constant mean is the parameter itself.
 void KeepOnlyResiduals(Figure& figure) {
   figure.series.clear();
   for (Residuals& residuals : figure.residuals) {

@@ -37,10 +37,11 @@ std::vector<std::string_view> TokensOf(std::string_view text) {
   return tokens;
 }
 
-// Where the likelihood vanishes on a grid, a bound shows. So it is then drawn to vanish wherever
-// it is negligible, which is past 5 sd.
+// The edge at which the likelihood vanishes on a grid would show a bound, and so the offset. If any
+// value vanishes, all those beyond 5 sd are made to vanish too, which hides a distant edge.
 template <typename Values, typename FallOf>
 void BlurEdges(Values& values, double vanishing, FallOf fall_of) {
+  // This is -2 Delta log L at 5 sd.
   constexpr double kLargestFall = 25;
   if (std::ranges::count(values, vanishing) == 0) return;
   for (double& value : values) value = fall_of(value) > kLargestFall ? vanishing : value;

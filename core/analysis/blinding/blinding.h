@@ -1,4 +1,4 @@
-// Blinding: between the true values that analyses work in, and the values that users see.
+// Blinding converts between the true values that analyses work in and the values that users see.
 //
 // A result passes through Hide on its way out, and a request's values through Reveal on their way
 // in. So an analysis knows nothing of blinding, and gives the same bits with it as without. It
@@ -21,7 +21,7 @@
 
 namespace steelyard {
 
-// Draws with offsets have this column among the sampler's. Its value stands for the offsets, so
+// Draws with offsets have this column among the sampler's. Its value is a hash of the offsets, so
 // that no model mistakes the draws for true values, or for those of another phrase.
 inline constexpr std::string_view kBlindedColumn = "blinded__";
 
@@ -47,7 +47,7 @@ class Blinding {
   // `points` hold every free parameter, and were read from `draws`.
   absl::Status Reveal(const Table& draws, std::span<std::vector<double>> points) const;
 
-  // As it is shown beside results, where a bound would tell the offset.
+  // Removes each blinded parameter's prior, bounds, start and truth, which could tell the offset.
   void Hide(v1::ModelInfo& info) const;
   void Hide(v1::Optimum& optimum) const;
   void Hide(v1::Run& run) const;
@@ -59,7 +59,7 @@ class Blinding {
   // A trial's truth is known to the user, so its values are measured from there.
   void Hide(v1::Trial& trial) const;
   absl::Status Hide(const absl::Status& status) const;
-  // Without its numbers, if it names something that is hidden.
+  // Replaces each number in a sentence with #, if the sentence names something that is hidden.
   std::string Masked(std::string_view sentence) const;
 
  private:
@@ -79,10 +79,10 @@ class Blinding {
 
   bool hides_ = false;
   std::map<std::string, Secret> secrets_;
-  // For every free parameter.
+  // The offset of each free parameter, in the model's order. It is 0 for one that is not blinded.
   std::vector<double> in_order_;
   std::set<std::string> derived_;
-  // Of the parameters, without any member, and of the derived values.
+  // The names that Masked looks for: blinded parameters, without any [member], and derived values.
   std::set<std::string, std::less<>> stems_;
   double fingerprint_ = 0;
 };

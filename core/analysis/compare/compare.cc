@@ -20,13 +20,14 @@ namespace {
 
 // With fewer draws, the tail of the importance weights is too short to judge.
 constexpr size_t kFewestLooDraws = 100;
-// The best chi-square is climbed to from the best of each of so many groups of so many draws.
+// The search for the best chi-square takes kPeakStarts groups of kDrawsOfAPeakStart draws, and
+// maximises the likelihood from the best draw of each group.
 constexpr size_t kPeakStarts = 8;
 constexpr size_t kDrawsOfAPeakStart = 25;
-// A climb holds a dense Hessian.
+// Maximising needs a dense Hessian, so with more parameters than this the best draw is used as is.
 constexpr size_t kMostClimbed = 1000;
 
-// Of a sum of these values, as a sample.
+// The standard error of the sum of these values, taken as independent samples.
 double ErrorOfSum(std::span<const double> values) {
   const double mean = std::reduce(values.begin(), values.end()) / values.size();
   double squares = 0;
@@ -34,7 +35,7 @@ double ErrorOfSum(std::span<const double> values) {
   return std::sqrt(squares);
 }
 
-// Whether two tables agree in every column that both have, and share at least one.
+// Whether two tables share a column, and have the same numbers in every column that they share.
 bool AgreeInSharedColumns(const KeptRows& a, const KeptRows& b) {
   if (a.indices.size() != b.indices.size()) return false;
   bool shared = false;
@@ -51,7 +52,7 @@ bool AgreeInSharedColumns(const KeptRows& a, const KeptRows& b) {
   return shared;
 }
 
-// One fit's own numbers.
+// Computes the scores that depend on one fit alone.
 class Scorer {
  public:
   Scorer(const FitToCompare& fit, const Execution& execution)
@@ -61,7 +62,7 @@ class Scorer {
         observations_(model_, fit.draws.front(), execution) {}
 
   const Observations& observations() const { return observations_; }
-  // For each observation. Empty if there is no score.
+  // Has an entry for each observation, or none if the fit has no leave-one-out score.
   const std::vector<LeftOut>& left_out() const { return left_out_; }
 
   absl::Status Score(v1::ComparedFit& result, v1::Comparison& comparison) {

@@ -13,9 +13,9 @@
 
 namespace steelyard {
 
-// As many as a figure has colours.
+// Each fit needs its own colour, and a figure has this many.
 inline constexpr size_t kMostComparedFits = 6;
-// Of one fit. More would change no figure or score visibly.
+// This limit is for each fit. More draws would change no figure or score visibly.
 inline constexpr size_t kMostComparedDraws = 20'000;
 
 struct FitToCompare {

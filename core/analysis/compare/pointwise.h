@@ -10,11 +10,12 @@
 
 namespace steelyard {
 
-// Of draws times observations: 400 MB.
+// This limit on draws times observations keeps their log-likelihoods within 400 MB.
 inline constexpr size_t kMostPointwiseValues = 50'000'000;
 
-// Those of every term with data, in the order of the terms' names. A term without data is an
-// outside constraint, which is never left out. The model must outlive this.
+// The observations of every term with data and a weight other than 0, in the order of the terms'
+// names. A term without data is an outside constraint, which is never left out. The model must
+// outlive this.
 class Observations {
  public:
   struct OfTerm {
@@ -22,13 +23,13 @@ class Observations {
     size_t count;
   };
 
-  // The likelihood does not vanish at `point`.
+  // The likelihood must not vanish at `point`.
   Observations(const Model& model, std::span<const double> point, const Execution& execution);
 
   const std::vector<OfTerm>& terms() const { return terms_; }
   size_t size() const { return size_; }
 
-  // Draw after draw.
+  // Returns size() weighted log-likelihoods for the first draw, then for the second, and so on.
   absl::StatusOr<std::vector<double>> LogLikelihoods(Draws draws, const Execution& execution) const;
 
   // A row for each of a term's observations: the rows of its data, or its bins. It has no columns

@@ -29,7 +29,7 @@ struct Pareto {
 };
 
 // The posterior mean of Zhang and Stephens (2009), with the paper's weak prior on k, which is
-// worth ten values at 0.5. The excesses are positive, and increase.
+// worth ten values at 0.5. The excesses must be positive and sorted upwards.
 Pareto FitPareto(std::span<const double> excesses) {
   const double count = excesses.size();
   const auto shape_at = [&](double theta) {

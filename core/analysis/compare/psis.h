@@ -19,7 +19,7 @@ struct LeftOut {
 // over their number.
 LeftOut LeaveOut(std::span<const double> log_likelihoods, double efficiency);
 
-// Above this, so many draws do not give an estimate that can be trusted.
+// The largest Pareto k at which this many draws give an estimate that can be trusted.
 double ParetoLimit(size_t draws);
 
 }  // namespace steelyard

@@ -19,9 +19,9 @@ constexpr double kLeastGain = 1e-9;
 constexpr double kHarmlessGain = 1e-5;
 constexpr int kMostSteps = 200;
 constexpr int kMostHalvings = 30;
-// Of the differences that give the Hessian, in units of a parameter's scale.
+// The step of the finite differences that give the Hessian, in units of a parameter's scale.
 constexpr double kDifferenceStep = 1e-4;
-// Of a correlation matrix. Directions that are flatter than this count as flat.
+// The scaled Hessian's eigenvalues are raised to at least this, so that it is positive definite.
 constexpr double kLeastEigenvalue = 1e-9;
 
 }  // namespace
@@ -30,7 +30,7 @@ double Solution::Scale(size_t parameter) const {
   return 1 / std::sqrt((*curvature)(parameter, parameter));
 }
 
-// One fit.
+// The state of one call of Maximize.
 class BoundedFit::Ascent {
  public:
   Ascent(const BoundedFit& fit, const Solution& from, std::span<const Held> held)
@@ -132,7 +132,7 @@ class BoundedFit::Ascent {
         Accept(std::move(trial));
         return true;
       }
-      // To the peak of the parabola through both values, within reason.
+      // The step shrinks to the peak of the parabola through both values, by a factor of 2 to 10.
       const double shortfall = at_.value + share * slope - trial.value;
       share *= trial.possible() ? std::clamp(share * slope / (2 * shortfall), 0.1, 0.5) : 0.5;
     }
@@ -140,6 +140,7 @@ class BoundedFit::Ascent {
   }
 
   // A scatter that is added in quadrature has no slope at zero, even where the peak is elsewhere.
+  // So this tries a small step inwards for each parameter that rests near a bound with no slope.
   bool LeaveBound() {
     for (int i = 0; i < at_.point.size(); ++i) {
       const double scale = 1 / std::sqrt(curvature_(i, i));
@@ -236,7 +237,7 @@ void BoundedFit::MeasureCurvature(Solution& at, VectorXd scales) const {
   MatrixXd hessian(size, size);
   for (int round = 0; round < kMostRounds; ++round) {
     execution_.For(size, [&](size_t i) {
-      // The second keeps a step above the rounding of a value such as a Julian date.
+      // The second term keeps the step above the rounding of a value such as a Julian date.
       const double length = std::max(kDifferenceStep * scales[i], 1e-13 * std::abs(at.point[i]));
       hessian.col(i).setZero();
       for (const double step : {length, -length}) {

@@ -38,11 +38,11 @@ struct Solution {
 // Thread-safe. The model and the execution must outlive it.
 class BoundedFit {
  public:
-  // Maximises the likelihood, wherever the prior does not vanish. With `dropped_priors`, the
-  // priors count too, less those that this function sums.
+  // Maximises the likelihood, wherever the prior does not vanish. If `dropped_priors` is not null,
+  // the log-prior is added and the value of `dropped_priors` is subtracted.
   BoundedFit(const Model& model, const ScalarFunction* dropped_priors, const Execution& execution);
 
-  // A periodic parameter has none.
+  // These bounds are infinite for a periodic parameter.
   double min(size_t parameter) const { return min_[parameter]; }
   double max(size_t parameter) const { return max_[parameter]; }
   int64_t gradient_evaluations() const { return evaluations_; }

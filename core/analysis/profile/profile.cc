@@ -12,9 +12,10 @@
 namespace steelyard {
 namespace {
 
-// Of the fitted values in all cells.
+// Every cell keeps a value for each parameter, so cells times parameters is limited to save memory.
 constexpr size_t kMostPathValues = 10'000'000;
-// Modes of the search that are followed as branches.
+// At most this many of the search's modes are followed as branches. It also limits how often the
+// intervals are found again after the best fit improves.
 constexpr int kMostBranches = 4;
 // A fresh start is the best of this many draws from the prior.
 constexpr int kDrawsOfARestart = 8;
@@ -236,7 +237,7 @@ class Profiler {
   std::vector<ProfileAxis> axes_;
   Surface surface_;
   std::vector<IntervalEnd> ends_;
-  // The ends belong to the best fit.
+  // True if the best fit did not improve while the ends were last found.
   bool settled_ = false;
 };
 

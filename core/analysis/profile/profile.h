@@ -11,7 +11,7 @@
 
 namespace steelyard {
 
-// Of the grid. Each is a fit.
+// The grid's points are limited because each one takes a fit.
 inline constexpr size_t kMostProfilePoints = 100'000;
 
 struct ProfileResult {

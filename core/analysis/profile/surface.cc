@@ -11,7 +11,7 @@ namespace {
 
 // With more parameters, a Hessian for each cell on the front would take too much memory.
 constexpr int kMostWithOwnCurvature = 100;
-// In sd: how close to its level the end of an interval is found.
+// The end of an interval is found to within this many sd of its level.
 constexpr double kRootTolerance = 1e-8;
 // Enough to double a step from one sd to 1e18, or to halve a bracket down to rounding.
 constexpr int kMostRootSteps = 64;
@@ -72,7 +72,7 @@ void Surface::Follow(const Solution& branch) {
         cells_[cell].curvature = branch.curvature;
         if (found[k].value > highest.value) highest = found[k];
       }
-      // Beyond a cell where the likelihood vanishes, it may be back.
+      // The walk goes on past a cell where the likelihood vanishes, since it may not vanish beyond.
       const Solution& from = higher ? found[k] : front[k].second;
       for (size_t axis = axes_.size(), stride = 1; axis-- > 0;
            stride *= axes_[axis].values.size()) {
@@ -94,8 +94,8 @@ Solution Surface::Fit(const Solution& from, size_t parameter, double value) cons
   return fit_.Maximize(from, {{{parameter, value}}});
 }
 
-// Newton's method on the root of -2 Delta log L, which is linear for a normal likelihood. At a fit,
-// the profile's slope is the likelihood's own. A bracket guards each step.
+// Newton's method on the square root of -2 Delta log L, which is linear for a normal likelihood. At
+// a fit, the profile's slope is the likelihood's own. A bracket guards each step.
 IntervalEnd Surface::Cross(Solution inside, size_t parameter, double limit, double sigmas) const {
   const double sign = limit > inside.point[parameter] ? 1 : -1;
   const Eigen::VectorXd unit = Eigen::VectorXd::Unit(inside.point.size(), parameter);
@@ -113,7 +113,7 @@ IntervalEnd Surface::Cross(Solution inside, size_t parameter, double limit, doub
     if (std::abs(root - sigmas) < kRootTolerance)
       return {last, std::isfinite(next) ? next : last.point[parameter], false};
     if (std::isnan(outside)) {
-      // At the peak itself, the root's slope is 0 / 0.
+      // At the peak itself, the square root's slope is 0 / 0.
       if (!(sign * (next - from) > 0 && sign * (next - from) < 2 * stride) || root < 0.1)
         next = from + sign * stride;
       next = sign > 0 ? std::min(next, limit) : std::max(next, limit);

@@ -16,12 +16,12 @@ inline constexpr double kSameHeight = 1e-6;
 
 struct ProfileAxis {
   size_t parameter;
-  // They increase.
+  // The values are in increasing order.
   std::vector<double> values;
 };
 
 struct IntervalEnd {
-  // The fit there.
+  // The fit at this end of the interval.
   Solution solution;
   double value;
   bool at_bound;
@@ -29,7 +29,7 @@ struct IntervalEnd {
 
 class Surface {
  public:
-  // `first` is possible. The fit and the execution must outlive the surface.
+  // `first.possible()` must hold. The fit and the execution must outlive the surface.
   Surface(const BoundedFit& fit, std::vector<ProfileAxis> axes, const Solution& first,
           const Execution& execution);
 

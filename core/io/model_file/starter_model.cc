@@ -73,7 +73,7 @@ Roles ChooseRoles(std::span<const Measure> measures) {
   for (const Measure& measure : measures) {
     if (roles.x == nullptr && &measure != roles.y && &measure != roles.error) roles.x = &measure;
   }
-  // What is in order, as time is, belongs on the x axis.
+  // A sorted column, such as time, belongs on the x axis.
   const auto in_order = [](const Measure* measure) {
     return !measure->has_gaps && std::ranges::is_sorted(measure->column->numbers);
   };
@@ -140,7 +140,7 @@ std::string TablesSection(std::string_view path, const Roles& roles) {
 }
 
 std::string ModelSections(const Table& table, const Roles& roles) {
-  // A name may have only one meaning.
+  // A parameter may not have the name of a column.
   const auto unused = [&](std::string name) {
     while (table.Find(name) != nullptr) name += "_fit";
     return name;

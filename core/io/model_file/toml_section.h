@@ -1,7 +1,7 @@
 // Typed access to the tables of a TOML file, for the model file's parser alone.
 //
 // Reading never fails midway: the first error is kept, and later reads give defaults. Every key
-// that is read has its line recorded, and every key that is not is an error.
+// that is read has its line recorded, and a key that its section does not list is an error.
 #pragma once
 
 #include <toml++/toml.h>
@@ -46,7 +46,7 @@ class TomlValue {
   std::vector<TomlValue> Items() const;
   // A table's keys and values, in the file's order.
   std::vector<std::pair<std::string, TomlValue>> Entries() const;
-  // This value as the main key of the table that it is short for.
+  // A bare value can be short for a table of one key. This records and returns it under that key.
   TomlValue As(std::string_view key) const;
 
   void Fail(std::string_view message) const;

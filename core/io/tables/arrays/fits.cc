@@ -46,6 +46,7 @@ struct FitsField {
   size_t column = 0;
 };
 
+// The FITS standard fixes these sizes, in bytes.
 constexpr size_t kFitsBlock = 2880;
 constexpr size_t kFitsCard = 80;
 
@@ -73,12 +74,12 @@ struct Extension {
   // The file from its header on.
   std::string_view bytes;
   std::string name = {};
-  // A compressed image is stored as a binary table, but is none.
+  // A compressed image is stored as a binary table, but does not count as one.
   bool is_table = false;
   bool has_masks = false;
 };
 
-// Finds them by their headers, which start at a block.
+// Finds the extensions by their headers, each of which starts a block.
 std::vector<Extension> ListExtensions(std::string_view bytes) {
   std::vector<Extension> extensions;
   while (bytes.size() >= kFitsBlock) {
@@ -216,7 +217,7 @@ std::string ReadFitsBytes(fitsfile* file, const FitsField& field, size_t row, si
   return bytes;
 }
 
-// As bytes, since CFITSIO's own reader of strings has buffers of fixed size.
+// Reads the cells as raw bytes, since CFITSIO's own reader of strings has buffers of fixed size.
 void ReadFitsText(fitsfile* file, const FitsField& field, size_t rows, Edition edition,
                   Table& table, int& status) {
   for (size_t i = 0; i < field.repeat; ++i) {
@@ -261,7 +262,7 @@ absl::StatusOr<Table> ReadBinaryTable(fitsfile* file, const Extension& extension
   }
   std::erase_if(fields, [](const FitsField& field) { return field.type == TSTRING; });
   for (Column& column : table.columns) AllocateNumbers(column.numbers, rows);
-  // As many rows at a time as CFITSIO's buffers hold.
+  // Reads as many rows at a time as CFITSIO's buffers hold.
   long step = 1;
   fits_get_rowsize(file, &step, &status);
   for (size_t first = 0; first < rows && status == 0; first += step) {

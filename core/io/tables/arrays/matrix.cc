@@ -15,7 +15,8 @@ namespace {
 constexpr const char* kMatrixColumn = "matrix";
 // Inverting cannot be interrupted, and at this size takes about a minute.
 constexpr size_t kLargestInverse = 10'000;
-// Of the geometric mean of the two diagonal elements. Files are often written to six digits.
+// Mirrored elements may differ by this share of the geometric mean of their diagonal elements,
+// since files are often written to six digits.
 constexpr double kInverseAsymmetry = 1e-5;
 
 size_t SideOfSquare(size_t count) { return std::llround(std::sqrt(static_cast<double>(count))); }
@@ -91,7 +92,7 @@ std::string_view PackingHint(size_t count) {
                                                     : "";
 }
 
-// Commas part the cells only where nothing else does: beside semicolons they are decimal marks.
+// Commas separate the cells unless the row has semicolons, beside which they are decimal marks.
 Dialect DialectOfRow(std::string_view row) {
   row = row.substr(0, row.find('#'));
   const bool comma = row.find(',') != std::string_view::npos;

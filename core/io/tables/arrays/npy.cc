@@ -29,6 +29,7 @@ struct Literal {
 
 // A dictionary comes back as its keys and values in turn.
 std::optional<Literal> TakeLiteral(std::string_view& rest, int depth = 0) {
+  // This bounds the recursion on a damaged header.
   constexpr int kDeepest = 6;
   const auto skip_punctuation = [&] {
     rest.remove_prefix(std::min(rest.find_first_not_of(" ,:"), rest.size()));
@@ -101,7 +102,7 @@ struct NpyType {
   bool big_endian = false;
   // Null for text, times and padding.
   double (*load)(const char*, bool) = nullptr;
-  // What a time counts.
+  // For a time, this is the unit in which it counts from 1970.
   absl::Duration tick = {};
 };
 

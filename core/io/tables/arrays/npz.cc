@@ -61,7 +61,8 @@ absl::StatusOr<std::string> ArrayOfNpz(std::string_view bytes, const std::string
   if (about.size > most_bytes) {
     return OverLimit("unpacks to more than the ", FormatBytes(most_bytes), " that it may hold");
   }
-  // The stated size is not trusted with memory. The checksum is tested by the read that ends.
+  // The stated size may be false, so memory grows only as bytes arrive. The last read, which
+  // returns no bytes, tests the checksum.
   std::string content;
   std::string piece(size_t{256} << 10, '\0');
   while (const zip_int64_t count = zip_fread(file.get(), piece.data(), piece.size())) {

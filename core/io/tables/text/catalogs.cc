@@ -54,8 +54,8 @@ absl::StatusOr<TextLayout> EcsvLayout(std::string_view file, const Preamble& top
   if (top.comments.size() > kLongestEcsvHeader) {
     return OverLimit(file, ": an ECSV header may hold at most ", FormatBytes(kLongestEcsvHeader));
   }
-  // The version line is no YAML, and ## marks a true comment. Both stay as blanks, for the
-  // numbering.
+  // The version line is not YAML, and ## marks a true comment. Both become blank lines, so that
+  // errors have the right line numbers.
   std::string yaml;
   for (Lines lines(top.comments); !lines.done(); yaml += '\n') {
     const std::string_view line = lines.Next();
@@ -115,7 +115,7 @@ absl::flat_hash_set<std::string> VizierTextColumns(std::string_view comments) {
   return names;
 }
 
-// Names, units and a rule of dashes.
+// VizieR's header has three lines: names, units and a rule of dashes.
 std::optional<TextLayout> VizierLayout(const Preamble& top, size_t most) {
   Lines lines = top.rest;
   const std::string_view units = lines.Next();
@@ -128,7 +128,8 @@ std::optional<TextLayout> VizierLayout(const Preamble& top, size_t most) {
   }
   TextLayout layout = SeparatedLayout(top.names, separator, lines, most);
   const size_t gaps = std::ranges::count(rule, separator);
-  // Otherwise the three lines may be a title, names and a rule; or names and two rows.
+  // More evidence is needed, since the three lines could also be a title, names and a rule, or
+  // names and two rows.
   const bool marked = top.comments.find("#RESOURCE") != std::string_view::npos;
   const auto is_number = [](std::string_view cell) { return SpelledNumber(cell).has_value(); };
   const bool plausible = gaps > 0 && std::cmp_equal(std::ranges::count(units, separator), gaps) &&

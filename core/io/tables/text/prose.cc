@@ -12,7 +12,7 @@
 namespace steelyard {
 namespace {
 
-// Those that seldom name a column: not "a" or "as".
+// These words mark prose. "a" and "as" are left out, since they may name columns.
 constexpr auto kJoiningWords = std::to_array<std::string_view>(
     {"the", "of", "and", "for", "from", "with", "is", "are", "was", "were", "this", "that", "these",
      "in", "by", "to", "at", "on"});

@@ -75,6 +75,7 @@ bool Record::is_blank(Dialect dialect) const {
 }
 
 [[gnu::flatten]] Record RecordReader::Next() {
+  // One search for quotes covers this many bytes past the line, so most lines need none.
   constexpr size_t kLookAhead = 4096;
   size_t end = rest_.find('\n');
   Record record = {Trimmed(rest_.substr(0, end), dialect_), line_++};

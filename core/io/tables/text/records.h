@@ -14,8 +14,8 @@ struct Dialect {
   // A space stands for any run of spaces and tabs.
   char separator = ' ';
   char decimal_mark = '.';
-  // The format leaves nothing to custom: a `#` within a line is text, and a line of separators is
-  // a row of empty cells.
+  // True for a format that declares its columns. There, a `#` within a line is text, and a line of
+  // separators is a row of empty cells.
   bool strict = false;
 };
 
@@ -32,9 +32,9 @@ struct Record {
   bool is_comment() const;
   // Holds nothing but separators.
   bool is_blank(Dialect dialect) const;
-  // Neither of those.
+  // Is neither a comment nor blank.
   bool has_cells(Dialect dialect) const {
-    // Asked first, since most rows start with a number.
+    // The first character is tested first, since most rows start with a number.
     return (!text.empty() && MayStartNumber(text[0])) || !(is_blank(dialect) || is_comment());
   }
 };

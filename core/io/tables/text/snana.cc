@@ -8,8 +8,8 @@
 namespace steelyard {
 namespace {
 
-// The header is looked for until this many lines without a key have passed, and the key of the
-// rows among as many lines.
+// The search for the header gives up after this many lines without a key. The search for the key
+// of the rows reads this many lines after the header.
 constexpr size_t kSnanaLines = 200;
 
 struct KeyedLine {
@@ -36,7 +36,8 @@ bool IsRowKey(std::string_view key, Edition edition) {
          (edition != Edition::kFirst && (key == "OBS" || key == "STAR"));
 }
 
-// Whether a line with an unknown key has a cell for each column. With one column, any setting has.
+// Whether a line with an unknown key has a cell for each column. It is false for a table of one
+// column, where any setting would pass for a row.
 bool FillsRow(const KeyedLine& line, const TextLayout& layout) {
   const bool setting = line.key.starts_with("VARNAMES") || line.key.starts_with("NVAR") ||
                        line.key.starts_with("END") || line.key == "WGT";

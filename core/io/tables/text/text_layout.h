@@ -24,7 +24,7 @@ struct TextLayout {
   std::vector<bool> declared_text = {};
   // The file leaves numbers unquoted, so that a quoted one is text.
   bool quotes_mark_text = false;
-  // Between the cells of a row.
+  // Each mask's indices refer to the cells of a row, not to the table's columns.
   std::vector<Mask> masks = {};
   // SNANA's form, in which every line starts with a key such as `SN:`.
   bool keyed = false;

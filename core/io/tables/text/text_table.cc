@@ -23,7 +23,8 @@ namespace {
 // A block fits a core's own cache, and a search is long enough to be worth a task.
 constexpr size_t kTextBlockBytes = size_t{256} << 10;
 constexpr size_t kSearchBytes = size_t{4} << 20;
-// Past this many, a block in which most rows are not plain stops trying each as a plain line first.
+// A block stops trying TakePlainLines while the rows that it turned down exceed half of the rows
+// so far by this many, since each failed try is wasted work.
 constexpr size_t kFreeOddRows = 16;
 
 // What a column holds, in rising order of what it must keep.
@@ -108,8 +109,8 @@ absl::Status WrongWidth(std::string_view row, const TextSource& source) {
                   source.fewest_cells, ": ", Quoted(row));
 }
 
-// Counts the rows of a block that is plain. A header of numbers could pass for a row, were it
-// repeated.
+// Counts the rows of a plain block, or returns false. A header that starts like a number rules this
+// out, since a repeat of it would be counted as a row.
 bool CountPlainRows(const TextSource& source, TextBlock& block) {
   const std::string_view header = source.layout.header;
   if (source.has_quotes || source.layout.keyed || (!header.empty() && MayStartNumber(header[0])))
@@ -135,7 +136,7 @@ void CountRows(const TextSource& source, TextBlock& block) {
   });
 }
 
-// Whatever TakeNumber passes over. Raises `kind` if the number does not say all.
+// Reads a cell that TakeNumber turned down. Raises `kind` if the cell's text must be kept too.
 double NumberOfOddCell(std::string_view written, const TextSource& source, CellKind& kind) {
   std::string_view cell = Unquoted(written);
   const bool quoted = cell.size() < written.size();
@@ -257,7 +258,7 @@ class TextTableReader {
     ApplyMasks();
     DropEmptyUnnamedColumns();
     const TextLayout& layout = sources_[0].layout;
-    // No spreadsheet wrote a format that declares its columns.
+    // Rows of totals come from spreadsheets, which do not write formats that declare their columns.
     if (!layout.dialect.strict) RETURN_IF_ERROR(RefuseTotals(table_));
     const auto keyed = [](const TextSource& source) { return source.layout.keyed; };
     if (edition_ != Edition::kFirst && std::ranges::any_of(sources_, keyed)) FlagSentinels(table_);
