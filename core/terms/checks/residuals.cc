@@ -68,26 +68,55 @@ Finding FindOutlier(const ResidualSource& residuals, std::span<const double> val
           .advice = "Check that row, or allow for outliers, as student_t_lpdf does."};
 }
 
-// `values` have an rms of 1 and are clipped.
-Finding CompareShape(const ResidualSource& residuals, std::span<const double> values,
-                     const CheckContext& context) {
+// The values, in units of `sd`, beside a standard normal's counts.
+std::vector<Tally> TallyAgainstNormal(std::span<const double> values, double sd) {
   constexpr size_t kBins = 32;
   constexpr double kWidth = 2 * kFarthestResidual / kBins;
-  // The largest gap between the two cumulative distributions. Rounded, flat, heavy-tailed and
-  // moderately skewed data stay under this, and two separate peaks do not.
-  constexpr double kLargestDistance = 0.15;
   std::vector<Tally> tallies(kBins);
   for (const double z : values)
-    ++tallies[std::min<size_t>((z + kFarthestResidual) / kWidth, kBins - 1)].observed;
+    ++tallies[std::clamp<double>((z / sd + kFarthestResidual) / kWidth, 0, kBins - 1)].observed;
   double below = 0;
-  double excess = 0;
-  double distance = 0;
   for (size_t i = 0; i < kBins; ++i) {
     const double next = i + 1 == kBins ? 1 : NormalTail(kFarthestResidual - (i + 1) * kWidth);
     tallies[i].expected = (next - std::exchange(below, next)) * values.size();
-    excess += tallies[i].observed - tallies[i].expected;
-    distance = std::max(distance, std::abs(excess) / values.size());
   }
+  return tallies;
+}
+
+// The largest gap between the two cumulative distributions.
+double LargestGap(std::span<const Tally> tallies) {
+  Tally sum;
+  double gap = 0;
+  for (const Tally& tally : tallies) {
+    sum += tally;
+    gap = std::max(gap, std::abs(sum.observed - sum.expected));
+  }
+  return gap / sum.observed;
+}
+
+// The same, for the bulk of the values: about their median, in units that outliers do not move.
+double LargestGapOfBulk(std::span<const double> values) {
+  constexpr double kMedianSizeOfANormal = 0.6745;
+  std::vector<double> centred(values.begin(), values.end());
+  const auto middle = centred.begin() + centred.size() / 2;
+  std::ranges::nth_element(centred, middle);
+  const double median = *middle;
+  for (double& z : centred) z -= median;
+  std::ranges::nth_element(centred, middle, {}, [](double z) { return std::abs(z); });
+  const double sd = std::abs(*middle) / kMedianSizeOfANormal;
+  return sd > 0 ? LargestGap(TallyAgainstNormal(centred, sd)) : 1;
+}
+
+// `values` are in units of their rms.
+Finding CompareShape(const ResidualSource& residuals, std::span<const double> values,
+                     const CheckContext& context) {
+  // Rounded, flat and moderately skewed data stay under this gap, and two separate peaks do not.
+  constexpr double kLargestDistance = 0.15;
+  const std::vector<Tally> tallies = TallyAgainstNormal(values, 1);
+  const double distance = LargestGap(tallies);
+  // Outliers that widen a fitted scatter widen the error bars with it, so the bulk must be off too.
+  const bool harmful = Felt(context, distance) > kLargestDistance &&
+                       Felt(context, LargestGapOfBulk(values)) > kLargestDistance;
   const CountPools pools(tallies, /*matched=*/true);
   if (pools.degrees() == 0) return Finding::NotChecked(kResiduals, "there are too few rows");
   return {.name = kResiduals,
@@ -95,7 +124,7 @@ Finding CompareShape(const ResidualSource& residuals, std::span<const double> va
                                     residuals.name, 100 * distance),
           .statistic = distance,
           .p_value = ChiSquareTail(pools.Compare(tallies).lesser(), pools.degrees()),
-          .concern = ConcernIf(Felt(context, distance) > kLargestDistance),
+          .concern = ConcernIf(harmful),
           .advice =
               "The data are not distributed as the model says. Look for outliers, a skew or a "
               "second population."};
@@ -152,13 +181,15 @@ Finding FindTrend(const ResidualSource& residuals, const Column& column,
     if (length <= kLongestTellingRun)
       inflation = std::max(inflation, between / (runs - 1) / (within / (rows - runs)));
   }
+  // Outliers, which were clipped, hold the rest of the scatter and are taken to be independent.
+  const double of_all_scatter = std::lerp(1.0, inflation, std::min(total / rows, 1.0));
   return {.name = kResiduals,
           .detail = absl::StrFormat("along %s, the means of neighbours among %s vary %.3g times as "
                                     "much as they should",
                                     Quoted(column.name), residuals.name, inflation),
           .statistic = inflation,
           .p_value = std::min(tries * least_tail, 1.0),
-          .concern = ConcernIf(Felt(context, inflation) > kMostInflation),
+          .concern = ConcernIf(Felt(context, of_all_scatter) > kMostInflation),
           .advice =
               "The model misses a trend, or the noise is correlated, so the error bars may be "
               "too small. Add the trend to the model, or the correlation with a `kernel`."};

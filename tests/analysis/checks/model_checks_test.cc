@@ -99,6 +99,9 @@ TEST(RowsCheck, FindsWhatAFittedWidthHides) {
       residuals("'u ~ normal(0, 1)', 'x = if(row == 16, 8, u)'", "normal_lpdf(x, mu, sg)");
   EXPECT_FALSE(outlier.failed());
   EXPECT_THAT(outlier.detail(), HasSubstr("row 17"));
+  // These triple the fitted width, and the error bars with it.
+  EXPECT_FALSE(
+      residuals("'u ~ normal(0, 1)', 'x = if(row < 4, 40, u)'", "normal_lpdf(x, mu, sg)").failed());
 }
 
 TEST(RowsCheck, IgnoresATrendFarBelowTheErrors) {
