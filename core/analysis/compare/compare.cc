@@ -35,7 +35,7 @@ double ErrorOfSum(std::span<const double> values) {
   return std::sqrt(squares);
 }
 
-// Whether two tables share a column, and have the same numbers in every column that they share.
+// Whether two tables share a column, and have the same cells in every column that they share.
 bool AgreeInSharedColumns(const KeptRows& a, const KeptRows& b) {
   if (a.indices.size() != b.indices.size()) return false;
   bool shared = false;
@@ -46,7 +46,11 @@ bool AgreeInSharedColumns(const KeptRows& a, const KeptRows& b) {
     for (size_t i = 0; i < a.indices.size(); ++i) {
       const double x = column.numbers[a.indices[i]];
       const double y = other->numbers[b.indices[i]];
-      if (x != y && !(std::isnan(x) && std::isnan(y))) return false;
+      if (x == y) continue;
+      if (!std::isnan(x) || !std::isnan(y)) return false;
+      if (column.has_text() && other->has_text() &&
+          column.Cell(a.indices[i]) != other->Cell(b.indices[i]))
+        return false;
     }
   }
   return shared;
@@ -115,14 +119,14 @@ class Scorer {
   }
 
  private:
-  // The names of the terms without data, whose measurements are written in their formulas.
+  // The terms without data, whose measurements are written in their formulas.
   std::set<std::string> Constraints() const {
-    std::set<std::string> names;
+    std::set<std::string> terms;
     for (size_t i = 0; i < model_.term_count(); ++i) {
       if (model_.weight(i) > 0 && model_.term_tables(i).data.empty())
-        names.insert(model_.info().terms(i).name());
+        terms.insert(model_.spec().terms(i).SerializeAsString());
     }
-    return names;
+    return terms;
   }
 
   KeptRows DataOf(const Observations::OfTerm& of) const {

@@ -89,7 +89,7 @@ std::vector<Extension> ListExtensions(std::string_view bytes) {
       extension.is_table = bytes.starts_with("XTENSION= 'BINTABLE' ");
       for (; end < bytes.size() && bytes.substr(end, 8) != "END     "; end += kFitsCard) {
         const std::string_view card = bytes.substr(end, kFitsCard);
-        if (card.find("ZIMAGE") != std::string_view::npos) extension.is_table = false;
+        if (card.starts_with("ZIMAGE  =")) extension.is_table = false;
         if (card.find(kAstropyMaskKey) != std::string_view::npos) extension.has_masks = true;
         if (!card.starts_with("EXTNAME =")) continue;
         const std::string_view name = card.substr(card.find('\'') + 1);
