@@ -22,7 +22,6 @@ def start_fit(line, tmp_path):
                 cwd=tmp_path,
                 stderr=subprocess.PIPE,
                 text=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         )
         return started[-1]
