@@ -208,8 +208,8 @@ TEST(Distributions, VanishOutsideTheirSupportAndRefuseNonsense) {
   Workbench bench;
   for (const char* text :
        {"half_normal_lpdf(-1, 1)", "log_normal_lpdf(0, 0, 1)", "uniform_lpdf(3, 0, 1)",
-        "gamma_lpdf(-1, 1, 1)", "beta_lpdf(2, 1, 1)", "poisson_lpdf(1, 0)",
-        "bernoulli_lpdf(1, 0)", "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
+        "gamma_lpdf(-1, 1, 1)", "beta_lpdf(2, 1, 1)", "poisson_lpdf(1, 0)", "bernoulli_lpdf(1, 0)",
+        "power_law_lpdf(9, 1, 1, 2)", "exponential_lcdf(-1, 1)"}) {
     EXPECT_EQ(bench.Constant(text), -kInfinity) << text;
   }
   for (const char* text :
