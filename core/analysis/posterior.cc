@@ -74,10 +74,17 @@ Posterior::Posterior(const Model& model, Form form, Chart chart)
 
 double Posterior::Evaluate(std::span<const double> position, std::span<double> gradient,
                            const Execution& execution) const {
+  const auto log_likelihood = [&](const Evaluation& at) {
+    return model_.LogLikelihood(at.point, at.gradient, execution);
+  };
+  return EvaluateWith(log_likelihood, position, gradient);
+}
+
+double Posterior::EvaluateWith(absl::FunctionRef<double(const Evaluation&)> log_likelihood,
+                               std::span<const double> position, std::span<double> gradient) const {
   Halves halves(*this, position, gradient);
-  return halves.Finish(halves.needs_likelihood()
-                           ? model_.LogLikelihood(halves.likelihood().point, gradient, execution)
-                           : -kInfinity);
+  return halves.Finish(halves.needs_likelihood() ? log_likelihood(halves.likelihood())
+                                                 : -kInfinity);
 }
 
 void Posterior::EvaluateTogether(std::span<Point> points, const Execution& execution) const {

@@ -40,6 +40,10 @@ class Posterior : public LogDensity {
   size_t points_together() const override { return model_.points_together(); }
   void EvaluateTogether(std::span<Point> points, const Execution& execution) const override;
 
+  // As Evaluate, with another log-likelihood, which sets the gradient in the user's parameters.
+  double EvaluateWith(absl::FunctionRef<double(const Evaluation&)> log_likelihood,
+                      std::span<const double> position, std::span<double> gradient) const;
+
   const Model& model() const { return model_; }
   Form form() const { return form_; }
 

@@ -68,6 +68,9 @@ class Term {
   virtual size_t bytes() const = 0;
   virtual size_t evaluation_bytes() const { return 0; }
 
+  // The formulas that it runs over its rows.
+  virtual std::vector<const RowFunction*> row_functions() const { return {}; }
+
   // What it can predict. The first is the default.
   virtual std::vector<Quantity> quantities() const { return {}; }
   // The quantity is one of those. `inputs` are the rows to predict at, or null for the term's own.

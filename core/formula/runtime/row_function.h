@@ -37,6 +37,7 @@ class RowFunction {
   // exp(the one output), as Exponential has it. The two functions share their columns.
   absl::StatusOr<RowFunction> Exponentiated() const;
 
+  const Staging& staging() const { return *staging_; }
   size_t rows() const { return staging_->rows; }
   size_t bytes() const { return staging_->bytes() + code_bytes(); }
   size_t code_bytes() const;

@@ -132,6 +132,13 @@ size_t GroupedSum::evaluation_bytes() const {
          sizeof(double);
 }
 
+std::vector<const RowFunction*> GroupedSum::row_functions() const {
+  std::vector<const RowFunction*> functions;
+  functions.reserve(banks_.size());
+  for (const Bank& bank : banks_) functions.push_back(&bank.log_weight);
+  return functions;
+}
+
 GroupWeights GroupedSum::Weigh(std::span<const double> point, const Execution& execution) const {
   GroupWeights weights{std::vector(groups_.size(), kNaN), std::vector(groups_.size(), kNaN)};
   for (const Weights kind : {Weights::kPlain, Weights::kLog}) {

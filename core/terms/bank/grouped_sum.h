@@ -77,6 +77,7 @@ class GroupedSum : public Term {
   size_t cost() const override { return strands_.rows.size(); }
   size_t bytes() const override;
   size_t evaluation_bytes() const override;
+  std::vector<const RowFunction*> row_functions() const override;
 
   // In bank_folds.cc.
   std::vector<v1::BankHealth> Health(std::span<const double> point,

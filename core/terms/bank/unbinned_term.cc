@@ -52,6 +52,11 @@ class UnbinnedTerm final : public BankTerm {
                                                         : events_->Explain(point);
   }
 
+  std::vector<const RowFunction*> row_functions() const override {
+    std::vector<const RowFunction*> functions = events_->row_functions();
+    for (const RowFunction* of_bank : BankTerm::row_functions()) functions.push_back(of_bank);
+    return functions;
+  }
   size_t cost() const override { return BankTerm::cost() + events_->cost(); }
   size_t points_together() const override {
     return std::max(BankTerm::points_together(), events_->points_together());

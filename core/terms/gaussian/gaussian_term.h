@@ -32,6 +32,7 @@ class GaussianTerm final : public SinglePointTerm {
   size_t cost() const override;
   size_t bytes() const override;
   size_t evaluation_bytes() const override;
+  std::vector<const RowFunction*> row_functions() const override { return {&of_rows_}; }
 
   // In gaussian_prediction.cc.
   std::vector<Quantity> quantities() const override;

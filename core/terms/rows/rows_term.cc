@@ -64,6 +64,7 @@ class RowsTerm final : public SinglePointTerm {
     return DrawRows(scope_, formula_, data_, draws.front());
   }
 
+  std::vector<const RowFunction*> row_functions() const override { return {&log_density_}; }
   size_t cost() const override { return log_density_.rows(); }
   size_t bytes() const override {
     return log_density_.bytes() + data_.indices.size() * sizeof(uint32_t);
