@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Steelyard VERSION 0.1.0 LANGUAGES C CXX)
+project(Steelyard VERSION 0.2.0 LANGUAGES C CXX)
 
 option(STEELYARD_TESTS "Build the tests and benchmarks" ON)
 option(STEELYARD_WERROR "Treat warnings as errors" OFF)

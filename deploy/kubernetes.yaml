@@ -34,7 +34,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: steelyard
-          image: steelyard:0.1.0
+          image: steelyard:0.2.0
           env:
             - { name: STEELYARD_HTTP, value: "0.0.0.0:4242" }
             - { name: STEELYARD_TLS_CERT, value: /secrets/cert.pem }

@@ -1,6 +1,7 @@
 steelyard_library(client
   PUBLIC steelyard_messages absl::status absl::statusor
   PRIVATE steelyard_ids steelyard_stubs absl::strings)
+target_compile_definitions(steelyard_client PRIVATE STEELYARD_VERSION="${PROJECT_VERSION}")
 
 # The CMake package: cmake --install build --component development
 include(GNUInstallDirs)

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "client/cpp/files.h"
 #include "client/cpp/retry.h"
+#include "client/cpp/version.h"
 #include "core/base/status.h"
 
 namespace steelyard::client {
@@ -80,12 +81,15 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ConnectOption
 
   const milliseconds patience =
       std::exchange(options.patience, std::min(options.patience, kFirstPatience));
-  RETURN_IF_ERROR(connection->Retry([](Stub& stub, grpc::ClientContext& context) {
+  v1::ServerInfo info;
+  RETURN_IF_ERROR(connection->Retry([&info](Stub& stub, grpc::ClientContext& context) {
     context.set_deadline(std::chrono::system_clock::now() + kFirstDeadline);
-    v1::ServerInfo info;
     const absl::Status status = FromGrpc(stub.GetServerInfo(&context, {}, &info));
     return absl::IsDeadlineExceeded(status) ? absl::UnavailableError("it is silent") : status;
   }));
+  const std::string server =
+      connection->is_private() ? FindServerProgram(options) : connection->ServerName();
+  RETURN_IF_ERROR(CheckVersions(info, server));
   options.patience = patience;
   return connection;
 }
@@ -112,9 +116,12 @@ absl::Status Connection::FromGrpc(const grpc::Status& status) {
   return IsTransient(same) ? absl::UnavailableError(same.message()) : same;
 }
 
+std::string Connection::ServerName() const {
+  return is_private() ? "the private server" : "the server at " + address();
+}
+
 absl::Status Connection::Lost(absl::StatusCode code, const absl::Status& cause) const {
-  const std::string server = is_private() ? "the private server" : "the server at " + address();
-  return {code, Cat(server, " is not available: ", cause.message())};
+  return {code, Cat(ServerName(), " is not available: ", cause.message())};
 }
 
 }  // namespace steelyard::client

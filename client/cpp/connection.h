@@ -25,7 +25,7 @@ class Connection {
   using StreamMethod = std::unique_ptr<grpc::ClientReader<Response>> (Stub::*)(grpc::ClientContext*,
                                                                                const Request&);
 
-  // Returns once the server has answered.
+  // Returns once the server has answered, with a version that suits this library.
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const ConnectOptions& given);
 
   const std::string& address() const { return options_.address; }
@@ -68,6 +68,7 @@ class Connection {
   static absl::Status FromGrpc(const grpc::Status& status);
 
  private:
+  std::string ServerName() const;
   absl::Status Lost(absl::StatusCode code, const absl::Status& cause) const;
 
   ConnectOptions options_;

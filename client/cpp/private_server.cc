@@ -17,14 +17,6 @@
 namespace steelyard::client {
 namespace {
 
-std::string FindServerProgram(const ConnectOptions& options) {
-  constexpr char kName[] = "steelyard-server";
-  if (!options.server_program.empty()) return options.server_program;
-  std::error_code error;
-  const auto beside = std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / kName;
-  return !error && std::filesystem::exists(beside, error) ? beside.string() : kName;
-}
-
 // Returns 0 or an errno.
 int Spawn(std::vector<std::string> words, int input, int output, pid_t& process) {
   std::vector<char*> arguments;
@@ -65,6 +57,14 @@ std::string ReadFirstLine(int descriptor) {
 }
 
 }  // namespace
+
+std::string FindServerProgram(const ConnectOptions& options) {
+  constexpr char kName[] = "steelyard-server";
+  if (!options.server_program.empty()) return options.server_program;
+  std::error_code error;
+  const auto beside = std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / kName;
+  return !error && std::filesystem::exists(beside, error) ? beside.string() : kName;
+}
 
 absl::StatusOr<std::unique_ptr<PrivateServer>> PrivateServer::Start(const ConnectOptions& options) {
   const std::string program = FindServerProgram(options);

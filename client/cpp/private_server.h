@@ -12,6 +12,9 @@
 
 namespace steelyard::client {
 
+// The one that the options name, else the one beside this program, else a name for the PATH.
+std::string FindServerProgram(const ConnectOptions& options);
+
 class PrivateServer {
  public:
   // Returns once the server takes calls.

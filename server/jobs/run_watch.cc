@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "core/base/status.h"
 #include "server/system/errors.h"
+#include "server/system/version.h"
 
 namespace steelyard::server {
 
@@ -12,6 +14,7 @@ RunWatch::RunWatch(Runs& runs, std::string id, Blinding blinding,
       id_(std::move(id)),
       blinding_(std::move(blinding)),
       with_draws_(request.draws()),
+      drops_discarded_(request.drops_discarded()),
       rows_seen_(request.rows_seen().begin(), request.rows_seen().end()) {}
 
 absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response) {
@@ -46,6 +49,12 @@ void RunWatch::OnChange(std::function<void()> wake) const {
 
 absl::StatusOr<bool> RunWatch::NextRows(const v1::Run& run, v1::WatchRunResponse& response) {
   if (!with_draws_) return false;
+  if (run.summary().discarded_draws() > 0 && !drops_discarded_) {
+    return absl::FailedPreconditionError(
+        Cat("the first ", run.summary().discarded_draws(), " draws of the run ", id_,
+            " turned out to be warm-up, and this client would keep them: upgrade it to ",
+            kOldestClient, " or later. A client of your own drops them, and sets drops_discarded"));
+  }
   rows_seen_.resize(run.chains_size());
   for (int chain = 0; chain < run.chains_size(); ++chain) {
     int64_t& seen = rows_seen_[chain];

@@ -31,6 +31,7 @@ class RunWatch {
   const std::string id_;
   const Blinding blinding_;
   const bool with_draws_;
+  const bool drops_discarded_;
   std::vector<int64_t> rows_seen_;
   // The run as it was read, while its rows are being sent.
   std::unique_ptr<v1::Run> run_;

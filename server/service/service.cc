@@ -46,6 +46,7 @@ absl::Status Service::Recover() {
 Service::Reply<v1::ServerInfo> Service::GetServerInfo(const Caller&, const v1::Empty&) {
   v1::ServerInfo info;
   info.set_version(std::string(kVersion));
+  info.set_oldest_client(std::string(kOldestClient));
   info.set_threads(scheduler_.cores());
   info.set_simd(std::string(SimdTargetName()));
   return info;

@@ -5,6 +5,7 @@ import math
 import pytest
 
 import steelyard as sy
+from steelyard.v1.service_pb2 import WatchRunRequest, WatchRunResponse
 
 TWO_MODES = """
 [parameters]
@@ -50,7 +51,8 @@ def test_require_in_a_dict(server):
 def test_draws_from_before_a_change_of_moves_are_left_out_everywhere(server, tmp_path):
     # A bent ridge, along which NUTS is slow enough for the fit to turn to jumps.
     bent = model_of("normal_lpdf(y, x^2, 0.02)", x="normal(0, 1)", y="normal(0, 10)")
-    fit = server.model(bent).fit()
+    run = server.model(bent).start_fit()
+    fit = run.wait()
     assert fit.ok and fit.summary.discarded_draws > 0
     assert fit.draws["x"].shape == (4, fit.summary.draws)
     assert fit.draws["x"].mean() == pytest.approx(fit.parameters["x"].mean)
@@ -58,3 +60,8 @@ def test_draws_from_before_a_change_of_moves_are_left_out_everywhere(server, tmp
     rows = [row for row in (tmp_path / "chain_1.csv").read_text().splitlines() if row[0] != "#"]
     assert len(rows) == 1 + fit.summary.draws
     assert float(rows[1].split(",")[-2]) == fit.draws["x"][0, 0]
+
+    # As a client of 0.1 asks, which would take them for draws.
+    request = WatchRunRequest(id=run.id, draws=True)
+    with pytest.raises(sy.Error, match=r"turned out to be warm-up.*upgrade it to"):
+        list(server._connection.stream("WatchRun", request, WatchRunResponse))

@@ -144,7 +144,7 @@ class Api:
     def draws(self, run_id, **fields):
         """The bytes of each chain's rows, once the run has ended."""
         chains = {}
-        for reply in self.WatchRun(id=run_id, draws=True, **fields):
+        for reply in self.WatchRun(id=run_id, draws=True, drops_discarded=True, **fields):
             if reply.HasField("draws"):
                 chains.setdefault(reply.draws.chain, []).append(np.array(reply.draws.values))
         return [np.concatenate(chains[chain]).tobytes() for chain in sorted(chains)]

@@ -7,6 +7,7 @@ with sy.connect() as server:
     print(model.fit())
 """
 
+from steelyard._version import VERSION
 from steelyard.calibration import Calibration
 from steelyard.errors import (
     AccessDenied,
@@ -17,6 +18,7 @@ from steelyard.errors import (
     NotFound,
     OverLimit,
     Unavailable,
+    WrongVersion,
 )
 from steelyard.fit import Fit, load_arviz
 from steelyard.likelihood import Evaluation
@@ -24,6 +26,8 @@ from steelyard.model import Model
 from steelyard.results import Comparison, Optimum, Prediction, Profile, Scan
 from steelyard.run import Run
 from steelyard.server import Server, connect
+
+__version__ = VERSION
 
 __all__ = [
     "AccessDenied",
@@ -45,6 +49,7 @@ __all__ = [
     "Scan",
     "Server",
     "Unavailable",
+    "WrongVersion",
     "connect",
     "load_arviz",
 ]

@@ -15,6 +15,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from steelyard._private_server import PrivateServer
 from steelyard._retry import is_transient, pause_before_retry
+from steelyard._version import check_versions
 from steelyard.errors import BadInput, Error, Unavailable, error_for
 from steelyard.v1 import service_pb2
 
@@ -37,6 +38,10 @@ class Route:
     private: bool
     program: str | None
     threads: int | None
+
+    @property
+    def name(self) -> str:
+        return "the private server" if self.private else f"the server at {self.address}"
 
     @property
     def is_local(self) -> bool:
@@ -127,7 +132,16 @@ class Connection:
         # By process. A child keeps its parent's, since closing them would hang up on the parent.
         self._channels: dict[int, tuple[grpc.Channel, dict[str, Any]]] = {}
         self.closed = False
-        self.info = self._greet(route.patience if proven else min(route.patience, _FIRST_PATIENCE))
+        try:
+            self.info = self._greet(
+                route.patience if proven else min(route.patience, _FIRST_PATIENCE)
+            )
+            private = self.private_server
+            check_versions(self.info, private.program if private else route.name)
+        except Error:
+            # A notebook keeps the traceback, and with it this object.
+            self.close()
+            raise
         _open[route] = self
 
     def close(self) -> None:
@@ -176,9 +190,7 @@ class Connection:
                 call.cancel()
 
     def lost(self, error: grpc.RpcError) -> Unavailable:
-        route = self.route
-        server = "the private server" if route.private else f"the server at {route.address}"
-        return Unavailable(f"{server} is not available: {error.details()}")
+        return Unavailable(f"{self.route.name} is not available: {error.details()}")
 
     def _retries(self) -> Retries:
         return Retries(self, self.route.patience)

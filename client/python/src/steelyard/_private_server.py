@@ -9,16 +9,20 @@ from pathlib import Path
 
 from steelyard.errors import Error
 
+# The full package's own server comes before the PATH, since its version is sure to suit.
+_BUNDLED = Path(__file__).parent.parent / "steelyard_programs" / "bin" / "steelyard-server"
+
 _HOW_TO_GET_ONE = """\
 Do one of these:
+  - On Linux, install Steelyard's wheel or the top of its source, in place of client/python.
   - Build it: `./run build` in Steelyard's source leaves it in build/bin. Put that folder on the
     PATH, or set STEELYARD_SERVER_PROGRAM to the program's path.
-  - Install Steelyard's Debian package.
   - Use a server that is running: connect("HOST:PORT"), or set STEELYARD_SERVER."""
 
 
 def _find_program(program: str | None) -> str:
-    name = program or os.environ.get("STEELYARD_SERVER_PROGRAM") or "steelyard-server"
+    usual = str(_BUNDLED) if _BUNDLED.exists() else "steelyard-server"
+    name = program or os.environ.get("STEELYARD_SERVER_PROGRAM") or usual
     # A notebook's kernel often lacks its own environment on the PATH.
     found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
     if found is None:
@@ -35,7 +39,8 @@ def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
 
 class PrivateServer:
     def __init__(self, program: str | None, threads: int | None) -> None:
-        command = [_find_program(program), "--private"]
+        self.program = _find_program(program)
+        command = [self.program, "--private"]
         if threads is not None:
             command += ["--threads", str(threads)]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -45,4 +50,4 @@ class PrivateServer:
         self.address = process.stdout.readline().decode().strip()
         if not self.address:
             self.stop()
-            raise Error(f"{command[0]} ended before it took calls: see its message above")
+            raise Error(f"{self.program} ended before it took calls: see its message above")

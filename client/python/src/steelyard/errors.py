@@ -30,6 +30,10 @@ class Unavailable(Error, ConnectionError):
     """The server could not be reached, or stayed busy."""
 
 
+class WrongVersion(Error):
+    """The client and the server do not suit each other. The message says which to upgrade."""
+
+
 class FailedChecksWarning(UserWarning):
     """A result must not be trusted as it stands."""
 

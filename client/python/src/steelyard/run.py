@@ -69,7 +69,9 @@ class Run:
         run = self.status()
         width = len(run.columns)
         blocks: list[list[Floats]] = [[] for _ in range(run.options.chains)]
-        request = WatchRunRequest(id=self.id, draws=True, rows_seen=[0] * len(blocks))
+        request = WatchRunRequest(
+            id=self.id, draws=True, rows_seen=[0] * len(blocks), drops_discarded=True
+        )
         replies = self._connection.stream("WatchRun", request, WatchRunResponse, resumable=True)
         with progress_bar(progress) as update:
             for reply in replies:

@@ -41,7 +41,8 @@ def connect(
         address: HOST:PORT or unix:PATH; else $STEELYARD_SERVER. With neither, or with "", the
             server is private.
         threads: Of a private server. By default, every core.
-        program: Of a private server; else $STEELYARD_SERVER_PROGRAM; else found on the PATH.
+        program: Of a private server; else $STEELYARD_SERVER_PROGRAM; else the one in this
+            package; else found on the PATH.
         token: Else $STEELYARD_TOKEN, where a spawned process finds it too: it is never pickled.
         tls_roots: A PEM file to trust in place of the system's; else $STEELYARD_TLS_ROOTS.
         insecure: No TLS, even to another machine; else $STEELYARD_INSECURE.
