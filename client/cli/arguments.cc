@@ -6,11 +6,13 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
+#include "client/cpp/version.h"
 
 namespace steelyard::cli {
 namespace {
 
 constexpr char kOverview[] = R"(Examples:
+  steelyard example toy                     Write out a model to try
   steelyard init data.csv -o model.toml     Write a starter model for a table
   steelyard check model.toml                See what the model reads, and what it cuts
   steelyard fit model.toml -o results/one   Sample, and write chains and a report
@@ -149,6 +151,16 @@ void AddInit(CLI::App* root, Arguments& a) {
   app->add_option("FILE", a.table_file, "The table")->type_name("")->required();
   app->add_option("-o,--output", a.output, "The new model file, or - (default: FILE's stem.toml)")
       ->type_name("MODEL");
+}
+
+void AddExample(CLI::App* root, Arguments& a) {
+  CLI::App* app =
+      AddCommand(root, a, "example", nullptr, "List the examples, or write one out with its data",
+                 {"toy", "velocities -o planets"});
+  app->callback([&a] { a.local_command = Example; });
+  app->add_option("NAME", a.example, "The example (default: list them)")->type_name("");
+  app->add_option("-o,--output", a.output, "The folder for its files (default: this one)")
+      ->type_name("DIR");
 }
 
 void AddFunctions(CLI::App* root, Arguments& a) {
@@ -342,14 +354,14 @@ std::variant<Arguments, ExitCode> ParseArguments(int count, char** words) {
   Arguments arguments;
   CLI::App app("Steelyard fits simulation banks and Gaussian processes.", "steelyard");
   app.footer(kOverview)->require_subcommand(0, 1);
-  app.set_version_flag("--version", "steelyard " STEELYARD_VERSION);
+  app.set_version_flag("--version", "steelyard " + std::string(client::Version()));
   app.failure_message([](const CLI::App*, const CLI::Error& error) {
     return std::string("steelyard: ") + error.what() + "\nRun with --help for more.\n";
   });
   AddCommonFlags(&app, arguments);
-  for (const auto add :
-       {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddProfile, AddPredict, AddSimulate,
-        AddCalibrate, AddDiagnose, AddFolderCommands, AddInit, AddFunctions, AddCatalogs}) {
+  for (const auto add : {AddFit, AddEval, AddCheck, AddOptimize, AddScan, AddProfile, AddPredict,
+                         AddSimulate, AddCalibrate, AddDiagnose, AddFolderCommands, AddInit,
+                         AddExample, AddFunctions, AddCatalogs}) {
     add(&app, arguments);
   }
   try {
@@ -357,7 +369,7 @@ std::variant<Arguments, ExitCode> ParseArguments(int count, char** words) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kDone : kBadInput;
   }
-  if (arguments.command) return arguments;
+  if (arguments.command || arguments.local_command) return arguments;
   std::cerr << app.help();
   return kBadInput;
 }

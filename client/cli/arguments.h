@@ -20,9 +20,13 @@ enum ExitCode : uint8_t { kDone = 0, kOtherError = 1, kBadInput = 2, kFailedChec
 struct Arguments;
 // Returns kDone or kFailedChecks, or the error that stopped it.
 using Command = absl::StatusOr<ExitCode> (*)(const Arguments&, const Client&);
+// One that needs no server.
+using LocalCommand = absl::StatusOr<ExitCode> (*)(const Arguments&);
 
 struct Arguments {
+  // One of the two is set.
   Command command = nullptr;
+  LocalCommand local_command = nullptr;
   client::ConnectOptions connect;
   // Why the command makes no sense on a private server, if it does not.
   std::string needs_shared_server;
@@ -44,6 +48,7 @@ struct Arguments {
   std::vector<std::string> scan_axes;
   std::string fit_folder;
   std::string id;
+  std::string example;
   std::optional<uint64_t> seed;
 
   bool gradient = false;

@@ -12,6 +12,9 @@ Outcome Init(const Arguments& arguments, const Client& client);
 Outcome Check(const Arguments& arguments, const Client& client);
 Outcome Simulate(const Arguments& arguments, const Client& client);
 
+// example_command.cc
+Outcome Example(const Arguments& arguments);
+
 // eval_command.cc
 Outcome Eval(const Arguments& arguments, const Client& client);
 

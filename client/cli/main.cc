@@ -12,6 +12,12 @@
 namespace steelyard::cli {
 namespace {
 
+absl::StatusOr<ExitCode> Dispatch(const Arguments& arguments) {
+  if (arguments.local_command) return arguments.local_command(arguments);
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.connect));
+  return arguments.command(arguments, client);
+}
+
 absl::StatusOr<ExitCode> RunCommand(const Arguments& arguments, std::span<char*> words) {
   for (const char* word : words) RETURN_IF_ERROR(client::RequireUtf8(word));
   if (!arguments.needs_shared_server.empty() &&
@@ -20,8 +26,7 @@ absl::StatusOr<ExitCode> RunCommand(const Arguments& arguments, std::span<char*>
                     " a shared server: give --server ADDRESS, or set STEELYARD_SERVER");
   }
   HandleInterrupts();
-  ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.connect));
-  ASSIGN_OR_RETURN(const ExitCode code, arguments.command(arguments, client));
+  ASSIGN_OR_RETURN(const ExitCode code, Dispatch(arguments));
   if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
     return absl::DataLossError(Cat("cannot write to standard output: ", std::strerror(errno)));
   }
