@@ -91,7 +91,7 @@ class CellCheck {
   absl::Status Missing(NodeId leaf) {
     const Column& column = ColumnOf(leaf);
     const Op op = graph_[leaf].op;
-    const auto row = FirstUsed(leaf, unless_tested_, [&](uint32_t at) {
+    const auto row = FirstUsed(leaf, unless_tested_, [&](uint32_t at) -> bool {
       if (op == Op::kDate) return !ModifiedJulianDate(column.Cell(at));
       return op == Op::kCode ? column.labels[column.codes[at]].empty()
                              : std::isnan(column.numbers[at]);
