@@ -20,7 +20,8 @@ HWY_EXPORT(TargetName);
 // Asked of the dispatcher, since a call of hwy::SupportedTargets would undo ForgoAvx512.
 std::string SimdTargetName() {
   const std::string name = HWY_DYNAMIC_DISPATCH(TargetName)();
-  return name.starts_with("AVX3") ? "AVX-512" : name;
+  if (name.starts_with("AVX3")) return "AVX-512";
+  return name.starts_with("NEON") ? "NEON" : name;
 }
 
 // Better targets have lower bits.

@@ -76,6 +76,8 @@ HWY_INLINE Vec Digamma(Vec x) {
 #define STEELYARD_SLEEF(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
 #elif HWY_TARGET == HWY_AVX2
 #define STEELYARD_SLEEF(name, accuracy) Sleef_##name##d4_##accuracy##avx2
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+#define STEELYARD_SLEEF(name, accuracy) Sleef_##name##d2_##accuracy##advsimd
 #endif
 
 #undef STEELYARD_VECTOR_FUNCTION
