@@ -106,11 +106,47 @@ def dark_energy(om: tuple[float, float], tail: float, log_z: float, **changes: A
             sd_om=(found["om"].sd, om[1], 0.1 * om[1]),
             w0=(found["w0"].mean, -0.696, 0.15 * 0.112),
             sd_w0=(found["w0"].sd, 0.112, 0.0112),
-            tail=((fit.draws["om"] < 0.25).mean(), tail, 0.004),
+            tail=((fit.draws["om"] < 0.25).mean(), tail, min(0.004, tail / 2)),
             log_evidence=(fit.log_evidence, log_z, 0.07),
         )
 
     return case
+
+
+def dark_energy_of_pantheon(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
+    """Most of this posterior lies along the curve that is only a tail with Union3."""
+    spec = shared_model("models/desi_union3.toml")
+    spec["tables"]["supernovae"] = f"{SHARED}/data/pantheon/lcparam_DS17f.txt"
+    spec["tables"]["sn_cov"] = {"matrix": f"{SHARED}/data/pantheon/sys_DS17f.txt"}
+    spec["terms"]["supernovae"]["variance"] = "dmb^2"
+    spec["parameters"]["M"] = "uniform(-21, -17)"
+    return server.model(spec).fit(seed=seed, progress=False), ""
+
+
+def thin_tail(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
+    """Towards large x the other parameters bend and narrow, which leaves its marginal as written."""
+    rng = np.random.default_rng(seed)
+    share, thinning, others = rng.uniform(0.008, 0.04), rng.uniform(3, 30), rng.integers(1, 6)
+    density = (
+        f"logaddexp(log1p(-{share}) + normal_lpdf(x, 0, 1), log({share}) + normal_lpdf(x, 4, 3))"
+    )
+    for i, bend in enumerate(rng.normal(0, 0.4, others)):
+        density += f" + normal_lpdf(y{i}, {bend} * out * x, {thinning if i == 0 else 1}^-out)"
+    fit = server.model(
+        {
+            "parameters": dict.fromkeys(
+                ["x", *(f"y{i}" for i in range(others))], "uniform(-30, 30)"
+            ),
+            "define": {"out": "1 / (1 + exp(-2 * (x - 3)))"},
+            "terms": {"t": {"kind": "rows", "log_density": density}},
+        }
+    ).fit(seed=seed, progress=False)
+    sd = np.sqrt(1 + 24 * share - 16 * share**2)
+    return fit, misses(
+        sd=(fit.parameters["x"].sd, sd, 0.1 * sd),
+        tail=((fit.draws["x"] > 4).mean(), share / 2, share / 4),
+        **evidence(fit, -(1 + others) * np.log(60), 0.005),
+    )
 
 
 def cosmological_constant(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
@@ -151,6 +187,8 @@ CASES: dict[str, tuple[Case, int]] = {
     "eggbox": (eggbox, 20),
     "dark_energy": (dark_energy((0.327, 0.030), 0.0136, 27.76), 20),
     "dark_energy_cut": (dark_energy((0.329, 0.019), 0.0049, 28.0, require=["w0 + wa < 0"]), 20),
+    "dark_energy_of_pantheon": (dark_energy_of_pantheon, 10),
+    "thin_tail": (thin_tail, 100),
     "cosmological_constant": (cosmological_constant, 100),
     "planet_evidence": (planet_evidence, 10),
     "planet_period": (planet_period, 10),
@@ -177,7 +215,7 @@ def run(server: sy.Server, name: str, seeds: range) -> bool:
         f"{outcomes['evaluations'] // len(seeds):,} evaluations and "
         f"{(time.perf_counter() - start) / len(seeds):.2f} s each"
     )
-    if len(evidences) > 1 and name not in ("sinusoid", "mixture"):
+    if len(evidences) > 1 and name not in ("sinusoid", "mixture", "thin_tail"):
         values, errors = np.array(evidences).T
         print(
             f"  ln Z {values.mean():.3f}, with a scatter of {values.std(ddof=1):.4f} and a quoted "

@@ -23,6 +23,8 @@ constexpr double kMeanTolerance = 0.1, kSdTolerance = 0.07, kShareTolerance = 2e
 constexpr double kMeasuredErrors = 3.5, kContradictedErrors = 4.5;
 // A contradiction must also be this many times the tolerance.
 constexpr double kContradictedTolerances = 1.5;
+// With fewer effective points in a thin tail, a sample can only hint at its probability.
+constexpr double kLeastTailPoints = 10;
 
 struct Weighted {
   double value;
@@ -131,7 +133,8 @@ double DrawComparer::Unwrapped(double value, size_t index) const {
                  parameters.max(index) - parameters.min(index));
 }
 
-Comparison DrawComparer::Compare(const ImportanceSample& sample) const {
+Comparison DrawComparer::Compare(const ImportanceSample& sample,
+                                 std::span<const FarTail> thin_tails) const {
   const size_t size = posterior_.size();
   const bool reliable = sample.integral.reliable();
   Comparison result{.shares = std::vector<ModeShare>(shares_.size())};
@@ -153,6 +156,23 @@ Comparison DrawComparer::Compare(const ImportanceSample& sample) const {
     posterior_.Constrain(sample.points[n].position, std::span(rows[k]).last(size + 1).first(size));
     result.shares[k].share += weight;
     squares[k] += weight * weight;
+  }
+
+  for (const FarTail& tail : thin_tails) {
+    double probability = 0, tail_squares = 0;
+    for (const std::vector<double>& points : rows) {
+      for (size_t at = 0; at < points.size(); at += size + 1) {
+        const double weight = tail.Holds(points[at + tail.parameter]) ? points[at + size] : 0;
+        probability += weight;
+        tail_squares += weight * weight;
+      }
+    }
+    if (probability < kLeastTailShare || !tail.Misjudged(probability, modes_.size())) continue;
+    const bool measured = probability * probability > kLeastTailPoints * tail_squares;
+    note(measured ? Disagreement::kMeasured : Disagreement::kHinted,
+         Cat("the probability that ", summary_.parameters(tail.parameter).name(),
+             tail.sign < 0 ? " is under " : " is over ", tail.edge),
+         tail.share, probability);
   }
 
   const double all_squares = SquaredNorm(sample.weights);

@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "core/analysis/fit/plan.h"
+#include "core/analysis/fit/tails.h"
 #include "core/analysis/summary.h"
 #include "core/infer/evidence/importance.h"
 
@@ -22,7 +24,8 @@ enum class Disagreement : uint8_t {
   kNone,
   // A few heavy weights hint at probability that the draws lack.
   kHinted,
-  // The sample shows that a mean, an sd or a share of the draws is further off than it should be.
+  // The sample shows that a mean, an sd, a share or a tail of the draws is further off than it
+  // should be.
   kMeasured,
   // And by more than the chains' own errors allow.
   kContradicted,
@@ -47,7 +50,7 @@ class DrawComparer {
   const std::vector<ModeShare>& shares() const { return shares_; }
   const std::vector<int64_t>& entries() const { return entries_; }
 
-  Comparison Compare(const ImportanceSample& sample) const;
+  Comparison Compare(const ImportanceSample& sample, std::span<const FarTail> thin_tails) const;
 
  private:
   // A periodic parameter is unwrapped, so that it does not jump within a mode.

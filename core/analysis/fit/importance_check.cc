@@ -13,6 +13,11 @@ namespace {
 // Adapting stops at these efficiencies: in a routine check, and in a thorough one.
 constexpr double kRoutineEfficiency = 0.3, kThoroughEfficiency = 0.6;
 constexpr int kLeastAdaptations = 6, kMostAdaptations = 16;
+// A routine check with uneven weights goes on, up to this many values for each of the chains'
+// gradients.
+constexpr double kValuesForEachGradient = 0.25;
+// Enough for a first sample to measure a thin tail.
+constexpr double kRidgeComponentWeight = 0.04;
 // A thorough check's last sample measures an sd to about 1%, even with a long tail.
 constexpr size_t kThoroughDraws = 40'000;
 // Bounds the memory of a sample, in coordinates.
@@ -33,38 +38,39 @@ size_t FanningCoordinate(std::span<const Point> points, const Component& whole) 
   return std::ranges::max_element(pulls) - pulls.begin();
 }
 
-// If `apart`, each chain gets a component, since they may lie in different places. Otherwise,
-// slices of the draws do, if the parameters are few enough for a slice to fix a covariance.
-Mixture FitToDraws(const Posterior& posterior, const Plan& plan, const DrawTable& draws,
-                   bool apart) {
-  constexpr size_t kSlices = 3, kMostSlicedSize = 16, kMostChainsApart = 8;
+std::vector<Point> SomeDraws(const Posterior& posterior, const DrawTable& draws) {
+  // Enough for a covariance.
+  const size_t count = 800 + 40 * posterior.size();
   const ChainShape shape = draws.shape();
   std::vector<Point> points;
-  for (const size_t row : SpreadEvenly(shape.size(), 800 + 40 * posterior.size(), shape.walkers)) {
+  for (const size_t row : SpreadEvenly(shape.size(), count, shape.walkers))
     points.push_back({posterior.Unconstrained(draws.Parameters(row))});
+  return points;
+}
+
+// The first step mends the scales, and the second the narrowest directions.
+Component FitComponent(std::span<const Point> points, Component component) {
+  const std::vector<double> even(points.size(), 1.0);
+  for (int step = 0; step < 2; ++step)
+    UpdateMoments(points, even, component.centre, component.metric);
+  return component;
+}
+
+// Each of `chains_apart` gets a component, since they may lie in different places. Without any,
+// slices of the draws do, if the parameters are few enough for a slice to fix a covariance.
+Mixture FitMixture(std::vector<Point> points, const Component& bulk, size_t chains_apart) {
+  constexpr size_t kSlices = 3, kMostSlicedSize = 16, kMostChainsApart = 8;
+  std::vector<Component> components = {bulk};
+  if (chains_apart == 0) {
+    if (bulk.centre.size() > kMostSlicedSize) return Mixture(std::move(components));
+    const size_t axis = FanningCoordinate(points, bulk);
+    std::ranges::stable_sort(points, {}, [&](const Point& point) { return point.position[axis]; });
   }
-  // The first step mends the scales, and the second the narrowest directions.
-  const auto fitted = [](std::span<const Point> some, Component component) {
-    const std::vector<double> even(some.size(), 1.0);
-    for (int step = 0; step < 2; ++step)
-      UpdateMoments(some, even, component.centre, component.metric);
-    return component;
-  };
-  std::vector<Component> components = {fitted(points, plan.regions[0])};
-  const size_t groups = apart ? std::min(shape.chains, kMostChainsApart) : kSlices;
-  if (posterior.size() <= kMostSlicedSize || apart) {
-    const size_t axis = FanningCoordinate(points, components[0]);
-    if (!apart)
-      std::ranges::stable_sort(points, {},
-                               [&](const Point& point) { return point.position[axis]; });
-    const size_t each = points.size() / groups;
-    for (size_t k = 0; k < groups && each > 0; ++k) {
-      components.push_back(fitted(std::span(points).subspan(k * each, each), components[0]));
-    }
-    components =
-        Mixture(components).Refitted(points, std::vector<double>(points.size(), 1.0)).components();
-  }
-  return WithMinorPeaks(Mixture(std::move(components)), plan.minor_peaks);
+  const size_t groups = chains_apart > 0 ? std::min(chains_apart, kMostChainsApart) : kSlices;
+  const size_t each = points.size() / groups;
+  for (size_t k = 0; k < groups && each > 0; ++k)
+    components.push_back(FitComponent(std::span(points).subspan(k * each, each), bulk));
+  return Mixture(components).Refitted(points, std::vector<double>(points.size(), 1.0));
 }
 
 // Whether the proposal fits the bulk of the posterior, so that its heaviest weights mean a tail.
@@ -82,7 +88,8 @@ class ImportanceChecker {
  public:
   ImportanceChecker(const Posterior& posterior, const DrawComparer& comparer,
                     const ImportanceOptions& options, const Execution& execution)
-      : comparer_(comparer),
+      : posterior_(posterior),
+        comparer_(comparer),
         options_(options),
         execution_(execution),
         effort_(EffortFor(posterior.model())),
@@ -90,15 +97,30 @@ class ImportanceChecker {
         density_(posterior),
         sampler_(density_, options.seed, options.stream, execution) {}
 
-  ImportanceCheck Run(Mixture proposal) {
-    check_.proposal = std::move(proposal);
+  ImportanceCheck Run(const Plan& plan, const DrawTable& draws, const v1::FitSummary& summary) {
+    check_.proposal = plan.jumps;
+    Component bulk = plan.regions[0];
+    if (plan.jumps.empty()) {
+      std::vector<Point> points = SomeDraws(posterior_, draws);
+      bulk = FitComponent(points, bulk);
+      const size_t chains_apart = options_.thorough ? draws.chains.size() : 0;
+      check_.proposal =
+          WithMinorPeaks(FitMixture(std::move(points), bulk, chains_apart), plan.minor_peaks);
+    }
+    if (posterior_.size() <= kMostSizeForJumps && (plan.jumps.empty() || plan.regions.count() > 1))
+      AddThinTails(FindThinTails(posterior_, density_, draws, summary, bulk, execution_));
     const size_t small = effort_.importance / 2;
     const bool thorough = options_.thorough || KeepsHinting(small) ||
                           (options_.wanted_error && !Meets(kRoutineEfficiency));
     if (thorough) {
       Adapt(std::clamp<size_t>(effort_.most / 8 / kMostAdaptations, small,
                                std::max<size_t>(small, 2500)));
-      SampleHints(std::min<size_t>(kThoroughDraws, effort_.most / 2));
+      const size_t large = std::min<size_t>(kThoroughDraws, effort_.most / 2);
+      // One heavy weight may still leave only a hint, which a component there turns into a measure.
+      if (SampleHints(large) && check_.comparison.disagreement == Disagreement::kHinted) {
+        check_.proposal = sampler_.Improve(check_.proposal, sample_);
+        SampleHints(large);
+      }
     }
     check_.integral = sample_.integral;
     if (options_.wanted_error) SampleOn(*options_.wanted_error);
@@ -107,6 +129,15 @@ class ImportanceChecker {
   }
 
  private:
+  void AddThinTails(ThinTails thin) {
+    if (thin.tails.empty()) return;
+    std::vector<Component> components = check_.proposal.components();
+    for (Component& component : thin.components)
+      components.emplace_back(std::move(component)).weight = kRidgeComponentWeight;
+    check_.proposal = Mixture(std::move(components));
+    thin_tails_ = std::move(thin.tails);
+  }
+
   void Sample(size_t count) {
     sample_ = sampler_.Sample(check_.proposal, std::min(count, most_at_once_));
   }
@@ -114,7 +145,7 @@ class ImportanceChecker {
   // Takes a sample, and returns whether it calls for a thorough check.
   bool SampleHints(size_t count) {
     Sample(count);
-    check_.comparison = comparer_.Compare(sample_);
+    check_.comparison = comparer_.Compare(sample_, thin_tails_);
     Disagreement& found = check_.comparison.disagreement;
     if (found == Disagreement::kHinted && !FitsTheBulk(sample_.weights))
       found = Disagreement::kNone;
@@ -133,7 +164,9 @@ class ImportanceChecker {
       const bool before = std::exchange(hinted, SampleHints(count));
       hints += hinted ? 1 : 0;
       if (hints == kHintsToFollow) return true;
-      if (!hinted && !before) break;
+      const bool affordable =
+          sampler_.drawn() + count < kValuesForEachGradient * options_.chain_gradients;
+      if (!hinted && !before && (sample_.integral.reliable() || !affordable)) break;
     }
     return hinted;
   }
@@ -173,6 +206,7 @@ class ImportanceChecker {
     }
   }
 
+  const Posterior& posterior_;
   const DrawComparer& comparer_;
   const ImportanceOptions& options_;
   const Execution& execution_;
@@ -180,6 +214,7 @@ class ImportanceChecker {
   const size_t most_at_once_;
   const CountingDensity density_;
   ImportanceSampler sampler_;
+  std::vector<FarTail> thin_tails_;
   ImportanceSample sample_;
   ImportanceCheck check_;
 };
@@ -187,10 +222,10 @@ class ImportanceChecker {
 }  // namespace
 
 ImportanceCheck CheckByImportance(const Posterior& posterior, const Plan& plan,
-                                  const DrawTable& draws, const DrawComparer& comparer,
-                                  const ImportanceOptions& options, const Execution& execution) {
-  return ImportanceChecker(posterior, comparer, options, execution)
-      .Run(plan.jumps.empty() ? FitToDraws(posterior, plan, draws, options.thorough) : plan.jumps);
+                                  const DrawTable& draws, const v1::FitSummary& summary,
+                                  const DrawComparer& comparer, const ImportanceOptions& options,
+                                  const Execution& execution) {
+  return ImportanceChecker(posterior, comparer, options, execution).Run(plan, draws, summary);
 }
 
 }  // namespace steelyard

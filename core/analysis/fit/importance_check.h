@@ -9,6 +9,9 @@
 
 namespace steelyard {
 
+// Beyond this many parameters, a mixture seldom fits a posterior on which NUTS is slow.
+inline constexpr size_t kMostSizeForJumps = 30;
+
 struct ImportanceCheck {
   Mixture proposal = {};
   Integral integral = {};
@@ -20,6 +23,8 @@ struct ImportanceOptions {
   uint64_t seed = 0;
   // Keeps apart the checks of one fit. Not 0, which is the plan's.
   uint64_t stream = 1;
+  // What the chains have spent. Chains that were slow earn a larger check.
+  int64_t chain_gradients = 0;
   // Adapts the proposal whatever the first sample shows.
   bool thorough = false;
   // If set, sampling goes on until the error of the log-evidence is under this, or effort runs out.
@@ -27,7 +32,8 @@ struct ImportanceOptions {
 };
 
 ImportanceCheck CheckByImportance(const Posterior& posterior, const Plan& plan,
-                                  const DrawTable& draws, const DrawComparer& comparer,
-                                  const ImportanceOptions& options, const Execution& execution);
+                                  const DrawTable& draws, const v1::FitSummary& summary,
+                                  const DrawComparer& comparer, const ImportanceOptions& options,
+                                  const Execution& execution);
 
 }  // namespace steelyard

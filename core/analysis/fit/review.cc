@@ -18,14 +18,14 @@ namespace {
 
 // Each revision throws away the draws so far, so a fit gets few.
 constexpr int kMostRevisions = 2;
-// Chains that must grow by more than this are slow enough to try jumps, in up to this many
-// parameters. Beyond, a mixture seldom fits where NUTS is slow.
+// Chains that must grow by more than this are slow enough to try jumps.
 constexpr double kSlowGrowth = 2.5;
-constexpr size_t kMostSizeForJumps = 30;
+
 // With less, too few jumps would be accepted.
 constexpr double kLeastJumpEfficiency = 0.05;
-// A long tail makes an sd noisy, so a fit that was revised for one goes on to this relative error.
-constexpr double kRevisedSdError = 0.03;
+// A long tail or a light mode makes an sd noisy, so chains that jump go on to this relative error,
+// and until they have entered each far tail often enough to measure it to about 15%.
+constexpr double kWantedSdError = 0.03, kWantedTailEntries = 40;
 // Chains must have moved this often into each mode with this share, for the shares to mean much.
 constexpr int64_t kLeastEntries = 10;
 constexpr double kLeastEstablishedShare = 0.02;
@@ -112,15 +112,11 @@ class Reviewer {
   // Was all of the posterior found, and sampled in the right proportions? Nothing if the fit ends.
   std::optional<Review> ReviewCoverage(const Posterior& posterior) {
     const DrawComparer comparer(posterior, plan_, draws_, summary_);
-    if (stored_.revisions() > 0 && plan_.regions.count() == 1 && verdict_.problems.empty()) {
-      for (size_t i = 0; i < posterior.size(); ++i) {
-        const double error = summary_.parameters(i).mcse_sd() / summary_.parameters(i).sd();
-        verdict_.growth = std::fmax(verdict_.growth, std::pow(error / kRevisedSdError, 2));
-      }
-    }
+
     CheckEntries(comparer);
     const bool slow = !stored_.revision_tried() && posterior.size() <= kMostSizeForJumps &&
                       (verdict_.apart || (GoesOn() && verdict_.growth > kSlowGrowth));
+    if (!plan_.jumps.empty() && verdict_.problems.empty()) AskForPrecision(posterior);
     if (GoesOn() && !slow) return SampleOn();
     const bool too_large = posterior.size() > kMaxDenseMetric && !options_.has_evidence();
     if (too_large || (!verdict_.problems.empty() && !slow)) {
@@ -133,9 +129,10 @@ class Reviewer {
     }
 
     const ImportanceCheck check = CheckByImportance(
-        posterior, plan_, draws_, comparer,
+        posterior, plan_, draws_, summary_, comparer,
         {.seed = options_.seed(),
          .stream = static_cast<uint64_t>(held_),
+         .chain_gradients = ChainCounts().gradients,
          .thorough = slow,
          .wanted_error =
              options_.has_evidence() && !slow ? std::optional(options_.evidence()) : std::nullopt},
@@ -144,9 +141,9 @@ class Reviewer {
     stored_.set_value_evaluations(stored_.value_evaluations() + check.counts.values);
     stored_.set_revision_tried(stored_.revision_tried() || slow);
     const Disagreement found = check.comparison.disagreement;
-    // If the chains jump from this very proposal, they lack only draws.
+    // Chains that already jump from an adapted proposal lack only draws.
     const bool news = slow || (found >= Disagreement::kMeasured &&
-                               (plan_.jumps.empty() || found == Disagreement::kContradicted));
+                               (stored_.revisions() == 0 || found == Disagreement::kContradicted));
     if (news && stored_.revisions() < kMostRevisions &&
         check.integral.efficiency() > kLeastJumpEfficiency) {
       return Revise(check.proposal);
@@ -159,6 +156,18 @@ class Reviewer {
                                ? Combined(comparer.shares(), check.comparison.shares)
                                : comparer.shares());
     return std::nullopt;
+  }
+
+  void AskForPrecision(const Posterior& posterior) {
+    for (const FarTail& tail : FindFarTails(posterior, draws_, summary_)) {
+      // Chance may have given it only half of its share.
+      if (2 * tail.share > kLeastTailShare)
+        verdict_.growth = std::max(verdict_.growth, kWantedTailEntries / tail.entries);
+    }
+    for (const v1::ParameterSummary& entry : summary_.parameters()) {
+      const double error = entry.derived() ? 0 : entry.mcse_sd() / entry.sd();
+      verdict_.growth = std::fmax(verdict_.growth, std::pow(error / kWantedSdError, 2));
+    }
   }
 
   // R-hat cannot tell if all chains keep to one mode, or if there is only one chain.
@@ -182,6 +191,7 @@ class Reviewer {
   Review Revise(const Mixture& proposal) {
     SetJumps(proposal, stored_);
     stored_.set_revisions(stored_.revisions() + 1);
+    stored_.set_revision_tried(true);
     for (v1::ChainCheckpoint& checkpoint : checkpoints_) {
       checkpoint.set_adapted_until(checkpoint.iterations());
       if (checkpoint.has_nuts()) checkpoint.mutable_nuts()->clear_stand_in();
@@ -255,15 +265,20 @@ class Reviewer {
     std::ranges::stable_sort(*summary_.mutable_modes(), std::greater(), &v1::Mode::share);
   }
 
-  void ReportEffort() {
-    EvaluationCounts counts{stored_.gradient_evaluations(), stored_.value_evaluations()};
+  EvaluationCounts ChainCounts() const {
+    EvaluationCounts counts;
     for (const v1::ChainCheckpoint& chain : checkpoints_) {
       counts.gradients += chain.gradient_evaluations();
       counts.values += chain.value_evaluations();
       counts.rejected += chain.rejected_evaluations();
     }
-    summary_.set_gradient_evaluations(counts.gradients);
-    summary_.set_value_evaluations(counts.values);
+    return counts;
+  }
+
+  void ReportEffort() {
+    const EvaluationCounts counts = ChainCounts();
+    summary_.set_gradient_evaluations(counts.gradients + stored_.gradient_evaluations());
+    summary_.set_value_evaluations(counts.values + stored_.value_evaluations());
     summary_.set_rejected_evaluations(counts.rejected);
     summary_.set_discarded_draws(discarded_);
     if (planned()) *summary_.mutable_search() = stored_.search();

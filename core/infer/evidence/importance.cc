@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "core/infer/evidence/ridge.h"
+
 namespace steelyard {
 namespace {
 
@@ -14,9 +16,7 @@ constexpr double kLeastEffectiveWeights = 100;
 // Weights as even as this have no tail to speak of, whatever shape is fitted to their top.
 constexpr double kEvenEfficiency = 0.4;
 
-// A new component is at most this many times as wide as its neighbour, even on a flat ridge.
-constexpr double kWidestNewComponent = 2;
-// It starts with enough weight for the next sample to measure it.
+// A new component starts with enough weight for the next sample to measure it.
 constexpr double kNewComponentWeight = 0.06;
 
 size_t IndexOfLargest(std::span<const double> values) {
@@ -129,10 +129,9 @@ Mixture ImportanceSampler::Improve(const Mixture& proposal, const ImportanceSamp
     Point point = sample.points[n];
     point.Evaluate(density_, execution_);
     if (!point.possible()) continue;
-    const Curvature curvature =
-        DenseCurvature(density_, point, refitted[refitted.Nearest(point.position)].metric,
-                       {.step = kRoughDifferenceStep, .widest = kWidestNewComponent}, execution_);
-    components.push_back({kNewComponentWeight, std::move(point.position), curvature.metric});
+    const Metric& neighbour = refitted[refitted.Nearest(point.position)].metric;
+    components.emplace_back(ComponentAt(density_, point, neighbour, execution_)).weight =
+        kNewComponentWeight;
   }
   return Mixture(std::move(components));
 }

@@ -139,6 +139,16 @@ TEST(Evidence, IsUnsetUnderAnImproperPrior) {
   ExpectBadInput(Fit(*model, options), "normalised priors");
 }
 
+// How often the first parameter of a NUTS fit meets a condition.
+Diagnostics ShareOfFirst(const FitResult& fit, bool (*meets)(double)) {
+  std::vector<double> met;
+  for (const ChainRecord& chain : fit.chains) {
+    for (size_t at = 7; at < chain.rows.size(); at += fit.columns.size())
+      met.push_back(meets(chain.rows[at]) ? 1 : 0);
+  }
+  return Diagnostician({4, met.size() / 4}).Diagnose(met);
+}
+
 TEST(Tails, ThatTheChainsMissedAreSampled) {
   SKIP_WITHOUT_SHARED_DATA();
   v1::FitOptions options;
@@ -146,19 +156,35 @@ TEST(Tails, ThatTheChainsMissedAreSampled) {
   const FitResult fit =
       Must(Fit(*Built(LoadModelFile(SharedPath("models/desi_union3.toml"))), options));
   EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
-  std::vector<double> in_tail;
-  for (const ChainRecord& chain : fit.chains) {
-    for (size_t om = 7; om < chain.rows.size(); om += fit.columns.size()) {
-      in_tail.push_back(chain.rows[om] < 0.25 ? 1 : 0);
-    }
-  }
   // Chains that miss the tail hold under 0.5% there, with next to no error.
-  const Diagnostics tail = Diagnostician({4, in_tail.size() / 4}).Diagnose(in_tail);
+  const Diagnostics tail = ShareOfFirst(fit, [](double om) { return om < 0.25; });
   EXPECT_NEAR(tail.mean, 0.0136, 3 * tail.mcse_mean);
   EXPECT_GT(tail.mean, 0.008);
   ExpectEvidence(fit.summary, 27.76, 0.02);
   EXPECT_GT(fit.summary.discarded_draws(), 0);
   EXPECT_EQ(fit.chains[0].rows.size(), fit.summary.draws() * fit.columns.size());
+}
+
+// The marginal of x is known exactly, since y is normalised at each x. Towards large x, y follows
+// a curve that gets thirty times thinner.
+TEST(Tails, ThatAreThinAreFollowedAndSampled) {
+  const auto model = Built(LoadModelText(R"toml(
+    parameters = { x = "uniform(-30, 30)", y = "uniform(-30, 30)" }
+    define.out = "1 / (1 + exp(-2 * (x - 3)))"
+    [terms.t]
+    kind = "rows"
+    log_density = """logaddexp(log(0.99) + normal_lpdf(x, 0, 1), log(0.01) + normal_lpdf(x, 4, 3))
+                     + normal_lpdf(y, out * x / 2, 30^-out)"""
+  )toml"));
+  const double known = 0.01 / 2 + 0.99 * std::erfc(4 / std::sqrt(2)) / 2;
+  for (const uint64_t seed : {1, 2, 3}) {
+    v1::FitOptions options;
+    options.set_seed(seed);
+    const FitResult fit = Must(Fit(*model, options));
+    EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
+    EXPECT_NEAR(ShareOfFirst(fit, [](double x) { return x > 4; }).mean, known, 0.4 * known);
+    ExpectEvidence(fit.summary, -2 * std::log(60), 0.002);
+  }
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Requiring(const std::string& conditions) {
