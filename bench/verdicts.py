@@ -124,7 +124,7 @@ def dark_energy_of_pantheon(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
 
 
 def thin_tail(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
-    """Towards large x the other parameters bend and narrow, which leaves its marginal as written."""
+    """Towards large x the other parameters bend and narrow, which leaves its marginal alone."""
     rng = np.random.default_rng(seed)
     share, thinning, others = rng.uniform(0.008, 0.04), rng.uniform(3, 30), rng.integers(1, 6)
     density = (
