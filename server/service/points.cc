@@ -39,10 +39,11 @@ absl::Status AddRowsOfTable(const v1::ModelInfo& model, const Table& draws, size
                             Points& points) {
   const auto cell = [&](size_t row, size_t column) { return draws.columns[column].numbers[row]; };
   const Column* weights = FindWeights(draws);
-  const bool is_ours = std::ranges::count(model.parameters(), "weight", &v1::ParameterInfo::name) +
-                           std::ranges::count(model.derived(), "weight") >
-                       0;
-  if (weights == nullptr || (is_ours && !HasMinusLogPosterior(draws))) {
+  const bool names_a_parameter =
+      std::ranges::count(model.parameters(), "weight", &v1::ParameterInfo::name) +
+          std::ranges::count(model.derived(), "weight") >
+      0;
+  if (weights == nullptr || (names_a_parameter && !HasMinusLogPosterior(draws))) {
     return AddRows(model, draws.names(), SpreadEvenly(draws.rows(), most), cell, points);
   }
   RETURN_IF_ERROR(CheckWeights(draws, *weights));

@@ -21,10 +21,10 @@ constexpr int64_t kSmallWorkBytes = 1 << 20;
 constexpr double kUsablePart = 0.9;
 // Work that ran short would have needed more than it had then.
 constexpr double kPromiseGrowth = 1.25;
-// Some seconds of waiting.
-constexpr size_t kMostLooksPerEviction = 512;
-// A few tenths of a second.
-constexpr size_t kLooksBeforeLastTry = 40;
+// Work that waits still evicts every few seconds, so that it cannot starve.
+constexpr size_t kMostPollsPerEviction = 512;
+// A few tenths of a second, in which requests in transit give their memory back.
+constexpr size_t kPollsBeforeLastTry = 40;
 
 // A check takes some microseconds, so a thread makes one only after allocating this part of the
 // budget. Fifty busy threads can then pass the budget by a tenth at most.
@@ -178,7 +178,7 @@ bool Meter::PlanRetry(int64_t held, double part) {
   if (need > largest || promise_ >= largest) return false;
   promise_ = std::min(largest, Times(kPromiseGrowth, std::max(need, promise_)) + 1);
   shortage_ = 0;
-  looks_ = looks_alone_ = 0;
+  polls_ = polls_alone_ = 0;
   return true;
 }
 
@@ -188,11 +188,11 @@ bool Meter::TakePromise() {
   const int64_t wanted = budget_.promised_ + promise_ - held_;
   const bool alone = budget_.working_ == 0;
   // To evict in vain makes others rebuild their models, so the longer the wait, the rarer that is.
-  ++looks_;
-  const bool evict = alone || std::has_single_bit(looks_) || looks_ % kMostLooksPerEviction == 0;
+  ++polls_;
+  const bool evict = alone || std::has_single_bit(polls_) || polls_ % kMostPollsPerEviction == 0;
   if (!(evict ? budget_.MakeRoom(wanted, 0) : budget_.Fits(wanted, 0))) {
     // Requests in transit hold memory too, and soon pass. After that no more will come free.
-    if (!alone || ++looks_alone_ < kLooksBeforeLastTry) return false;
+    if (!alone || ++polls_alone_ < kPollsBeforeLastTry) return false;
     promise_ = std::max(promise_, budget_.LargestPromise());
   }
   Begin();

@@ -118,8 +118,8 @@ class Meter final : private Heap::Gate {
   // The part of the promise that is not allocated yet.
   int64_t unspent_ = 0;
   // Calls of TakePromise() since the shortage, and those that found no other work.
-  size_t looks_ = 0;
-  size_t looks_alone_ = 0;
+  size_t polls_ = 0;
+  size_t polls_alone_ = 0;
 };
 
 }  // namespace steelyard::server

@@ -101,6 +101,7 @@ void TuneAllocator([[maybe_unused]] size_t budget, [[maybe_unused]] int cores) {
   // The range over which malloc would move the threshold itself.
   constexpr size_t kLeastThreshold = 128 << 10;
   constexpr size_t kMostThreshold = 64 << 20;
+  // One for each core's worker and its listener, and two for the rest.
   const int arenas = 2 * cores + 2;
   const size_t threshold =
       std::clamp(budget / kArenaTopsInABudget / arenas, kLeastThreshold, kMostThreshold);

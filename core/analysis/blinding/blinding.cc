@@ -54,10 +54,10 @@ Blinding::Blinding(const v1::ModelSpec& spec, const v1::ModelInfo& info) {
   for (const v1::ParameterInfo& parameter : info.parameters()) {
     if (in_order_.emplace_back(OffsetOf(spec.blind(), parameter)) == 0) continue;
     secrets_[parameter.name()] = {in_order_.back(), parameter.min(), parameter.max()};
-    stems_.insert(parameter.name().substr(0, parameter.name().find('[')));
+    hidden_names_.insert(parameter.name().substr(0, parameter.name().find('[')));
   }
   derived_.insert(info.blinded_derived().begin(), info.blinded_derived().end());
-  stems_.insert(derived_.begin(), derived_.end());
+  hidden_names_.insert(derived_.begin(), derived_.end());
   hides_ = !secrets_.empty() && !spec.blind().lifted();
   Sha256 hash;
   for (const auto& [name, secret] : secrets_)
@@ -112,7 +112,7 @@ std::string Blinding::Masked(std::string_view sentence) const {
   std::string masked;
   bool secret = false;
   for (const std::string_view token : TokensOf(sentence)) {
-    secret |= stems_.contains(token);
+    secret |= hidden_names_.contains(token);
     const bool number =
         absl::ascii_isdigit(token[token.size() > 1 && std::strchr("+-", token[0]) != nullptr]);
     masked += number ? "#" : token;
@@ -147,7 +147,7 @@ void Blinding::HideSentences(Result& result) const {
     check.set_not_checked(Masked(check.not_checked()));
   }
   result.add_cautions(Cat("This result is blinded. It shifts or leaves out ",
-                          absl::StrJoin(stems_, ", "),
+                          absl::StrJoin(hidden_names_, ", "),
                           ", and writes # for numbers that concern them."));
 }
 

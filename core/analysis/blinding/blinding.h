@@ -83,7 +83,7 @@ class Blinding {
   std::vector<double> in_order_;
   std::set<std::string> derived_;
   // The names that Masked looks for: blinded parameters, without any [member], and derived values.
-  std::set<std::string, std::less<>> stems_;
+  std::set<std::string, std::less<>> hidden_names_;
   double fingerprint_ = 0;
 };
 

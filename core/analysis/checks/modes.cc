@@ -7,10 +7,22 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "core/base/median.h"
 #include "core/base/status.h"
 
 namespace steelyard {
 namespace {
+
+// Chains in different modes have a far larger R-hat than this.
+constexpr double kLeastRHatOfModes = 1.05;
+// One chain has settled if its halves agree this well, and hold this many effective draws.
+constexpr double kMostSettledRHat = 1.1, kLeastSettledEss = 30;
+// Two chains are apart if their means are this many times the sum of their sds apart.
+constexpr double kSdsApart = 2;
+// A walker is stuck if it moves this part as often as the rest, or if its best log-posterior is
+// this far below their typical one. In fewer draws, chance could do that.
+constexpr double kLeastMoveRate = 0.05, kMostLag = 1;
+constexpr size_t kLeastWalkerDraws = 100;
 
 struct Settled {
   size_t chain;
@@ -26,13 +38,14 @@ std::vector<Mode> GroupChains(std::span<const double> values, const ChainShape& 
   for (size_t chain = 0; chain < shape.chains; ++chain) {
     const Diagnostics own =
         alone.Diagnose(values.subspan(chain * shape.per_chain(), shape.per_chain()));
-    if (!(own.r_hat < 1.1 && own.ess_bulk > 30)) return {};
+    if (!(own.r_hat < kMostSettledRHat && own.ess_bulk > kLeastSettledEss)) return {};
     chains.push_back({chain, own.mean, own.sd});
   }
   std::ranges::stable_sort(chains, {}, &Settled::mean);
   std::vector<Mode> modes;
   for (size_t i = 0; i < chains.size(); ++i) {
-    if (i == 0 || chains[i].mean - chains[i - 1].mean > 2 * (chains[i].sd + chains[i - 1].sd)) {
+    if (i == 0 ||
+        chains[i].mean - chains[i - 1].mean > kSdsApart * (chains[i].sd + chains[i - 1].sd)) {
       modes.emplace_back();
     }
     modes.back().push_back(chains[i]);
@@ -58,18 +71,13 @@ std::string DescribeMode(Mode mode, std::span<const double> heights, size_t per_
              heights.empty() ? "" : absl::StrFormat(" (mean log-posterior %.1f)", height));
 }
 
-double MiddleOf(std::vector<double> values) {
-  std::ranges::nth_element(values, values.begin() + values.size() / 2);
-  return values[values.size() / 2];
-}
-
 }  // namespace
 
 std::string DescribeModes(const DrawTable& draws, const v1::FitSummary& summary) {
   constexpr size_t kModesShown = 4;
   const ChainShape shape = draws.shape();
   for (int index = 0; index < summary.parameters_size(); ++index) {
-    if (!(summary.parameters(index).r_hat() > 1.05)) continue;
+    if (!(summary.parameters(index).r_hat() > kLeastRHatOfModes)) continue;
     const std::vector<Mode> modes = GroupChains(draws.Gather(draws.statistics + index), shape);
     if (modes.size() < 2) continue;
     const std::vector<double> heights = draws.Statistic("lp__");
@@ -89,7 +97,7 @@ std::string DescribeModes(const DrawTable& draws, const v1::FitSummary& summary)
 std::string DescribeStuckWalkers(const DrawTable& draws) {
   const ChainShape shape = draws.shape();
   const std::vector<double> heights = draws.Statistic("lp__");
-  if (heights.empty() || shape.draws < 100) return "";
+  if (heights.empty() || shape.draws < kLeastWalkerDraws) return "";
   if (!std::ranges::all_of(heights, [](double height) { return std::isfinite(height); })) return "";
   const std::vector<double> first_parameter = draws.Gather(draws.statistics);
   std::vector<double> moves(shape.chains * shape.walkers);
@@ -100,11 +108,12 @@ std::string DescribeStuckWalkers(const DrawTable& draws) {
     if (row % shape.per_chain() < shape.walkers) continue;
     moves[walker] += first_parameter[row] != first_parameter[row - shape.walkers] ? 1 : 0;
   }
-  const double typical_height = MiddleOf(heights);
-  const double typical_moves = MiddleOf(moves);
+  const double typical_height = Median(heights);
+  const double typical_moves = Median(moves);
   std::vector<size_t> stuck;
   for (size_t walker = 0; walker < moves.size(); ++walker) {
-    if (moves[walker] < typical_moves / 20 || highest[walker] < typical_height - 1) {
+    if (moves[walker] < kLeastMoveRate * typical_moves ||
+        highest[walker] < typical_height - kMostLag) {
       stuck.push_back(walker);
     }
   }

@@ -18,6 +18,13 @@ using Entries = std::vector<const v1::ParameterSummary*>;
 
 // An autocorrelation time is reliable only from a run this many times as long.
 constexpr double kLeastAutocorrelationTimes = 50;
+// A count of draws that is advised leaves this margin, since an ESS is itself noisy.
+constexpr double kMargin = 1.5;
+// More draws mend a run that is merely short. One that needs over this many, or that reaches the
+// deepest tree in over this share of its transitions, hardly moves.
+constexpr double kMostAdvisedDraws = 50'000, kMostDeepestShare = 0.1;
+// So many times the limit on divergences is no chance, and longer chains would have as many.
+constexpr double kHopelessDivergences = 3;
 
 // Those whose badness is positive, worst first.
 Entries Failing(const v1::FitSummary& summary,
@@ -123,7 +130,7 @@ class ChainJudge {
         Failing(summary_, [](const auto& e) { return kLeastEffectiveDraws - LeastEss(e); });
     if (!scarce.empty()) {
       const double least = LeastEss(*scarce.front());
-      const double growth = 1.5 * kLeastEffectiveDraws / least;
+      const double growth = kMargin * kLeastEffectiveDraws / least;
       Add(absl::StrFormat("Too few effective draws of %s: the bulk or tail ESS is as low as %.0f, "
                           "and must be at least %.0f. %s",
                           Listed(scarce), std::floor(least), kLeastEffectiveDraws, Remedy(growth)),
@@ -134,8 +141,7 @@ class ChainJudge {
   std::string Remedy(double growth) const {
     const std::vector<double> depths = draws_.Statistic("treedepth__");
     const size_t deepest = std::ranges::count(depths, kMaxTreeDepth);
-    // More draws mend a run that is merely short, not one that hardly moves.
-    if (growth * shape_.draws < 50'000 && 10 * deepest <= depths.size()) {
+    if (growth * shape_.draws < kMostAdvisedDraws && deepest <= kMostDeepestShare * depths.size()) {
       return absl::StrFormat("Run again with about %.0f draws a chain.",
                              100 * std::ceil(growth * shape_.draws / 100));
     }
@@ -152,7 +158,7 @@ class ChainJudge {
     });
     if (!slow.empty()) {
       const double time = slow.front()->autocorrelation_time();
-      const double growth = 1.5 * kLeastAutocorrelationTimes * time / steps;
+      const double growth = kMargin * kLeastAutocorrelationTimes * time / steps;
       Add(absl::StrFormat("The ensembles ran for fewer than %.0f autocorrelation times of %s (up "
                           "to %.0f iterations each). %s",
                           kLeastAutocorrelationTimes, Listed(slow), time, Remedy(growth)),
@@ -164,14 +170,12 @@ class ChainJudge {
   void CheckDivergences() {
     const double share = static_cast<double>(summary_.divergences()) / summary_.nuts_transitions();
     if (summary_.divergences() == 0 || share <= kMostDivergentShare) return;
-    hopeless_ = hopeless_ || share > 3 * kMostDivergentShare;
+    hopeless_ = hopeless_ || share > kHopelessDivergences * kMostDivergentShare;
     Add(absl::StrFormat(
         "%d of %d NUTS transitions diverged (%.1f%%; at most %.0f%% may), so part of the posterior "
-        "may "
-        "be missing. If the likelihood vanishes beyond some value, say so in the prior, with "
-        "`min`, `max` or "
-        "`require`. If one parameter sets the scale of others, write those as scale * z, with "
-        "z ~ normal(0, 1).",
+        "may be missing. If the likelihood vanishes beyond some value, say so in the prior, with "
+        "`min`, `max` or `require`. If one parameter sets the scale of others, write those as "
+        "scale * z, with z ~ normal(0, 1).",
         summary_.divergences(), summary_.nuts_transitions(), 100 * share,
         100 * kMostDivergentShare));
   }

@@ -25,7 +25,7 @@ constexpr size_t kFewestLooDraws = 100;
 constexpr size_t kPeakStarts = 8;
 constexpr size_t kDrawsOfAPeakStart = 25;
 // Maximising needs a dense Hessian, so with more parameters than this the best draw is used as is.
-constexpr size_t kMostClimbed = 1000;
+constexpr size_t kMostMaximizedSize = 1000;
 
 // The standard error of the sum of these values, taken as independent samples.
 double ErrorOfSum(std::span<const double> values) {
@@ -159,7 +159,7 @@ class Scorer {
     std::vector<double> scales;
     for (const v1::ComparedParameter& parameter : result.parameters())
       scales.push_back(parameter.sd());
-    const BoundedFit climber(model_, nullptr, execution_);
+    const BoundedFit fit(model_, nullptr, execution_);
     std::vector<Solution> peaks(DivideUp(picks.size(), kDrawsOfAPeakStart));
     execution_.For(peaks.size(), [&](size_t group) {
       const std::vector<double>* start = nullptr;
@@ -169,8 +169,8 @@ class Scorer {
         peaks[group] = {.value = value, .converged = size == 0};
         start = &fit_.draws[picks[k]];
       }
-      if (start != nullptr && size > 0 && size <= kMostClimbed)
-        peaks[group] = climber.Maximize(climber.At(*start, scales));
+      if (start != nullptr && size > 0 && size <= kMostMaximizedSize)
+        peaks[group] = fit.Maximize(fit.At(*start, scales));
     });
     const Solution& best = *std::ranges::max_element(peaks, {}, &Solution::value);
     result.set_chi2(-2 * best.value);

@@ -5,61 +5,20 @@
 #include <vector>
 
 #include "core/base/numbers.h"
+#include "core/infer/diagnostics/pareto.h"
 
 namespace steelyard {
 namespace {
 
-// A shorter tail has no shape to estimate.
-constexpr size_t kShortestTail = 5;
-
-double LogOfSum(std::span<const double> logs) {
-  const double largest = std::ranges::max(logs);
-  double sum = 0;
-  for (const double value : logs) sum += std::exp(value - largest);
-  return largest + std::log(sum);
-}
-
-struct Pareto {
-  double k;
-  double sigma;
-
-  double Quantile(double p) const {
-    return sigma * (k == 0 ? -std::log1p(-p) : std::expm1(-k * std::log1p(-p)) / k);
-  }
-};
-
-// The posterior mean of Zhang and Stephens (2009), with the paper's weak prior on k, which is
-// worth ten values at 0.5. The excesses must be positive and sorted upwards.
-Pareto FitPareto(std::span<const double> excesses) {
-  const double count = excesses.size();
-  const auto shape_at = [&](double theta) {
-    double sum = 0;
-    for (const double excess : excesses) sum += std::log1p(-theta * excess);
-    return sum / count;
-  };
-  const size_t nodes = 30 + static_cast<size_t>(std::sqrt(count));
-  const double quartile = excesses[std::lround(count / 4) - 1];
-  std::vector<double> thetas;
-  std::vector<double> log_likelihoods;
-  for (size_t j = 0; j < nodes; ++j) {
-    const double theta = 1 / excesses.back() + (1 - std::sqrt(nodes / (j + 0.5))) / (3 * quartile);
-    const double k = shape_at(theta);
-    thetas.push_back(theta);
-    log_likelihoods.push_back(count * (std::log(-theta / k) - k - 1));
-  }
-  const double log_total = LogOfSum(log_likelihoods);
-  double theta = 0;
-  for (size_t j = 0; j < nodes; ++j) theta += thetas[j] * std::exp(log_likelihoods[j] - log_total);
-  const double k = shape_at(theta);
-  return {(count * k + 10 * 0.5) / (count + 10), -k / theta};
-}
+// Weights that differ by less than this, in the log, differ by rounding alone.
+constexpr double kSameLogWeight = 1e-9;
 
 }  // namespace
 
 LeftOut LeaveOut(std::span<const double> log_likelihoods, double efficiency) {
   const size_t draws = log_likelihoods.size();
   LeftOut result{.elpd = 0,
-                 .log_predictive = LogOfSum(log_likelihoods) - std::log(draws),
+                 .log_predictive = LogSumExp(log_likelihoods) - std::log(draws),
                  .pareto_k = kInfinity};
   // The heaviest weights come last, in order, and the heaviest is 1.
   std::vector<double> values(log_likelihoods.begin(), log_likelihoods.end());
@@ -78,9 +37,9 @@ LeftOut LeaveOut(std::span<const double> log_likelihoods, double efficiency) {
     if (std::exp(log_weight) > cutoff) excesses.push_back(std::exp(log_weight) - cutoff);
   }
   // An observation that no parameter affects has equal weights, which are exact.
-  if (std::ranges::min(log_weights) > -1e-9) {
+  if (std::ranges::min(log_weights) > -kSameLogWeight) {
     result.pareto_k = 0;
-  } else if (excesses.size() >= kShortestTail) {
+  } else {
     const Pareto tail = FitPareto(excesses);
     for (size_t i = 0; i < excesses.size() && std::isfinite(tail.k); ++i) {
       result.pareto_k = tail.k;
@@ -89,7 +48,7 @@ LeftOut LeaveOut(std::span<const double> log_likelihoods, double efficiency) {
     }
   }
   for (size_t i = 0; i < draws; ++i) values[i] += log_weights[i];
-  result.elpd = LogOfSum(values) - LogOfSum(log_weights);
+  result.elpd = LogSumExp(values) - LogSumExp(log_weights);
   return result;
 }
 

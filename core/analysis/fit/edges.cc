@@ -50,7 +50,9 @@ double GainBeyond(const Model& model, const DrawTable& draws, const v1::FitSumma
   };
   const double at_bound = height(bound);
   double gain = 0;
-  for (int sds = 4; sds <= 64 && std::isfinite(at_bound); sds *= 2) {
+  // The likelihood may peak anywhere from just beyond the bound to far beyond it.
+  constexpr int kNearestSds = 4, kFurthestSds = 64;
+  for (int sds = kNearestSds; sds <= kFurthestSds && std::isfinite(at_bound); sds *= 2) {
     gain = std::max(gain,
                     height(bound + std::copysign(sds * own.sd(), bound - own.mean())) - at_bound);
   }

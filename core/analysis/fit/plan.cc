@@ -109,8 +109,7 @@ class Planner {
     v1::FitPlan plan = Stored();
     if (unsampled > kMostUnsampledShare * sampled) {
       plan.add_problems(
-          Cat("The posterior has more modes than can be sampled: those beyond the "
-              "heaviest ",
+          Cat("The posterior has more modes than can be sampled: those beyond the heaviest ",
               most_pilots, " hold about ", std::lround(100 * unsampled / (sampled + unsampled)),
               "% of the probability. Narrow the priors, or remove a symmetry with "
               "`require`."));

@@ -234,8 +234,7 @@ class Reviewer {
     if (!integral.reliable()) {
       return summary_.set_no_evidence_reason(
           absl::StrFormat("the importance weights are too uneven, with %.0f effective draws of %d "
-                          "and a Pareto shape "
-                          "of %.2f%s",
+                          "and a Pareto shape of %.2f%s",
                           integral.effective_draws, integral.draws, integral.pareto_shape,
                           options_.has_evidence() ? "" : ". The `evidence` option works harder"));
     }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "core/base/median.h"
 #include "core/infer/evidence/ridge.h"
 
 namespace steelyard {
@@ -94,11 +95,8 @@ std::vector<FarTail> FindFarTails(const Posterior& posterior, const DrawTable& d
 ThinTails FindThinTails(const Posterior& posterior, const LogDensity& density,
                         const DrawTable& draws, const v1::FitSummary& summary,
                         const Component& bulk, const Execution& execution) {
-  std::vector<double> heights = draws.Statistic("lp__");
-  const auto middle = heights.begin() + heights.size() / 2;
-  std::ranges::nth_element(heights, middle);
   // A normal peaks half its size above its typical draw.
-  const double lowest = *middle + posterior.size() / 2.0 - kDeepestRidge;
+  const double lowest = Median(draws.Statistic("lp__")) + posterior.size() / 2.0 - kDeepestRidge;
 
   const std::vector<FarTail> tails = FindFarTails(posterior, draws, summary);
   std::vector<std::vector<Component>> ridges(tails.size());

@@ -23,6 +23,13 @@ constexpr int kMostHalvings = 30;
 constexpr double kDifferenceStep = 1e-4;
 // The scaled Hessian's eigenvalues are raised to at least this, so that it is positive definite.
 constexpr double kLeastEigenvalue = 1e-9;
+// The usual constants of Armijo's condition and of Powell's damping (Nocedal and Wright).
+constexpr double kArmijo = 1e-4, kPowell = 0.2;
+// In units of its scale: a parameter this near a bound, with this little slope, rests there, and
+// the step that tries to leave is long enough to gain more than kLeastGain.
+constexpr double kResting = 1e-2, kStepFromBound = 0.03;
+// Some tens of units in the last place.
+constexpr double kRounding = 1e-14;
 
 }  // namespace
 
@@ -122,13 +129,13 @@ class BoundedFit::Ascent {
 
   bool SearchLine(const VectorXd& move) {
     const double slope = at_.gradient.dot(move);
-    const double rounding = 1e-14 * (1 + std::abs(at_.value));
+    const double rounding = kRounding * (1 + std::abs(at_.value));
     double share = 1;
     for (int halving = 0; halving < kMostHalvings && share * slope > kLeastGain; ++halving) {
       Solution trial = Try(at_.point + share * move);
       // The gradient still shows progress where the value is lost in rounding.
       const bool flatter = std::abs(trial.gradient.dot(move)) < slope / 2;
-      if (trial.value > at_.value + (flatter ? -rounding : 1e-4 * share * slope)) {
+      if (trial.value > at_.value + (flatter ? -rounding : kArmijo * share * slope)) {
         Accept(std::move(trial));
         return true;
       }
@@ -146,8 +153,10 @@ class BoundedFit::Ascent {
       const double scale = 1 / std::sqrt(curvature_(i, i));
       const double inward = at_.point[i] - fit_.min(i) < fit_.max(i) - at_.point[i] ? 1 : -1;
       const double gap = inward * (at_.point[i] - (inward > 0 ? fit_.min(i) : fit_.max(i)));
-      if (IsHeld(i) || gap > 1e-2 * scale || std::abs(at_.gradient[i]) * scale > 1e-2) continue;
-      Solution trial = Try(at_.point + 0.03 * inward * scale * VectorXd::Unit(at_.point.size(), i));
+      if (IsHeld(i) || gap > kResting * scale || std::abs(at_.gradient[i]) * scale > kResting)
+        continue;
+      Solution trial =
+          Try(at_.point + kStepFromBound * inward * scale * VectorXd::Unit(at_.point.size(), i));
       if (!(trial.value > at_.value + kLeastGain)) continue;
       Accept(std::move(trial));
       return true;
@@ -161,8 +170,8 @@ class BoundedFit::Ascent {
     const VectorXd expected = curvature_ * step;
     VectorXd change = at_.gradient - next.gradient;
     const double bend = step.dot(expected);
-    if (step.dot(change) < 0.2 * bend) {
-      const double share = 0.8 * bend / (bend - step.dot(change));
+    if (step.dot(change) < kPowell * bend) {
+      const double share = (1 - kPowell) * bend / (bend - step.dot(change));
       change = share * change + (1 - share) * expected;
     }
     MatrixXd updated = curvature_ + change * change.transpose() / step.dot(change) -
@@ -196,8 +205,7 @@ std::vector<double> BoundedFit::Wrapped(const VectorXd& point) const {
   for (size_t i = 0; i < wrapped.size(); ++i) {
     const v1::ParameterInfo& info = model_.info().parameters(i);
     if (!info.periodic() || (point[i] >= info.min() && point[i] <= info.max())) continue;
-    const double period = info.max() - info.min();
-    wrapped[i] = std::clamp(point[i] - period * std::floor((point[i] - info.min()) / period),
+    wrapped[i] = std::clamp(steelyard::Wrapped(point[i], info.min(), info.max() - info.min()),
                             info.min(), info.max());
   }
   return wrapped;
@@ -230,8 +238,9 @@ Solution BoundedFit::Evaluate(const VectorXd& point) const {
 }
 
 void BoundedFit::MeasureCurvature(Solution& at, VectorXd scales) const {
-  // Each round corrects the scales by up to this factor.
-  constexpr double kMostRescaling = 1e3;
+  // Each round corrects the scales by up to the first factor. Within the second, the differences
+  // were good enough.
+  constexpr double kMostRescaling = 1e3, kHarmlessRescaling = 30;
   constexpr int kMostRounds = 4;
   const int size = at.point.size();
   MatrixXd hessian(size, size);
@@ -254,7 +263,8 @@ void BoundedFit::MeasureCurvature(Solution& at, VectorXd scales) const {
                                   .cwiseMax(scales / kMostRescaling)
                                   .cwiseMin(scales * kMostRescaling)
                                   .cwiseMin(max_ - min_);
-    const bool settled = (measured.array() / scales.array()).log().abs().maxCoeff() < std::log(30);
+    const bool settled =
+        (measured.array() / scales.array()).log().abs().maxCoeff() < std::log(kHarmlessRescaling);
     scales = measured;
     if (settled) break;
   }

@@ -14,9 +14,10 @@ namespace {
 
 // Every cell keeps a value for each parameter, so cells times parameters is limited to save memory.
 constexpr size_t kMostPathValues = 10'000'000;
-// At most this many of the search's modes are followed as branches. It also limits how often the
-// intervals are found again after the best fit improves.
+// Each mode that is followed costs a whole grid of fits.
 constexpr int kMostBranches = 4;
+// A best fit that still improves after its intervals were found this often has not converged.
+constexpr int kMostRounds = 4;
 // A fresh start is the best of this many draws from the prior.
 constexpr int kDrawsOfARestart = 8;
 // Beyond 5 sd, a fit that did not converge changes no interval or contour.
@@ -86,7 +87,7 @@ class Profiler {
       Restart(surface_.HeldAt(cell), surface_.cells()[cell].value, random);
     // A higher best fit moves every end.
     double before = kNaN;
-    for (int round = 0; round < kMostBranches && before != surface_.best().value; ++round) {
+    for (int round = 0; round < kMostRounds && before != surface_.best().value; ++round) {
       before = surface_.best().value;
       FindEnds();
       bool moved = false;

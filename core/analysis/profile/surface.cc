@@ -15,6 +15,8 @@ constexpr int kMostWithOwnCurvature = 100;
 constexpr double kRootTolerance = 1e-8;
 // Enough to double a step from one sd to 1e18, or to halve a bracket down to rounding.
 constexpr int kMostRootSteps = 64;
+// Within this many sd of the peak, the slope of the square root is too near 0 / 0 to follow.
+constexpr double kLeastNewtonRoot = 0.1;
 
 }  // namespace
 
@@ -113,8 +115,8 @@ IntervalEnd Surface::Cross(Solution inside, size_t parameter, double limit, doub
     if (std::abs(root - sigmas) < kRootTolerance)
       return {last, std::isfinite(next) ? next : last.point[parameter], false};
     if (std::isnan(outside)) {
-      // At the peak itself, the square root's slope is 0 / 0.
-      if (!(sign * (next - from) > 0 && sign * (next - from) < 2 * stride) || root < 0.1)
+      if (!(sign * (next - from) > 0 && sign * (next - from) < 2 * stride) ||
+          root < kLeastNewtonRoot)
         next = from + sign * stride;
       next = sign > 0 ? std::min(next, limit) : std::max(next, limit);
       stride *= 2;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/median.h"
 #include "core/gp/dense/products.h"
 #include "core/gp/normal.h"
 
@@ -25,9 +26,7 @@ double Balance(const MatrixMap& a, const MatrixMap& b) {
     if (a(i, i) > 0 && b(i, i) > 0) ratios.push_back(a(i, i) / b(i, i));
   }
   if (ratios.empty()) return b.trace() > 0 ? 1 : 0;
-  const auto middle = ratios.begin() + ratios.size() / 2;
-  std::ranges::nth_element(ratios, middle);
-  return *middle;
+  return Median(std::move(ratios));
 }
 
 }  // namespace

@@ -119,7 +119,7 @@ class DenseGroups final : public GroupedSolver {
     return std::make_shared<DenseSolver>(kernel(), inputs.rows, inputs.coordinates.size());
   }
 
-  bool batches_are_light() const override { return largest() <= kMostRowsOfALightGroup; }
+  bool is_parallel_over_batches() const override { return largest() <= kMostRowsOfALightGroup; }
 
   std::vector<Work> work_;
 };

@@ -74,7 +74,7 @@ Likelihood GroupedSolver::LogLikelihood(const Operands& operands, const Adjoints
   const std::span<double> by_argument = workspace.TakeZeros(parts * stride);
   std::vector<Likelihood> sums(parts, {0});
   if (adjoints != nullptr) adjoints->StartSums();
-  const Execution over_parts{batches_are_light() ? execution.pool : nullptr, execution.stop};
+  const Execution over_parts{is_parallel_over_batches() ? execution.pool : nullptr, execution.stop};
   over_parts.For(parts, [&](size_t part) {
     Adjoints own = adjoints != nullptr ? *adjoints : Adjoints{};
     own.arguments = by_argument.subspan(part * stride, count);

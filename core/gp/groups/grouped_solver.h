@@ -67,7 +67,7 @@ class GroupedSolver : public Solver {
   // For one group of the batch, or for a group without data if `inputs` has no rows.
   virtual std::shared_ptr<const Solver> SolverOfGroup(size_t batch, const Inputs& inputs) const = 0;
   // Whether each thread may have the memory of a batch.
-  virtual bool batches_are_light() const = 0;
+  virtual bool is_parallel_over_batches() const = 0;
 
   struct Place {
     uint32_t batch;

@@ -66,7 +66,7 @@ class LinearGroups final : public GroupedSolver {
     return std::make_shared<LinearSolver>(kernel(), AllRows(inputs.rows));
   }
 
-  bool batches_are_light() const override { return true; }
+  bool is_parallel_over_batches() const override { return true; }
 
   // One for each batch, unless the inputs change.
   std::vector<Timeline> timelines_;

@@ -119,7 +119,7 @@ class PairTile {
         first_row_(first_row),
         count_(std::min(kRows, pairs.rows - first_row) * kWidth),
         by_input_(by_input),
-        moves_(by_input != nullptr && !by_input->coordinates.empty()) {}
+        inputs_vary_(by_input != nullptr && !by_input->coordinates.empty()) {}
 
   // out = base + kernel, where a null base is 0.
   void Fill(const Kernel& kernel, const double* base, double* out) {
@@ -178,7 +178,7 @@ class PairTile {
     if (ignored_ == factor.ignored) return;
     PullBackDistances();
     ignored_ = factor.ignored;
-    if (moves_) std::fill_n(by_distance_, count_, 0.0);
+    if (inputs_vary_) std::fill_n(by_distance_, count_, 0.0);
     const size_t dimensions = pairs_.down.coordinates.size();
     size_t left = dimensions - (factor.ignored.none() ? 0 : factor.ignored.count());
     const double* sum = nullptr;
@@ -202,7 +202,7 @@ class PairTile {
 
   // Points that coincide get no slope: the kernel is flat there, or has a peak.
   void PullBackDistances() {
-    if (!moves_ || !ignored_) return;
+    if (!inputs_vary_ || !ignored_) return;
     Set(by_distance_, [this](size_t at) HWY_ATTR {
       const Vec distance = Get(distances_ + at);
       return hn::IfThenElseZero(distance > Splat(0), Get(by_distance_ + at) / distance);
@@ -298,7 +298,7 @@ class PairTile {
   Vec PullBackFactor(Function shape, const Factor& factor, double amplitude, const double* others,
                      const double* adjoints, std::span<double> gradient, double* values) {
     const Vec rate = Splat(arguments_[factor.rate]);
-    const bool moves = moves_;
+    const bool inputs_vary = inputs_vary_;
     const size_t count = count_;
     FactorGradient slopes;
     Vec sum = Splat(0);
@@ -309,7 +309,7 @@ class PairTile {
           others != nullptr ? Get(adjoints + at) * Get(others + at) : Get(adjoints + at);
       const Vec by_time = slopes.Add(shape, distance, rate * distance, value, Square<1>{weight});
       sum = hn::MulAdd(value[0], weight, sum);
-      if (moves) AddAt(Splat(amplitude) * rate * by_time, by_distance_ + at);
+      if (inputs_vary) AddAt(Splat(amplitude) * rate * by_time, by_distance_ + at);
       if (values != nullptr) AddAt(Splat(amplitude) * GetOr(others, at, 1) * value[0], values + at);
     }
     slopes.AddTo(factor, amplitude, gradient);
@@ -328,7 +328,7 @@ class PairTile {
   size_t count_;
   Inputs* by_input_;
   // Whether the coordinates need adjoints.
-  bool moves_;
+  bool inputs_vary_;
   // The inputs that the distances leave out, once there are any distances.
   std::optional<InputSet> ignored_;
 };

@@ -62,8 +62,12 @@ bool LinearSolver::CanSolve(const Kernel& kernel, size_t dimensions) {
 // Nanoseconds a row, for the value and gradient, as measured with AVX-512.
 bool LinearSolver::BeatsDense(const Kernel& kernel, size_t rows) {
   const StateLayout layout = LayoutOf(kernel);
-  const size_t linear = 20 + layout.states() * layout.states() * (1 + layout.block_size);
-  const size_t dense = 50 + 3 * rows * layout.blocks + rows * rows / 100;
+  constexpr size_t kLinearOverhead = 20, kDenseOverhead = 50, kOfAKernelEntry = 3;
+  constexpr size_t kCholeskyFlopsEachNanosecond = 100;
+  const size_t linear =
+      kLinearOverhead + layout.states() * layout.states() * (1 + layout.block_size);
+  const size_t dense = kDenseOverhead + kOfAKernelEntry * rows * layout.blocks +
+                       rows * rows / kCholeskyFlopsEachNanosecond;
   return linear < dense;
 }
 

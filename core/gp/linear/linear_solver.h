@@ -41,8 +41,6 @@ class LinearSolver final : public Solver {
 
  private:
   std::span<const uint32_t> hint() const { return fixed_ ? fixed_->order : hint_; }
-  // Empty if the inputs never change.
-  std::optional<Timeline> SortAgain(const Inputs& inputs) const;
 
   Kernel kernel_;
   // One of these.

@@ -25,8 +25,11 @@ double DifferentialMove(std::span<const Point> others, Random& random,
                         std::vector<double>& position) {
   const size_t first = random.Below(others.size());
   const size_t second = (first + 1 + random.Below(others.size() - 1)) % others.size();
-  // The best length for a normal density, and now and then the whole way, which can change mode.
-  const double length = random.Uniform() < 0.05 ? 1 : 2.38 / std::sqrt(2.0 * position.size());
+  // The best length for a normal density (ter Braak 2006), and now and then the whole way, which
+  // can change mode.
+  constexpr double kBestLength = 2.38, kWholeWayShare = 0.05;
+  const double length =
+      random.Uniform() < kWholeWayShare ? 1 : kBestLength / std::sqrt(2.0 * position.size());
   const double scale = length * (0.9 + 0.2 * random.Uniform());
   for (size_t i = 0; i < position.size(); ++i) {
     position[i] += scale * (others[first].position[i] - others[second].position[i]);

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "core/infer/diagnostics/pareto.h"
 #include "core/infer/evidence/ridge.h"
 
 namespace steelyard {
@@ -30,6 +31,16 @@ std::vector<double> RelativeWeights(std::span<const double> log_weights, double 
   return weights;
 }
 
+double ParetoShape(std::vector<double> weights) {
+  const size_t count = std::min<size_t>(weights.size() / 5, 3 * std::sqrt(weights.size()));
+  const auto threshold = weights.end() - count - 1;
+  std::ranges::nth_element(weights, threshold);
+  const std::span<double> tail(threshold + 1, weights.end());
+  std::ranges::sort(tail);
+  for (double& weight : tail) weight -= *threshold;
+  return FitPareto(tail).k;
+}
+
 }  // namespace
 
 bool Integral::reliable() const {
@@ -49,42 +60,6 @@ Integral Integrate(std::span<const double> log_weights) {
   result.error = std::sqrt(std::max(0.0, 1 / result.effective_draws - 1.0 / result.draws));
   result.pareto_shape = ParetoShape(std::move(weights));
   return result;
-}
-
-double ParetoShape(std::vector<double> weights) {
-  constexpr size_t kLeastTail = 5;
-  const size_t count = std::min<size_t>(weights.size() / 5, 3 * std::sqrt(weights.size()));
-  if (count < kLeastTail) return kInfinity;
-  const auto threshold = weights.end() - count - 1;
-  std::ranges::nth_element(weights, threshold);
-  const std::span<double> tail(threshold + 1, weights.end());
-  std::ranges::sort(tail);
-  for (double& weight : tail) weight -= *threshold;
-  const double quartile = tail[(count + 2) / 4 - 1];
-  if (!(quartile > 0)) return kInfinity;
-
-  // The posterior mean of theta = -shape / scale on a grid, with the shape profiled out.
-  const auto shape_at = [&](double theta) {
-    double sum = 0;
-    for (const double excess : tail) sum += std::log1p(-theta * excess);
-    return sum / count;
-  };
-  const size_t grid = 30 + static_cast<size_t>(std::sqrt(count));
-  std::vector<double> thetas(grid), log_likelihoods(grid);
-  for (size_t j = 0; j < grid; ++j) {
-    thetas[j] = 1 / tail.back() + (1 - std::sqrt(grid / (j + 0.5))) / (3 * quartile);
-    const double shape = shape_at(thetas[j]);
-    log_likelihoods[j] = count * (std::log(-thetas[j] / shape) - shape - 1);
-  }
-  const std::vector<double> odds =
-      RelativeWeights(log_likelihoods, std::ranges::max(log_likelihoods));
-  double theta = 0, total = 0;
-  for (size_t j = 0; j < grid; ++j) {
-    theta += odds[j] * thetas[j];
-    total += odds[j];
-  }
-  // A prior of 0.5, worth ten weights, steadies a short tail.
-  return (count * shape_at(theta / total) + 5) / (count + 10);
 }
 
 ImportanceSample ImportanceSampler::Sample(const Mixture& proposal, size_t count) {

@@ -30,10 +30,6 @@ struct Integral {
 
 Integral Integrate(std::span<const double> log_weights);
 
-// The shape of a generalised Pareto distribution fitted to the largest weights (Zhang and Stephens
-// 2009), as in Pareto-smoothed importance sampling (Vehtari et al. 2024).
-double ParetoShape(std::vector<double> weights);
-
 struct ImportanceSample {
   std::vector<Point> points = {};
   std::vector<double> log_weights = {};

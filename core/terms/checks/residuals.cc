@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
+#include "core/base/median.h"
 #include "core/base/random.h"
 #include "core/base/text.h"
 #include "core/base/thinning.h"
@@ -98,12 +99,11 @@ double LargestGap(std::span<const Tally> tallies) {
 double LargestGapOfBulk(std::span<const double> values) {
   constexpr double kMedianSizeOfANormal = 0.6745;
   std::vector<double> centred(values.begin(), values.end());
-  const auto middle = centred.begin() + centred.size() / 2;
-  std::ranges::nth_element(centred, middle);
-  const double median = *middle;
+  const double median = Median(centred);
   for (double& z : centred) z -= median;
-  std::ranges::nth_element(centred, middle, {}, [](double z) { return std::abs(z); });
-  const double sd = std::abs(*middle) / kMedianSizeOfANormal;
+  std::vector<double> sizes = centred;
+  for (double& z : sizes) z = std::abs(z);
+  const double sd = Median(std::move(sizes)) / kMedianSizeOfANormal;
   return sd > 0 ? LargestGap(TallyAgainstNormal(centred, sd)) : 1;
 }
 

@@ -132,8 +132,8 @@ class SolverChoice {
         data_(data),
         context_(context),
         rows_(data.indices.size()),
-        moves_(k.fixed_inputs.coordinates.size() != k.inputs.coordinates.size()),
-        has_fixed_inputs_(!moves_ &&
+        inputs_vary_(k.fixed_inputs.coordinates.size() != k.inputs.coordinates.size()),
+        has_fixed_inputs_(!inputs_vary_ &&
                           !(k.inputs.scale && graph[*k.inputs.scale].varies_by_point())) {}
 
   absl::StatusOr<SolverPointer> Choose() {
@@ -181,7 +181,7 @@ class SolverChoice {
   }
 
   absl::Status CheckTwins() const {
-    if (moves_ || !k_.matrices.empty()) return absl::OkStatus();
+    if (inputs_vary_ || !k_.matrices.empty()) return absl::OkStatus();
     const auto twins = FindTwins(k_.fixed_inputs, k_.groups, variances_);
     if (!twins) return absl::OkStatus();
     return context_.key.Error(
@@ -193,7 +193,7 @@ class SolverChoice {
   // Without `groups`, all rows are in one.
   void SplitIntoGroups() {
     const bool sorts =
-        moves_ && gp::LinearSolver::CanSolve(k_.kernel, k_.inputs.coordinates.size());
+        inputs_vary_ && gp::LinearSolver::CanSolve(k_.kernel, k_.inputs.coordinates.size());
     groups_.resize(k_.groups.empty() ? 1 : std::ranges::max(k_.groups) + 1);
     for (const uint32_t row :
          sorts ? OrderOfFewRuns(graph_, k_.inputs.coordinates[0], data_) : gp::AllRows(rows_)) {
@@ -212,9 +212,10 @@ class SolverChoice {
   absl::StatusOr<SolverPointer> Linear() {
     if (groups_.size() > 1) {
       return gp::MakeLinearGroups(k_.kernel, std::move(groups_),
-                                  moves_ ? nullptr : &k_.fixed_inputs);
+                                  inputs_vary_ ? nullptr : &k_.fixed_inputs);
     }
-    if (moves_) return std::make_unique<gp::LinearSolver>(k_.kernel, std::move(groups_.front()));
+    if (inputs_vary_)
+      return std::make_unique<gp::LinearSolver>(k_.kernel, std::move(groups_.front()));
     return std::make_unique<gp::LinearSolver>(k_.kernel, k_.fixed_inputs);
   }
 
@@ -308,7 +309,7 @@ class SolverChoice {
   const TermContext& context_;
   size_t rows_;
   // Parameters change the coordinates.
-  bool moves_;
+  bool inputs_vary_;
   // They change neither the coordinates nor the scales.
   bool has_fixed_inputs_;
   // They change nothing in K.

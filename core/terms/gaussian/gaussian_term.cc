@@ -14,10 +14,12 @@
 
 namespace steelyard {
 
-class GaussianTerm::Mapped {
+// The formulas of a term at one point: the operands of its solver, and the way back from their
+// adjoints.
+class GaussianTerm::AtPoint {
  public:
-  Mapped(const GaussianTerm& term, std::span<const double> point, bool with_gradient,
-         const Execution& execution)
+  AtPoint(const GaussianTerm& term, std::span<const double> point, bool with_gradient,
+          const Execution& execution)
       : term_(term),
         rows_(term.rows()),
         blocks_(DivideUp(rows_, RowsOfABlock(rows_))),
@@ -210,20 +212,20 @@ void GaussianTerm::SplitInputs(const Graph& graph, const BoundInputs& inputs,
 
 double GaussianTerm::Evaluate(std::span<const double> point, double weight,
                               std::span<double> gradient, const Execution& execution) const {
-  Mapped mapped(*this, point, !gradient.empty(), execution);
-  if (execution.stopped() || !mapped.Solvable()) return -kInfinity;
-  if (!gradient.empty()) return mapped.AddGradient(weight, gradient, execution);
-  return solver_->LogLikelihood(mapped.operands(), nullptr, execution).log_value;
+  AtPoint at(*this, point, !gradient.empty(), execution);
+  if (execution.stopped() || !at.Solvable()) return -kInfinity;
+  if (!gradient.empty()) return at.AddGradient(weight, gradient, execution);
+  return solver_->LogLikelihood(at.operands(), nullptr, execution).log_value;
 }
 
 // Given the others, a row is normal with precision P_ii and residual (P r)_i / P_ii, where P =
 // K^-1.
 std::vector<double> GaussianTerm::Pointwise(std::span<const double> point,
                                             const Execution& execution) const {
-  const Mapped mapped(*this, point, false, execution);
+  const AtPoint at(*this, point, false, execution);
   std::vector<double> values(rows(), -kInfinity);
-  if (execution.stopped() || !mapped.Solvable()) return values;
-  gp::Operands operands = mapped.operands();
+  if (execution.stopped() || !at.Solvable()) return values;
+  gp::Operands operands = at.operands();
   std::vector<double> by_argument(operands.arguments.size());
   std::vector<double> by_residual(rows());
   std::vector<double> by_variance(rows());
@@ -247,18 +249,18 @@ std::vector<double> GaussianTerm::Pointwise(std::span<const double> point,
 
 absl::StatusOr<std::vector<double>> GaussianTerm::WhitenedResiduals(
     std::span<const double> point, const Execution& execution) const {
-  const Mapped mapped(*this, point, false, execution);
+  const AtPoint at(*this, point, false, execution);
   RETURN_IF_ERROR(execution.status());
   std::vector<double> white(rows());
-  const bool solved = mapped.Solvable() && solver_->Whiten(mapped.operands(), white, execution);
+  const bool solved = at.Solvable() && solver_->Whiten(at.operands(), white, execution);
   RETURN_IF_ERROR(execution.status());
   if (solved && AllFinite(white)) return white;
   return BadInput(Explain(point));
 }
 
 std::string GaussianTerm::Explain(std::span<const double> point) const {
-  const Mapped mapped(*this, point, false, {});
-  const gp::Operands operands = mapped.operands();
+  const AtPoint at(*this, point, false, {});
+  const gp::Operands operands = at.operands();
   for (size_t i = 0; i < rows(); ++i) {
     if (const double residual = operands.residuals[i]; !std::isfinite(residual)) {
       return Cat("mean is ", -residual, " for ", Name(i));
@@ -308,15 +310,15 @@ size_t GaussianTerm::evaluation_bytes() const {
 absl::StatusOr<gp::Conditional> GaussianTerm::Condition(std::span<const double> point,
                                                         const gp::Query& query,
                                                         const Execution& execution) const {
-  const Mapped mapped(*this, point, false, execution);
+  const AtPoint at(*this, point, false, execution);
   RETURN_IF_ERROR(execution.status());
-  if (!mapped.Solvable()) return BadInput(Explain(point));
+  if (!at.Solvable()) return BadInput(Explain(point));
   for (const gp::Product& product : kernel_.kernel.products) {
-    if (mapped.operands().arguments[product.amplitude] >= 0) continue;
+    if (at.operands().arguments[product.amplitude] >= 0) continue;
     return BadInput("the kernel's summand ", Quoted(kernel_.component_names[product.component]),
                     " is negative, so no process has it as its covariance");
   }
-  gp::Conditional process = solver_->Condition(mapped.operands(), query, execution);
+  gp::Conditional process = solver_->Condition(at.operands(), query, execution);
   RETURN_IF_ERROR(execution.status());
   if (std::ranges::all_of(process.means, [](double mean) { return std::isfinite(mean); }))
     return process;

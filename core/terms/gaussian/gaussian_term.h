@@ -45,8 +45,8 @@ class GaussianTerm final : public SinglePointTerm {
 
  private:
   // The solver's operands at one point.
-  class Mapped;
-  class Forecast;
+  class AtPoint;
+  class Prediction;
   class Plotter;
 
   // Of one summand of `covariance`.
