@@ -59,7 +59,9 @@ absl::Status HashValue(const Message& message, const FieldDescriptor* field, int
 }
 
 // Protobuf keeps a map in no order. Those of a spec are from names to doubles.
-void HashMap(const Message& message, const FieldDescriptor* field, Sha256& hash) {
+absl::Status HashMap(const Message& message, const FieldDescriptor* field, Sha256& hash) {
+  if (field->message_type()->map_value()->cpp_type() != FieldDescriptor::CPPTYPE_DOUBLE)
+    return absl::InternalError(Cat("a model's id cannot be made from the map ", field->name()));
   std::map<std::string, double> sorted;
   for (const Message& entry :
        message.GetReflection()->GetRepeatedFieldRef<Message>(message, field)) {
@@ -68,6 +70,7 @@ void HashMap(const Message& message, const FieldDescriptor* field, Sha256& hash)
         reflection.GetDouble(entry, entry.GetDescriptor()->map_value());
   }
   for (const auto& [name, value] : sorted) hash.Text(name).Integer(std::bit_cast<uint64_t>(value));
+  return absl::OkStatus();
 }
 
 absl::Status HashMessage(const Message& message, Sha256& hash) {
@@ -83,7 +86,7 @@ absl::Status HashMessage(const Message& message, Sha256& hash) {
     const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
     hash.Integer(field->number()).Integer(count);
     if (field->is_map()) {
-      HashMap(message, field, hash);
+      RETURN_IF_ERROR(HashMap(message, field, hash));
       continue;
     }
     for (int i = 0; i < count; ++i) RETURN_IF_ERROR(HashValue(message, field, i, hash));

@@ -152,7 +152,7 @@ absl::StatusOr<v1::Run> Runs::Resume(const User& user, const v1::ResumeRunReques
   if (same_goal && (IsActive(run) || run.state() == v1::Run::FINISHED)) return run;
   if (IsActive(run)) return StillActive(run.id());
   if (!same_goal) {
-    const int64_t discarded = run.summary().discarded_draws();
+    ASSIGN_OR_RETURN(const int64_t discarded, records_.CountDiscarded(run));
     if (request.draws() < MostDraws(run) - discarded) {
       return BadInput("the run has ", MostDraws(run) - discarded,
                       " draws already: ask for the new total");

@@ -116,7 +116,7 @@ absl::StatusOr<bool> Sampling::NextRound(const Execution& execution) {
     RETURN_IF_ERROR(StartUnstartedChains(execution));
   } else {
     for (auto& chain : *run_.mutable_chains()) chain.set_done(chain.total());
-    ASSIGN_OR_RETURN(auto rows, store_.ReadAllRows(run_));
+    ASSIGN_OR_RETURN(auto rows, store_.ReadRowsFrom(run_, 0));
     std::vector<ChainRecord> chains;
     chains.reserve(lanes_.size());
     for (size_t i = 0; i < lanes_.size(); ++i) {

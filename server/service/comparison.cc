@@ -41,7 +41,7 @@ absl::Status Service::GetPointwise(const Caller& caller, const v1::Id& request,
   ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.id()));
   if (!run.has_summary()) return absl::FailedPreconditionError("the run has not finished");
   ASSIGN_OR_RETURN(const auto model, models_.Get(run.owner(), run.model_id(), caller.execution));
-  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
+  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadKeptRows(run));
   const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
   Points points;
   for (const auto& rows : chains)

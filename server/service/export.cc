@@ -52,7 +52,7 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
                                 Send<v1::FileChunk> send) {
   ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.id()));
   ASSIGN_OR_RETURN(const std::set<int> formats, FormatsOf(request, run));
-  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
+  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadKeptRows(run));
 
   ASSIGN_OR_RETURN(const Blinding blinding, runs_.BlindingOf(run.id()));
   const ShownRun shown(blinding, run, chains);

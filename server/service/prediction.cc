@@ -40,9 +40,10 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
   if (from_run) {
     ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.run_id()));
     ASSIGN_OR_RETURN(const Blinding of_run, runs_.BlindingOf(run.id()));
-    if (of_run.hides() && run.model_id() != request.model_id())
+    ASSIGN_OR_RETURN(const v1::ModelInfo info, models_.Info(caller.user.name, request.model_id()));
+    if (of_run.hides() && run.model_id() != info.id())
       return BadInput("the run is blinded, so only its own model can predict from it");
-    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadAllRows(run));
+    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadKeptRows(run));
     const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
     for (const auto& rows : chains) {
       RETURN_IF_ERROR(AddDraws(model.info(), columns, rows, kMostPredictionPoints, points));

@@ -194,15 +194,31 @@ absl::Status RunStore::ReadSomeRows(const v1::Run& run, int chain, int64_t first
   return DamagedUnless(false, run.id(), Cat(", in chain ", chain + 1, " from row ", first_row + 1));
 }
 
-absl::StatusOr<std::vector<std::vector<double>>> RunStore::ReadAllRows(const v1::Run& run) {
-  const size_t width = run.columns_size();
-  std::vector<std::vector<double>> chains(run.chains_size());
+absl::StatusOr<int64_t> RunStore::CountDiscarded(const v1::Run& run) {
+  if (run.has_summary()) return run.summary().discarded_draws();
+  int64_t most = 0;
   for (int i = 0; i < run.chains_size(); ++i) {
-    const int64_t discarded = run.summary().discarded_draws() * RowsPerDraw(run.options());
-    const size_t values = (RowsAfter(run, run.chains(i).done()) - discarded) * width;
+    ASSIGN_OR_RETURN(const std::string checkpoint, ReadCheckpoint(run.id(), i));
+    ASSIGN_OR_RETURN(const int64_t draws, DiscardedDraws(run.options(), checkpoint));
+    most = std::max(most, draws);
+  }
+  return most;
+}
+
+absl::StatusOr<RunStore::ChainRows> RunStore::ReadKeptRows(const v1::Run& run) {
+  ASSIGN_OR_RETURN(const int64_t discarded, CountDiscarded(run));
+  return ReadRowsFrom(run, discarded * RowsPerDraw(run.options()));
+}
+
+absl::StatusOr<RunStore::ChainRows> RunStore::ReadRowsFrom(const v1::Run& run, int64_t first_row) {
+  const size_t width = run.columns_size();
+  ChainRows chains(run.chains_size());
+  for (int i = 0; i < run.chains_size(); ++i) {
+    const size_t values =
+        std::max<int64_t>(0, RowsAfter(run, run.chains(i).done()) - first_row) * width;
     chains[i].reserve(values);
     while (chains[i].size() < values) {
-      RETURN_IF_ERROR(ReadSomeRows(run, i, discarded + chains[i].size() / width, chains[i]));
+      RETURN_IF_ERROR(ReadSomeRows(run, i, first_row + chains[i].size() / width, chains[i]));
     }
   }
   return chains;

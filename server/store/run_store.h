@@ -60,8 +60,12 @@ class RunStore {
   // Appends rows from `first_row` on, at least one and about kChunkValues values at most.
   absl::Status ReadSomeRows(const v1::Run& run, int chain, int64_t first_row,
                             std::vector<double>& rows);
-  // The rows of every chain, as far as `run` says that it is, less what its summary discards.
-  absl::StatusOr<std::vector<std::vector<double>>> ReadAllRows(const v1::Run& run);
+  // The rows of every chain, as far as `run` says that it is.
+  using ChainRows = std::vector<std::vector<double>>;
+  absl::StatusOr<ChainRows> ReadRowsFrom(const v1::Run& run, int64_t first_row);
+  // Without the draws that count as warm-up, whether or not the run has finished.
+  absl::StatusOr<ChainRows> ReadKeptRows(const v1::Run& run);
+  absl::StatusOr<int64_t> CountDiscarded(const v1::Run& run);
 
  private:
   absl::StatusOr<std::vector<std::string>> Select(std::string_view condition,

@@ -39,6 +39,10 @@ absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& optio
                                  std::span<const ChainRecord> chains,
                                  const Execution& execution = {});
 
+// How many of a chain's first draws count as warm-up, because its moves changed after them. A fit
+// discards the most of these from every chain.
+absl::StatusOr<int64_t> DiscardedDraws(const v1::FitOptions& options, std::string_view checkpoint);
+
 struct FitResult {
   v1::FitOptions options = {};
   std::vector<std::string> columns = {};

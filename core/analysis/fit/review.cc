@@ -343,6 +343,11 @@ class Reviewer {
 
 }  // namespace
 
+absl::StatusOr<int64_t> DiscardedDraws(const v1::FitOptions& options, std::string_view checkpoint) {
+  ASSIGN_OR_RETURN(const v1::ChainCheckpoint stored, ParseCheckpoint(checkpoint));
+  return std::max<int64_t>(0, stored.adapted_until() - options.warmup());
+}
+
 absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& options,
                                  std::span<const ChainRecord> chains, const Execution& execution) {
   return Reviewer(model, options, execution).Run(chains);

@@ -12,14 +12,14 @@
 namespace steelyard {
 
 // A prediction is the sum of up to three parts: the process, the mean function and new noise.
-class GaussianTerm::Prediction {
+class GaussianTerm::Conditioner {
  public:
-  static absl::StatusOr<std::shared_ptr<const Prediction>> Make(const GaussianTerm& term,
-                                                                Quantity quantity,
-                                                                const KeptRows& rows,
-                                                                const Execution& execution) {
+  static absl::StatusOr<std::shared_ptr<const Conditioner>> Make(const GaussianTerm& term,
+                                                                 Quantity quantity,
+                                                                 const KeptRows& rows,
+                                                                 const Execution& execution) {
     const v1::GaussianTerm& spec = term.spec_;
-    auto prediction = std::make_shared<Prediction>(term, quantity, rows);
+    auto conditioner = std::make_shared<Conditioner>(term, quantity, rows);
     // The parts that the quantity lacks need no columns.
     Graph graph;
     std::vector outputs = {Graph::kZero, Graph::kZero, Graph::kOne};
@@ -36,20 +36,20 @@ class GaussianTerm::Prediction {
       ASSIGN_OR_RETURN(outputs[kNoise],
                        term.scope_.Bind(graph, "variance", VarianceOf(spec), &rows));
     }
-    if (prediction->has_process()) {
+    if (conditioner->has_process()) {
       ASSIGN_OR_RETURN(const BoundInputs inputs,
                        BindInputs(graph, spec, rows, term.scope_, execution));
       outputs[kScale] = inputs.scale.value_or(Graph::kOne);
       for (const size_t input : term.kernel_.inputs) outputs.push_back(inputs.coordinates[input]);
-      ASSIGN_OR_RETURN(prediction->groups_, term.GroupsOf(rows, execution));
+      ASSIGN_OR_RETURN(conditioner->groups_, term.GroupsOf(rows, execution));
     }
-    prediction->outputs_ = outputs.size();
-    ASSIGN_OR_RETURN(prediction->of_rows_,
+    conditioner->outputs_ = outputs.size();
+    ASSIGN_OR_RETURN(conditioner->of_rows_,
                      RowFunction::Build(std::move(graph), outputs, rows.rows(), execution));
-    return prediction;
+    return conditioner;
   }
 
-  Prediction(const GaussianTerm& term, Quantity quantity, KeptRows rows)
+  Conditioner(const GaussianTerm& term, Quantity quantity, KeptRows rows)
       : term_(term), quantity_(quantity), rows_(std::move(rows)) {}
 
   bool has_process() const {
@@ -187,14 +187,14 @@ absl::StatusOr<Predictor> GaussianTerm::MakePredictor(const v1::PredictOptions& 
   const bool by_component = options.quantity() == v1::PredictOptions::COMPONENTS;
   const size_t parts = by_component ? kernel_.component_names.size() : 1;
   if (parts == 0) return scope_.key.Error("has no kernel, and so no components");
-  ASSIGN_OR_RETURN(const auto prediction,
-                   Prediction::Make(*this, options.quantity(), rows, execution));
+  ASSIGN_OR_RETURN(const auto conditioner,
+                   Conditioner::Make(*this, options.quantity(), rows, execution));
   ASSIGN_OR_RETURN(const std::vector<size_t> columns,
-                   ColumnsRead(rows, !by_component, prediction->has_process()));
+                   ColumnsRead(rows, !by_component, conditioner->has_process()));
 
   Predictor predictor{.rows = parts * rows.indices.size()};
-  predictor.work_bytes = prediction->work_bytes();
-  if (prediction->has_process()) {
+  predictor.work_bytes = conditioner->work_bytes();
+  if (conditioner->has_process()) {
     predictor.work_bytes += solver_->ConditionBytes(predictor.rows, options.draws() > 0);
   }
   predictor.places = [=, this] {
@@ -209,7 +209,7 @@ absl::StatusOr<Predictor> GaussianTerm::MakePredictor(const v1::PredictOptions& 
     places.columns.push_back(LabelColumn("component", kernel_.component_names, std::move(codes)));
     return places;
   };
-  predictor.at = std::bind_front(&Prediction::At, prediction);
+  predictor.at = std::bind_front(&Conditioner::At, conditioner);
   return predictor;
 }
 

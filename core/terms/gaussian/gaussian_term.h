@@ -46,7 +46,7 @@ class GaussianTerm final : public SinglePointTerm {
  private:
   // The solver's operands at one point.
   class AtPoint;
-  class Prediction;
+  class Conditioner;
   class Plotter;
 
   // Of one summand of `covariance`.
