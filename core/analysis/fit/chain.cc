@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/analysis/emulator/emulator.h"
+#include "core/analysis/emulator/training.h"
 #include "core/analysis/fit/checkpoint.h"
 #include "core/infer/counting_density.h"
 #include "core/infer/optimize/normal_approximation.h"
@@ -53,6 +55,7 @@ class PosteriorChain : public Chain {
   virtual bool Step(const Execution& execution, std::vector<double>& rows) = 0;
   virtual v1::ChainCheckpoint State() const = 0;
 
+  const Posterior& posterior() const { return posterior_; }
   const LogDensity& density() const { return counted_; }
   Prefetcher* prefetcher() { return posterior_.points_together() > 1 ? &prefetcher_ : nullptr; }
 
@@ -71,6 +74,17 @@ class PosteriorChain : public Chain {
     if (derived > 0) model.Derive(values.first(size), values.last(derived));
   }
 
+  // False if the transition was cancelled.
+  bool Record(const std::optional<Transition>& done, const Point& point,
+              std::vector<double>& rows) {
+    if (!done) return false;
+    Record(point,
+           {done->acceptance, done->step_size, static_cast<double>(done->depth),
+            static_cast<double>(done->gradients), done->divergent ? 1.0 : 0.0, done->energy},
+           rows);
+    return true;
+  }
+
  private:
   Posterior posterior_;
   Prefetcher prefetcher_{posterior_};
@@ -79,6 +93,16 @@ class PosteriorChain : public Chain {
   int64_t warmup_;
   std::optional<v1::FitPlan> plan_;
 };
+
+NutsOptions OptionsOf(const ChainOrigin& origin) {
+  // Together these cost less than the transition that follows them.
+  constexpr int kJumpsEachDraw = 4;
+  const v1::FitOptions& options = origin.options;
+  NutsOptions nuts{options.seed(), origin.index, options.warmup(), options.stand_in(),
+                   origin.JumpsOf(kJumpsEachDraw)};
+  if (origin.plan.regions.count() > 1) nuts.modal = {origin.plan.regions, origin.plan.tunings};
+  return nuts;
+}
 
 class ChainOfNuts final : public PosteriorChain {
  public:
@@ -89,29 +113,38 @@ class ChainOfNuts final : public PosteriorChain {
   int64_t iterations() const override { return chain_.state().iteration; }
 
  private:
-  static NutsOptions OptionsOf(const ChainOrigin& origin) {
-    // Together these cost less than the transition that follows them.
-    constexpr int kJumpsEachDraw = 4;
-    const v1::FitOptions& options = origin.options;
-    NutsOptions nuts{options.seed(), origin.index, options.warmup(), options.stand_in(),
-                     origin.JumpsOf(kJumpsEachDraw)};
-    if (origin.plan.regions.count() > 1) nuts.modal = {origin.plan.regions, origin.plan.tunings};
-    return nuts;
-  }
-
   bool Step(const Execution& execution, std::vector<double>& rows) override {
-    const std::optional<Transition> done = chain_.Advance(execution);
-    if (!done) return false;
-    Record(chain_.state().point,
-           {done->acceptance, done->step_size, static_cast<double>(done->depth),
-            static_cast<double>(done->gradients), done->divergent ? 1.0 : 0.0, done->energy},
-           rows);
-    return true;
+    return Record(chain_.Advance(execution), chain_.state().point, rows);
   }
 
   v1::ChainCheckpoint State() const override { return ToCheckpoint(chain_.state()); }
 
   NutsChain chain_;
+};
+
+class ChainOnEmulator final : public PosteriorChain {
+ public:
+  ChainOnEmulator(const ChainOrigin& origin, NutsState state, EmulatorPlan plan)
+      : PosteriorChain(origin),
+        emulator_(posterior(), ProbesOf(origin.model), std::move(plan.quadratic)),
+        chain_(density(), emulator_, std::move(plan.moves), OptionsOf(origin), std::move(state),
+               origin.stored.nuts().emulator_refusals()) {}
+
+  int64_t iterations() const override { return chain_.state().iteration; }
+
+ private:
+  bool Step(const Execution& execution, std::vector<double>& rows) override {
+    return Record(chain_.Advance(execution), chain_.state().point, rows);
+  }
+
+  v1::ChainCheckpoint State() const override {
+    v1::ChainCheckpoint checkpoint = ToCheckpoint(chain_.state());
+    checkpoint.mutable_nuts()->set_emulator_refusals(chain_.refusals());
+    return checkpoint;
+  }
+
+  Emulator emulator_;
+  EmulatedChain chain_;
 };
 
 class ChainOfWalkers final : public PosteriorChain {
@@ -151,8 +184,8 @@ class ChainOfWalkers final : public PosteriorChain {
 
 // Chains take the modes in turn, so that the diagnostics see them disagree if jumps fail.
 v1::ChainCheckpoint FirstState(const LogDensity& density, const Plan& plan,
-                               const v1::FitOptions& options, size_t index,
-                               const Execution& execution) {
+                               const Training& training, const v1::FitOptions& options,
+                               size_t index, const Execution& execution) {
   constexpr double kLeastStartedShare = 0.01;
   const size_t modes = std::ranges::count_if(
       plan.regions.components(),
@@ -163,6 +196,10 @@ v1::ChainCheckpoint FirstState(const LogDensity& density, const Plan& plan,
   Random random(options.seed(), Purpose::kStart, index, 2);
   std::vector<Point> points(RowsPerDraw(options));
   for (Point& point : points) point = DrawInitialPoint(density, normal, random, execution);
+  if (training.plan) {
+    return ToCheckpoint(NutsState{
+        .point = points.front(), .metric = training.metric, .step_size = {training.step_size}});
+  }
   if (options.sampler() == v1::FitOptions::NUTS) {
     return ToCheckpoint(InitialNutsState(points.front(), normal.metric));
   }
@@ -179,10 +216,16 @@ absl::StatusOr<std::vector<std::string>> StartChains(const Model& model,
   ASSIGN_OR_RETURN(*shared.mutable_plan(), PlanFit(model, options.seed(), execution));
   ASSIGN_OR_RETURN(const Plan plan, ReadPlan(shared, model.parameters().size()));
   const Posterior posterior(model, Posterior::Form::kDensity, plan.chart);
+  Training training;
+  if (options.stand_in() && plan.regions.count() == 1)
+    training = TrainEmulator(model, plan.chart, plan.regions[0], options.seed(), execution);
+  v1::FitPlan& stored = *shared.mutable_plan();
+  stored.set_gradient_evaluations(stored.gradient_evaluations() + training.gradients);
+  if (training.plan) *stored.mutable_emulator() = ToStored(*training.plan);
   std::vector<std::string> checkpoints(options.chains());
   execution.For(checkpoints.size(), [&](size_t index) {
     const CountingDensity counted(posterior);
-    v1::ChainCheckpoint checkpoint = FirstState(counted, plan, options, index, execution);
+    v1::ChainCheckpoint checkpoint = FirstState(counted, plan, training, options, index, execution);
     checkpoint.set_gradient_evaluations(counted.counts().gradients);
     checkpoint.MergeFrom(shared);
     checkpoints[index] = checkpoint.SerializeAsString();
@@ -200,7 +243,10 @@ absl::StatusOr<std::unique_ptr<Chain>> Chain::Resume(const Model& model,
   const ChainOrigin origin{model, options, static_cast<uint64_t>(index), stored, plan};
   if (options.sampler() == v1::FitOptions::NUTS) {
     ASSIGN_OR_RETURN(NutsState state, ReadNutsState(stored, size));
-    return std::make_unique<ChainOfNuts>(origin, std::move(state));
+    if (!stored.plan().has_emulator())
+      return std::make_unique<ChainOfNuts>(origin, std::move(state));
+    ASSIGN_OR_RETURN(EmulatorPlan emulator, ReadEmulatorPlan(stored.plan().emulator(), size));
+    return std::make_unique<ChainOnEmulator>(origin, std::move(state), std::move(emulator));
   }
   ASSIGN_OR_RETURN(EnsembleState state, ReadEnsembleState(stored, size, options.walkers()));
   return std::make_unique<ChainOfWalkers>(origin, std::move(state));
