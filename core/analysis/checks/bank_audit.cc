@@ -266,7 +266,7 @@ absl::StatusOr<Measurement> Measure(const Model& model, Draws draws, uint64_t se
 bool IsInDoubt(const Measurement& found, size_t draws, size_t rounds) {
   // Of one round's figures, the first two in their logs. An rms of 15 values is good to 18%.
   constexpr double kScatterOfError = 0.18;
-  constexpr double kScatterOfFewest = 0.4;
+  constexpr double kScatterOfFewest = 0.7;
   constexpr double kScatterOfNarrowing = 0.05;
   constexpr double kStandardErrors = 2.2;
   if (found.noise.empty()) return false;
