@@ -107,14 +107,18 @@ void AwaitStop(const Descriptor& signals, int input) {
   }
 }
 
+// A job's TMPDIR may be long, or gone, or hold signs that mean something else in gRPC's addresses.
 absl::StatusOr<std::string> MakeSocketFolder() {
   const char* chosen = std::getenv("TMPDIR");
   const std::string parent = chosen == nullptr ? "" : chosen;
-  std::string folder =
-      Cat(parent.starts_with('/') && parent.size() < kLongestSocketParent ? parent : "/tmp",
-          "/steelyard-XXXXXX");
-  if (mkdtemp(folder.data()) == nullptr) return SystemError(Cat("make ", folder));
-  return folder;
+  if (parent.starts_with('/') && parent.size() < kLongestSocketParent &&
+      parent.find_first_of("#%?") == std::string::npos) {
+    std::string folder = parent + "/steelyard-XXXXXX";
+    if (mkdtemp(folder.data()) != nullptr) return folder;
+  }
+  std::string folder = "/tmp/steelyard-XXXXXX";
+  if (mkdtemp(folder.data()) != nullptr) return folder;
+  return SystemError("make a folder in /tmp, or in a short TMPDIR");
 }
 
 absl::Status ServePrivately(ServerOptions options) {

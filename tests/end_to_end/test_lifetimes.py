@@ -135,3 +135,11 @@ def test_a_proxy_does_not_capture_loopback(cli, line, start_server):
 def test_a_server_that_is_not_there_is_named(cli, line, tmp_path):
     address = f"unix:{tmp_path}/nothing"
     assert address in cli("check", line.path, "--server", address, exits=1).err
+
+
+@pytest.mark.parametrize("name", ["a space", "job#1?%41", "x" * 150, "gone"])
+def test_a_private_server_starts_whatever_the_temporary_folder(cli, tmp_path, monkeypatch, name):
+    if name != "gone":
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / name))
+    assert "distmod" in cli("functions").out
