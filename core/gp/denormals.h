@@ -22,6 +22,10 @@ class FlushDenormals {
 
  private:
   bool was_on_ = _MM_GET_FLUSH_ZERO_MODE() == _MM_FLUSH_ZERO_ON;
+#else
+ public:
+  // ARM's own mode would flush operands too, so there they are left alone.
+  FlushDenormals() {}  // NOLINT(modernize-use-equals-default): a trivial one counts as unused.
 #endif
 };
 
