@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  # Before the search for a compiler, which may be among them.
+  include(cmake/NameMissingPackages.cmake)
+endif()
 project(Steelyard VERSION 0.2.0 LANGUAGES C CXX)
 
 option(STEELYARD_TESTS "Build the tests and benchmarks" ON)

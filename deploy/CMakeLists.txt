@@ -1,6 +1,9 @@
-# What is installed, and the Debian package of it.
+# What is installed, in a Python package or a Debian one.
 
 install(TARGETS steelyard steelyard-server COMPONENT programs)
+if(SKBUILD)
+  install(FILES wheel/steelyard_programs.py DESTINATION . RENAME __init__.py COMPONENT python)
+endif()
 install(FILES systemd/steelyard.service DESTINATION lib/systemd/system COMPONENT system)
 install(FILES systemd/lab.conf systemd/machine.conf DESTINATION share/doc/steelyard COMPONENT system)
 install(FILES ../LICENSE DESTINATION share/doc/steelyard RENAME copyright COMPONENT system)
