@@ -5,7 +5,8 @@ import math
 import pytest
 
 import steelyard as sy
-from steelyard.v1.service_pb2 import WatchRunRequest, WatchRunResponse
+from steelyard.v1.service_pb2 import ExportRunRequest, WatchRunRequest, WatchRunResponse
+from steelyard.v1.table_pb2 import FileChunk
 
 TWO_MODES = """
 [parameters]
@@ -65,3 +66,11 @@ def test_draws_from_before_a_change_of_moves_are_left_out_everywhere(server, tmp
     request = WatchRunRequest(id=run.id, draws=True)
     with pytest.raises(sy.Error, match=r"turned out to be warm-up.*upgrade it to"):
         list(server._connection.stream("WatchRun", request, WatchRunResponse))
+
+    # A run that goes on has no summary to say which they are.
+    run.resume(draws=1_000_000)
+    run.cancel()
+    request = ExportRunRequest(id=run.id, formats=[ExportRunRequest.STAN_CSV])
+    chunks = server._connection.stream("ExportRun", request, FileChunk)
+    text = b"".join(chunk.data for chunk in chunks).decode()
+    assert [row for row in text.splitlines() if row[0] != "#"][:2] == rows[:2]
