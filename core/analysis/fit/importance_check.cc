@@ -6,6 +6,7 @@
 
 #include "core/analysis/effort.h"
 #include "core/base/thinning.h"
+#include "core/infer/evidence/mixture_fit.h"
 
 namespace steelyard {
 namespace {
@@ -13,6 +14,9 @@ namespace {
 // Adapting stops at these efficiencies: in a routine check, and in a thorough one.
 constexpr double kRoutineEfficiency = 0.3, kThoroughEfficiency = 0.6;
 constexpr int kLeastAdaptations = 6, kMostAdaptations = 16;
+// A round takes this many points for each parameter of each component, up to a count beyond which
+// another round gains more.
+constexpr size_t kAdaptingPoints = 10, kMostAdaptingDraws = 2500;
 // A routine check with uneven weights goes on, up to this many values for each of the chains'
 // gradients.
 constexpr double kValuesForEachGradient = 0.25;
@@ -25,52 +29,12 @@ constexpr size_t kMostSampledValues = 4'000'000;
 // An error that was asked for may take this many times the model's most effort.
 constexpr int64_t kEffortsForEvidence = 20;
 
-// The coordinate along which the points fan out most, as they do along a funnel or a long tail.
-size_t FanningCoordinate(std::span<const Point> points, const Component& whole) {
-  std::vector<double> pulls(whole.centre.size());
-  for (const Point& point : points) {
-    const double squared = whole.metric.SquaredDistance(point.position, whole.centre);
-    for (size_t i = 0; i < pulls.size(); ++i)
-      pulls[i] += squared * (point.position[i] - whole.centre[i]);
-  }
-  for (size_t i = 0; i < pulls.size(); ++i)
-    pulls[i] = std::abs(pulls[i]) / std::sqrt(whole.metric.Covariance(i, i));
-  return std::ranges::max_element(pulls) - pulls.begin();
-}
-
-std::vector<Point> SomeDraws(const Posterior& posterior, const DrawTable& draws) {
-  // Enough for a covariance.
-  const size_t count = 800 + 40 * posterior.size();
+std::vector<Point> SomeDraws(const Posterior& posterior, const DrawTable& draws, size_t count) {
   const ChainShape shape = draws.shape();
   std::vector<Point> points;
   for (const size_t row : SpreadEvenly(shape.size(), count, shape.walkers))
     points.push_back({posterior.Unconstrained(draws.Parameters(row))});
   return points;
-}
-
-// The first step mends the scales, and the second the narrowest directions.
-Component FitComponent(std::span<const Point> points, Component component) {
-  const std::vector<double> even(points.size(), 1.0);
-  for (int step = 0; step < 2; ++step)
-    UpdateMoments(points, even, component.centre, component.metric);
-  return component;
-}
-
-// Each of `chains_apart` gets a component, since they may lie in different places. Without any,
-// slices of the draws do, if the parameters are few enough for a slice to fix a covariance.
-Mixture FitMixture(std::vector<Point> points, const Component& bulk, size_t chains_apart) {
-  constexpr size_t kSlices = 3, kMostSlicedSize = 16, kMostChainsApart = 8;
-  std::vector<Component> components = {bulk};
-  if (chains_apart == 0) {
-    if (bulk.centre.size() > kMostSlicedSize) return Mixture(std::move(components));
-    const size_t axis = FanningCoordinate(points, bulk);
-    std::ranges::stable_sort(points, {}, [&](const Point& point) { return point.position[axis]; });
-  }
-  const size_t groups = chains_apart > 0 ? std::min(chains_apart, kMostChainsApart) : kSlices;
-  const size_t each = points.size() / groups;
-  for (size_t k = 0; k < groups && each > 0; ++k)
-    components.push_back(FitComponent(std::span(points).subspan(k * each, each), bulk));
-  return Mixture(components).Refitted(points, std::vector<double>(points.size(), 1.0));
 }
 
 // Whether the proposal fits the bulk of the posterior, so that its heaviest weights mean a tail.
@@ -101,11 +65,14 @@ class ImportanceChecker {
     check_.proposal = plan.jumps;
     Component bulk = plan.regions[0];
     if (plan.jumps.empty()) {
-      std::vector<Point> points = SomeDraws(posterior_, draws);
+      // Enough for a covariance, or for that of each leaf of a tree.
+      const size_t count = (800 + 40 * posterior_.size()) * (options_.thorough ? 4 : 1);
+      std::vector<Point> points = SomeDraws(posterior_, draws, count);
       bulk = FitComponent(points, bulk);
-      const size_t chains_apart = options_.thorough ? draws.chains.size() : 0;
       check_.proposal =
-          WithMinorPeaks(FitMixture(std::move(points), bulk, chains_apart), plan.minor_peaks);
+          WithMinorPeaks(options_.thorough ? FitTree(std::move(points), bulk, execution_)
+                                           : FitSlices(std::move(points), bulk),
+                         plan.minor_peaks);
     }
     if (posterior_.size() <= kMostSizeForJumps && (plan.jumps.empty() || plan.regions.count() > 1))
       AddThinTails(FindThinTails(posterior_, density_, draws, summary, bulk, execution_));
@@ -113,8 +80,10 @@ class ImportanceChecker {
     const bool thorough = options_.thorough || KeepsHinting(small) ||
                           (options_.wanted_error && !Meets(kRoutineEfficiency));
     if (thorough) {
-      Adapt(std::clamp<size_t>(effort_.most / 8 / kMostAdaptations, small,
-                               std::max<size_t>(small, 2500)));
+      const size_t wanted =
+          std::max<size_t>(effort_.most / 8 / kMostAdaptations,
+                           kAdaptingPoints * posterior_.size() * check_.proposal.count());
+      Adapt(std::max(small, std::min(wanted, kMostAdaptingDraws)));
       const size_t large = std::min<size_t>(kThoroughDraws, effort_.most / 2);
       // One heavy weight may still leave only a hint, which a component there turns into a measure.
       if (SampleHints(large) && check_.comparison.disagreement == Disagreement::kHinted) {
