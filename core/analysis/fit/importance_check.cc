@@ -133,9 +133,12 @@ class ImportanceChecker {
       const bool before = std::exchange(hinted, SampleHints(count));
       hints += hinted ? 1 : 0;
       if (hints == kHintsToFollow) return true;
-      const bool affordable =
-          sampler_.drawn() + count < kValuesForEachGradient * options_.chain_gradients;
-      if (!hinted && !before && (sample_.integral.reliable() || !affordable)) break;
+      if (hinted || before) continue;
+      // A larger sample may still give the evidence.
+      count *= 2;
+      if (sample_.integral.reliable() ||
+          sampler_.drawn() + count > kValuesForEachGradient * options_.chain_gradients)
+        break;
     }
     return hinted;
   }
