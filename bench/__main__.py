@@ -13,6 +13,7 @@ NAMES = [
     "gaussian",
     "scaling",
     "sampling",
+    "curved",
     "false_alarms",
     "profiles",
     "big_banks",

@@ -71,7 +71,7 @@ def largest_skewness(found: Yield) -> float:
 def main(names: list[str] | None = None) -> bool:
     warnings.simplefilter("ignore")
     columns = ["Model", "Skewness", "Plain NUTS", "Stand-in", "Speed-up", "Gap, in errors"]
-    table = Table("Big banks: least bulk ESS and CPU time", *columns)
+    table = Table("Big banks: least ESS and CPU time", *columns)
     # A handful of supernovae leave the posterior skewed. It is checked on more chains.
     cases = {"toy": (5000, 10_000_000, 1), "skewed": (100, 100_000, 4)}
     with sy.connect("") as server:

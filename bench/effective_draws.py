@@ -3,8 +3,9 @@
 import ctypes
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import arviz
@@ -15,6 +16,13 @@ import steelyard as sy
 
 # Takes a seed, and gives draws of shape (chains, draws, parameters).
 Sampler = Callable[[int], NDArray[np.float64]]
+
+
+# A score is of at least so many seeds, and of more while they are quick.
+LEAST_SEEDS, MOST_SEEDS = 5, 10
+QUICK_SECONDS = 2
+# A peer's form is chosen on other seeds than it is scored on.
+TRIAL_SEEDS = (101, 102)
 
 
 def cpu_seconds(server: sy.Server) -> float:
@@ -28,8 +36,12 @@ def cpu_seconds(server: sy.Server) -> float:
 
 
 def least_ess(draws: NDArray[np.float64]) -> float:
-    """By ArviZ, for every sampler alike."""
-    return min(float(arviz.ess(draws[:, :, i], method="bulk")) for i in range(draws.shape[2]))
+    """The lesser of bulk and tail ESS, of the worst parameter. By ArviZ, for every sampler."""
+    return min(
+        float(arviz.ess(draws[:, :, i], method=method))
+        for i in range(draws.shape[2])
+        for method in ("bulk", "tail")
+    )
 
 
 @dataclass(frozen=True)
@@ -48,21 +60,38 @@ class Yield:
         return f"{self.rate:,.0f}" if self.rate >= 100 else f"{self.rate:.3g}"
 
 
-def measure(server: sy.Server, sampler: Sampler) -> Yield:
-    """Runs up to eight seeds, and stops sooner once they have taken two seconds."""
+def _run(sampler: Sampler, seeds: Iterable[int], least: int, clock: Callable[[], float]) -> Yield:
     sizes: list[float] = []
     seconds = 0.0
-    while True:
-        before = cpu_seconds(server)
-        draws = sampler(len(sizes) + 1)
-        seconds += cpu_seconds(server) - before
-        sizes.append(least_ess(draws))
-        if len(sizes) == 8 or seconds > 2:
-            return Yield(float(np.mean(sizes)), seconds / len(sizes), draws)
+    for seed in seeds:
+        before = clock()
+        draws = sampler(seed)
+        seconds += clock() - before
+        # A chain that never moved has no ESS.
+        sizes.append(float(np.nan_to_num(least_ess(draws))))
+        if len(sizes) >= least and seconds > QUICK_SECONDS:
+            break
+    return Yield(float(np.mean(sizes)), seconds / len(sizes), draws)
+
+
+def measure(server: sy.Server, sampler: Sampler, clock: Callable[[], float] | None = None) -> Yield:
+    """In CPU time, unless there is another clock."""
+    return _run(
+        sampler, range(1, MOST_SEEDS + 1), LEAST_SEEDS, clock or partial(cpu_seconds, server)
+    )
+
+
+def measure_best(
+    server: sy.Server, forms: Mapping[str, Sampler], clock: Callable[[], float] | None = None
+) -> tuple[str, Yield]:
+    """Tries each form of a peer, such as its metrics and warm-ups, and scores the best."""
+    clock = clock or partial(cpu_seconds, server)
+    best = max(forms, key=lambda name: _run(forms[name], TRIAL_SEEDS, 1, clock).rate)
+    return best, measure(server, forms[best], clock)
 
 
 def steelyard_sampler(model: sy.Model, **options: Any) -> Sampler:
-    """A whole fit through the server: its starts, its checks and any bank audit are counted."""
+    """A whole fit through the server: its search, its checks and any bank audit are counted."""
 
     def sample(seed: int) -> NDArray[np.float64]:
         fit = model.fit(seed=seed, progress=False, **options)

@@ -1,7 +1,8 @@
-"""Whole fits beside other samplers, by the least bulk ESS for each CPU second on one core.
+"""Whole fits beside other samplers, by the lesser of bulk and tail ESS for each CPU second.
 
-Warm-up is counted and peers' compiling is not. Each peer runs with each of its metrics, and is
-judged by its best. `python -m bench.sampling CASE...` runs some of the cases alone.
+A score is of five seeds or more, on one core. Warm-up and all of Steelyard's default checks are
+counted, and peers' compiling is not. Each peer is tried with each of its metrics and several
+warm-ups, and its best is scored. `python -m bench.sampling CASE...` runs some of the cases alone.
 
 CmdStan is found through $CMDSTAN: install conda-forge's `cmdstan`, and activate its environment.
 """
@@ -14,11 +15,19 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import steelyard as sy
 from bench import sampling_peers as peers
-from bench.effective_draws import Sampler, Yield, least_ess, measure, steelyard_sampler
-from bench.harness import ROOT, SHARED, Table, cores, duration
+from bench.effective_draws import (
+    Sampler,
+    Yield,
+    least_ess,
+    measure,
+    measure_best,
+    steelyard_sampler,
+)
+from bench.harness import ROOT, SHARED, Table, cores, duration, time_together
 
 # The model in bench/posteriors, and its data.
 POSTERIORS = {
@@ -40,11 +49,12 @@ def compare(
     peer: str,
     forms: dict[str, Sampler],
     target: float,
+    clock: Callable[[], float] | None = None,
 ) -> float:
     """Prints one row, and returns Steelyard's rate over that of the peer's best form."""
-    theirs = {name: measure(server, sampler) for name, sampler in forms.items()}
-    ratio = ours.rate / max(found.rate for found in theirs.values())
-    shown = "; ".join(f"{name} {found}" for name, found in theirs.items())
+    form, theirs = measure_best(server, forms, clock)
+    ratio = ours.rate / theirs.rate
+    shown = f"{theirs} ({form})"
     table.row(peer, f"{ours} in {duration(ours.seconds)}", shown, table.at_least(ratio, target))
     return ratio
 
@@ -58,19 +68,21 @@ def feature(server: sy.Server) -> bool:
     data = pd.read_csv(SHARED / "data/feature/feature.csv")
     ours = measure(server, steelyard_sampler(server.model(SHARED / "models/feature.toml")))
     if peers.have_cmdstan():
-        cache = ROOT / "build/stan"
-        stan = {name: peers.cmdstan_feature(data, name, cache) for name in ("diag_e", "dense_e")}
+        stan = peers.cmdstan_feature(data, ROOT / "build/stan")
         compare(server, table, ours, "CmdStan", stan, 10)
     else:
         table.row("CmdStan", ours, "not run: $CMDSTAN is not set", "")
-    numpyro = {name: peers.numpyro_feature(data, name == "dense") for name in ("diagonal", "dense")}
-    compare(server, table, ours, "NumPyro", numpyro, 10)
+    compare(server, table, ours, "NumPyro", peers.numpyro_feature(data), 10)
     compare(server, table, ours, "nutpie", peers.nutpie_samplers("feature", data), 5)
     return table.met
 
 
 def unbinned(server: sy.Server) -> bool:
-    from scipy import stats
+    """nutpie's time is extrapolated: it samples Steelyard's form of the same posterior, and each
+    gradient is charged what one costs in JAX. It starts at the truth, and Steelyard from the prior.
+    """
+    import jax
+    from scipy import special, stats
 
     from bench import toy_peers
 
@@ -83,13 +95,21 @@ def unbinned(server: sy.Server) -> bool:
         {name: np.asarray(bank[name]) for name in toy_peers.AXES},
         stats.norm.logpdf(bank["M0"], -19.3, 0.16) + stats.norm.logpdf(bank["c"], 0, 0.13),
     )
-    start = dict(zip(toy_peers.NAMES, toy_peers.TRUTH, strict=True))
-    forms = {
-        name: peers.numpyro_toy(log_likelihood, start, name == "dense")
-        for name in ("diagonal", "dense")
-    }
-    ours = measure(server, steelyard_sampler(server.model(path)))
-    compare(server, table, ours, "NumPyro", forms, 10)
+    compiled = jax.jit(jax.value_and_grad(log_likelihood))
+    call = {"JAX": lambda: jax.block_until_ready(compiled(toy_peers.TRUTH))}
+    seconds, calls = time_together(call)["JAX"].median, []
+    model = server.model(path)
+    low, high = np.array([(p.min, p.max) for p in model.info.parameters]).T
+
+    def log_density(position: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        calls.append(seconds)
+        return model.log_posterior_and_gradient(position, space="unconstrained")
+
+    forms = peers.nutpie_on_function(
+        log_density, special.logit((toy_peers.TRUTH - low) / (high - low))
+    )
+    ours = measure(server, steelyard_sampler(model))
+    compare(server, table, ours, "nutpie on JAX, extrapolated", forms, 10, lambda: sum(calls))
     return table.met
 
 
@@ -131,9 +151,10 @@ def posteriordb(server: sy.Server) -> bool:
     for name, file in POSTERIORS.items():
         data = pd.read_csv(SHARED / f"data/posteriordb/{file}.csv")
         # With the diagonal metric, one chain of diamonds takes as long as all the rest.
-        forms = peers.nutpie_samplers(name, data, 1 if name == "diamonds" else peers.CHAINS)
+        metrics = ["low rank"] if name == "diamonds" else ["diagonal", "low rank"]
+        forms = peers.nutpie_samplers(name, data, metrics=metrics)
         ours = measure(server, steelyard_sampler(server.model(peers.POSTERIORS / f"{name}.toml")))
-        ratios.append(compare(server, table, ours, name, forms, 1))
+        ratios.append(compare(server, table, ours, name, forms, 2))
     table.row("Median", "", "", table.at_least(statistics.median(ratios), 3))
     return table.met
 

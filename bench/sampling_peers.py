@@ -1,13 +1,14 @@
 """Other samplers, on the same posteriors as Steelyard.
 
-Each function compiles its model and returns a Sampler, so that compiling is never timed. All run
-chains of 1,000 draws, one after another, with their own default warm-up.
+Each function compiles its model and returns its forms: a Sampler for each metric and each length
+of warm-up. So compiling is never timed. All run chains of 1,000 draws, one after another.
 """
 
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,26 @@ from bench.effective_draws import Sampler
 
 CHAINS = 4
 DRAWS = 1000
+# The defaults are 400 for nutpie, and 1,000 for Stan and NumPyro.
+WARMUPS = (100, 200, 400, 1000)
+NUTPIE_WARMUPS = WARMUPS[:-1]
 POSTERIORS = Path(__file__).parent / "posteriors"
 FEATURE_START = {"level": 0.0, "amplitude": -1.0, "location": 0.1, "log_sigma": np.log(0.63)}
 
 
-def cmdstan_feature(data: pd.DataFrame, metric: str, cache: Path) -> Sampler:
+def _forms(
+    sample: Callable[[str, int, int], NDArray[np.float64]],
+    metrics: Sequence[str],
+    warmups: Sequence[int],
+) -> dict[str, Sampler]:
+    return {
+        f"{metric}, warm-up {warmup}": partial(sample, metric, warmup)
+        for metric in metrics
+        for warmup in warmups
+    }
+
+
+def cmdstan_feature(data: pd.DataFrame, cache: Path) -> dict[str, Sampler]:
     import cmdstanpy
 
     cmdstanpy.disable_logging()
@@ -38,7 +54,7 @@ def cmdstan_feature(data: pd.DataFrame, metric: str, cache: Path) -> Sampler:
     )
     columns = {name: data[name].to_numpy() for name in ("x", "y", "y_err")}
 
-    def sample(seed: int) -> NDArray[np.float64]:
+    def sample(metric: str, warmup: int, seed: int) -> NDArray[np.float64]:
         with tempfile.TemporaryDirectory() as folder:
             fit = model.sample(
                 {"n": len(data), **columns},
@@ -46,40 +62,54 @@ def cmdstan_feature(data: pd.DataFrame, metric: str, cache: Path) -> Sampler:
                 parallel_chains=1,
                 inits=FEATURE_START,
                 metric=metric,
+                iter_warmup=warmup,
                 seed=seed,
                 output_dir=folder,
                 show_progress=False,
             )
             return np.asarray(fit.draws()[:, :, 7:]).swapaxes(0, 1)
 
-    return sample
+    return _forms(sample, ("diag_e", "dense_e"), WARMUPS)
 
 
 def have_cmdstan() -> bool:
     return "CMDSTAN" in os.environ
 
 
-def numpyro_sampler(
-    model: Callable[[], None], start: dict[str, float], dense: bool, chains: int
-) -> Sampler:
+def numpyro_samplers(
+    model: Callable[[], None],
+    start: dict[str, float],
+    chains: int = CHAINS,
+    warmups: Sequence[int] = WARMUPS,
+) -> dict[str, Sampler]:
     import jax
     from numpyro import infer
 
-    def chain(key: Any) -> Any:
+    def chain(dense: bool, warmup: int, key: Any) -> Any:
         kernel = infer.NUTS(
             model, dense_mass=dense, init_strategy=infer.init_to_value(values=start)
         )
-        mcmc = infer.MCMC(kernel, num_warmup=DRAWS, num_samples=DRAWS, progress_bar=False)
+        mcmc = infer.MCMC(kernel, num_warmup=warmup, num_samples=DRAWS, progress_bar=False)
         mcmc.run(key)
         return jax.numpy.stack(list(mcmc.get_samples().values()), axis=-1)
 
-    compiled = jax.jit(chain).lower(jax.random.key(0)).compile()
-    return lambda seed: np.stack(
-        [np.asarray(compiled(key)) for key in jax.random.split(jax.random.key(seed), chains)]
-    )
+    metrics = ("diagonal", "dense")
+    compiled = {
+        (metric, warmup): jax.jit(partial(chain, metric == "dense", warmup))
+        .lower(jax.random.key(0))
+        .compile()
+        for metric in metrics
+        for warmup in warmups
+    }
+
+    def sample(metric: str, warmup: int, seed: int) -> NDArray[np.float64]:
+        keys = jax.random.split(jax.random.key(seed), chains)
+        return np.stack([np.asarray(compiled[metric, warmup](key)) for key in keys])
+
+    return _forms(sample, metrics, warmups)
 
 
-def numpyro_feature(data: pd.DataFrame, dense: bool) -> Sampler:
+def numpyro_feature(data: pd.DataFrame) -> dict[str, Sampler]:
     import jax
     import jax.numpy as jnp
     import numpyro
@@ -102,33 +132,65 @@ def numpyro_feature(data: pd.DataFrame, dense: bool) -> Sampler:
         covariance = kernel + jnp.diag(y_err**2 + jitter**2)
         numpyro.sample("y", dist.MultivariateNormal(mean, covariance), obs=y)
 
-    return numpyro_sampler(model, FEATURE_START, dense, CHAINS)
+    return numpyro_samplers(model, FEATURE_START)
 
 
-def numpyro_toy(
-    log_likelihood: Callable[[Any], Any], start: dict[str, float], dense: bool
-) -> Sampler:
-    """One chain, since it is slow. It starts at the truth, and Steelyard from the prior."""
-    import numpyro
-    from numpyro import distributions as dist
+def _nutpie_forms(
+    compiled: Any, names: Sequence[str], chains: int, metrics: Sequence[str]
+) -> dict[str, Sampler]:
+    import nutpie
 
-    def model() -> None:
-        priors = [
-            dist.Uniform(0.05, 0.5),
-            dist.TruncatedNormal(-19.3, 1, low=-21.3, high=-17.3),
-            dist.Uniform(0, 1),
-            dist.Uniform(-0.3, 0.3),
-            dist.Uniform(0, 0.5),
-            dist.Uniform(2, 4.5),
-        ]
-        point = [numpyro.sample(name, prior) for name, prior in zip(start, priors, strict=True)]
-        numpyro.factor("supernovae", log_likelihood(point))
+    def sample(metric: str, warmup: int, seed: int) -> NDArray[np.float64]:
+        trace = nutpie.sample(
+            compiled,
+            chains=chains,
+            tune=warmup,
+            draws=DRAWS,
+            cores=1,
+            seed=seed,
+            save_warmup=False,
+            progress_bar=False,
+            low_rank_modified_mass_matrix=metric == "low rank",
+        )
+        parts = [trace.posterior[name].to_numpy().reshape(chains, DRAWS, -1) for name in names]
+        return np.concatenate(parts, axis=-1)
 
-    return numpyro_sampler(model, start, dense, chains=1)
+    # Numba finishes compiling at the first call.
+    nutpie.sample(compiled, chains=1, tune=20, draws=2, progress_bar=False)
+    return _forms(sample, metrics, NUTPIE_WARMUPS)
 
 
-def nutpie_samplers(name: str, data: pd.DataFrame, chains: int = CHAINS) -> dict[str, Sampler]:
-    """With its diagonal and its low-rank metric, on a PyMC model compiled by Numba."""
+def nutpie_on_function(
+    log_density: Callable[[NDArray[np.float64]], tuple[Any, Any]], start: NDArray[np.float64]
+) -> dict[str, Sampler]:
+    """For a costly density with its gradient, in the unconstrained space. That is one chain a seed,
+    with the low-rank metric, which takes far fewer gradients there. The draws stay unconstrained,
+    which changes no rank and so no ESS."""
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    def evaluate(position: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        value, gradient = log_density(position)
+        return float(value), np.asarray(gradient)
+
+    compiled = from_pyfunc(
+        len(start),
+        lambda: evaluate,
+        lambda *seeds: lambda position: {"x": np.array(position)},
+        [np.dtype(float)],
+        [start.shape],
+        ["x"],
+        make_initial_point_fn=lambda seed: start,
+    )
+    return _nutpie_forms(compiled, ["x"], 1, ["low rank"])
+
+
+def nutpie_samplers(
+    name: str,
+    data: pd.DataFrame,
+    chains: int = CHAINS,
+    metrics: Sequence[str] = ("diagonal", "low rank"),
+) -> dict[str, Sampler]:
+    """On a PyMC model compiled by Numba."""
     import nutpie
     import pymc
 
@@ -140,24 +202,4 @@ def nutpie_samplers(name: str, data: pd.DataFrame, chains: int = CHAINS) -> dict
     # From nutpie's own random starts, a chain can settle on the wrong dip.
     start = {"initial_points": FEATURE_START, "jitter_rvs": set()} if name == "feature" else {}
     compiled = nutpie.compile_pymc_model(model, **start)
-
-    def sampler(low_rank: bool) -> Sampler:
-        def sample(seed: int) -> NDArray[np.float64]:
-            trace = nutpie.sample(
-                compiled,
-                chains=chains,
-                draws=DRAWS,
-                cores=1,
-                seed=seed,
-                save_warmup=False,
-                progress_bar=False,
-                low_rank_modified_mass_matrix=low_rank,
-            )
-            parts = [trace.posterior[name].to_numpy().reshape(chains, DRAWS, -1) for name in names]
-            return np.concatenate(parts, axis=-1)
-
-        return sample
-
-    # Numba finishes compiling at the first call.
-    nutpie.sample(compiled, chains=1, tune=20, draws=2, progress_bar=False)
-    return {"diagonal": sampler(low_rank=False), "low rank": sampler(low_rank=True)}
+    return _nutpie_forms(compiled, names, chains, metrics)
