@@ -1,6 +1,7 @@
 #include "core/infer/optimize/line_scan.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -13,6 +14,9 @@ constexpr double kResolvedDrop = 1;
 constexpr double kResolvedShareOfDepth = 0.03;
 // A maximum that stands out by less is a ripple on a plateau.
 constexpr double kLeastProminence = 0.01;
+// A line ripples between its stations if the slope at one, across this part of a gap, is this many
+// times the slopes to its neighbours.
+constexpr double kSlopeStep = 1e-4, kLeastAliasing = 10;
 // Enough to close in on a peak 1e-90 as wide as the grid.
 constexpr int kMostBisections = 120;
 
@@ -42,9 +46,10 @@ class LineScanner {
     for (int level = 0; level < kMostBisections && !grid.empty(); ++level) {
       if (level > 0 && line_.size() + grid.size() > most_evaluations) break;
       Add(grid);
+      if (level == 0) ripples_ = Ripples();
       grid = Midpoints();
     }
-    return {Maxima(), !grid.empty()};
+    return {Maxima(), !grid.empty() || (ripples_ && Ripples())};
   }
 
  private:
@@ -68,6 +73,27 @@ class LineScanner {
     std::ranges::inplace_merge(line_, line_.begin() + known, {}, &Station::coordinate);
   }
 
+  // Through a peak at which a signal is all but switched off, the line of its period looks flat.
+  bool Ripples() const {
+    return std::ranges::any_of(
+        std::array{1, 2, 3}, [&](size_t quarter) { return RipplesAt(quarter * line_.size() / 4); });
+  }
+
+  bool RipplesAt(size_t j) const {
+    if (j == 0 || j + 1 >= line_.size() || execution_.stopped()) return false;
+    const auto [x, height] = line_[j];
+    const double before = x - line_[j - 1].coordinate, after = line_[j + 1].coordinate - x;
+    const double explained = std::max({kLeastProminence / std::max(before, after),
+                                       std::abs(line_[j - 1].height - height) / before,
+                                       std::abs(line_[j + 1].height - height) / after});
+    if (!std::isfinite(explained) || !std::isfinite(height)) return false;
+    std::vector<double> position = base_.position;
+    position[index_] = x + kSlopeStep * std::min(before, after);
+    const double slope =
+        (density_.Evaluate(position, {}, execution_) - height) / (position[index_] - x);
+    return std::isfinite(slope) && std::abs(slope) > kLeastAliasing * explained;
+  }
+
   bool IsBase(size_t j) const { return line_[j].coordinate == base_.position[index_]; }
 
   // Of a maximum (sign 1) or a minimum (-1), how far its further neighbour falls away. 0 for any
@@ -87,8 +113,8 @@ class LineScanner {
     std::vector<double> midpoints;
     size_t gap = 0;
     for (size_t j = 1; j + 1 < line_.size(); ++j) {
-      const double resolved =
-          std::max(kResolvedDrop, kResolvedShareOfDepth * (top - line_[j].height));
+      const double resolved = std::max(ripples_ ? kLeastProminence : kResolvedDrop,
+                                       kResolvedShareOfDepth * (top - line_[j].height));
       if (IsBase(j) || std::max(Prominence(j, 1), Prominence(j, -1)) <= resolved) continue;
       for (gap = std::max(gap + kReach, j) - kReach; gap < std::min(j + kReach, line_.size() - 1);
            ++gap) {
@@ -125,6 +151,8 @@ class LineScanner {
   const Execution& execution_;
   // In order of coordinate.
   std::vector<Station> line_;
+  // Then even faint extrema are resolved, since the highest may lead to the signal.
+  bool ripples_ = false;
 };
 
 }  // namespace
