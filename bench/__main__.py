@@ -10,6 +10,7 @@ NAMES = [
     "models_avx2",
     "populations",
     "astronomy",
+    "planets",
     "gaussian",
     "scaling",
     "sampling",

@@ -166,14 +166,22 @@ def eggbox(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
 
 
 def planet_evidence(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
-    fit = server.model(SHARED / "models/eprv3.toml").fit(seed=seed, evidence=0.02, progress=False)
-    return fit, misses(log_evidence=(fit.log_evidence, -441.596, 0.07))
+    fit = server.model(SHARED / "models/eprv3.toml").fit(seed=seed, evidence=0.01, progress=False)
+    return fit, misses(log_evidence=(fit.log_evidence, -441.596, 0.035))
+
+
+def no_planet_evidence(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
+    model = server.model(SHARED / "models/eprv3.toml", fixed={"k_plus_1": 1})
+    fit = model.fit(seed=seed, evidence=0.01, progress=False)
+    return fit, misses(log_evidence=(fit.log_evidence, -488.096, 0.035))
 
 
 def planet_period(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
-    fit = server.model(SHARED / "models/hd164922.toml").fit(seed=seed, progress=False)
+    model = server.model(SHARED / "models/hd164922.toml")
+    fit = model.fit(seed=seed, progress=False)
     found = fit.parameters
     return fit, misses(
+        optimum=(model.optimize(seed=seed).parameters["period_c"].value, 75.7, 0.1),
         period_c=(found["period_c"].median, 75.7, 0.1),
         amp_b=(found["amp_b"].mean, 7.22, 0.15 * 0.25),
         amp_c=(found["amp_c"].mean, 2.23, 0.15 * 0.33),
@@ -191,6 +199,7 @@ CASES: dict[str, tuple[Case, int]] = {
     "thin_tail": (thin_tail, 100),
     "cosmological_constant": (cosmological_constant, 100),
     "planet_evidence": (planet_evidence, 10),
+    "no_planet_evidence": (no_planet_evidence, 10),
     "planet_period": (planet_period, 10),
 }
 
