@@ -35,7 +35,7 @@ from bench.sampling_peers import numpyro_samplers
 
 jax.config.update("jax_enable_x64", True)
 
-WALKERS, STEPS, BURN_IN = 32, 4000, 500
+WALKERS, STEPS = 32, 4000
 EXPOSURE = 0.020434
 # With this many, the peers' log-likelihoods are within 0.6 of Steelyard's.
 SAMPLES_OF_AN_EXPOSURE = 15
@@ -175,8 +175,8 @@ def k2_140() -> Planet:
     return Planet(priors, with_numpy, with_jax)
 
 
-def emcee_samplers(planet: Planet) -> dict[str, Sampler]:
-    """With its default moves, and with differential evolution."""
+def emcee_samplers(planet: Planet, answer: Floats) -> dict[str, Sampler]:
+    """With two kinds of move. Its walkers start at draws of the `answer`, and need no burn-in."""
     centre, sd, low, high, in_log = np.array(
         [list(vars(p).values()) for p in planet.priors.values()]
     ).T
@@ -197,15 +197,12 @@ def emcee_samplers(planet: Planet) -> dict[str, Sampler]:
 
     def sampler(moves: Any) -> Sampler:
         def sample(seed: int) -> Floats:
-            start = centre.copy()
-            start[in_log] = np.log(centre[in_log])
-            spread = np.where(sd > 0, 0.1 * sd, 0.001) * np.random.default_rng(seed).normal(
-                size=(WALKERS, len(sd))
-            )
+            start = np.random.default_rng(seed).choice(answer, WALKERS, replace=False)
+            start[:, in_log] = np.log(start[:, in_log])
             ensemble = emcee.EnsembleSampler(WALKERS, len(sd), log_posterior, moves=moves)
             ensemble.random_state = np.random.RandomState(seed).get_state()
-            ensemble.run_mcmc(start + spread, STEPS)
-            return natural(ensemble.get_chain(discard=BURN_IN).swapaxes(0, 1))
+            ensemble.run_mcmc(start, STEPS)
+            return natural(ensemble.get_chain().swapaxes(0, 1))
 
         return sample
 
@@ -229,7 +226,7 @@ def nuts_samplers(planet: Planet) -> dict[str, Sampler]:
         name: 0.0 if prior.sd else float(prior.centre) for name, prior in planet.priors.items()
     }
     # One chain, since it is slow.
-    forms = numpyro_samplers(model, start, chains=1, warmups=(400,))
+    forms = numpyro_samplers(model, start, chains=1, warmups=(200, 400))
     return {f"NumPyro, {name}": sampler for name, sampler in forms.items()}
 
 
@@ -242,7 +239,8 @@ def race(server: sy.Server, make: Callable[[], Planet]) -> bool:
         np.testing.assert_allclose(likelihood(start), model.log_likelihood(start), rtol=1e-4)
     table = new_table(f"{make.__name__}.toml")
     ours = measure(server, steelyard_sampler(model))
-    compare(server, table, ours, "The best", emcee_samplers(planet) | nuts_samplers(planet), 10)
+    forms = emcee_samplers(planet, np.concatenate(ours.draws)) | nuts_samplers(planet)
+    compare(server, table, ours, "The best", forms, 10)
     return table.met
 
 
@@ -295,6 +293,7 @@ def evidence(server: sy.Server) -> bool:
     before = cpu_seconds(server)
     fits = [model.fit(seed=seed, evidence=0.01, progress=False) for seed in range(1, 6)]
     ours = (cpu_seconds(server) - before) / len(fits)
+    assert all(fit.ok and (fit.log_evidence_error or 1) <= 0.01 for fit in fits)
     found = np.array([fit.log_evidence for fit in fits], dtype=float)
 
     low = np.array([np.log(39.8107), 0, 0, 0, 0, 0, -1000])
@@ -327,6 +326,7 @@ def evidence(server: sy.Server) -> bool:
         )
         sampler.run(n_eff=10_000, discard_exploration=True)
         theirs = time.process_time() - start
+        assert abs(sampler.log_z - found.mean()) < 0.1
         table.row(
             f"{live} live points, {networks} networks",
             f"{found.mean():.3f} +- {found.std(ddof=1):.3f} in {duration(ours)}",
@@ -344,6 +344,9 @@ CASES: dict[str, Callable[[sy.Server], bool]] = {
 
 
 def main(names: list[str] | None = None) -> bool:
+    if not SHARED.exists():
+        print("planets: skipped, since it needs the reference data in ../shared")
+        return True
     warnings.simplefilter("ignore")
     with cores(1), sy.connect("", threads=1) as server:
         met = [CASES[name](server) for name in names or CASES]

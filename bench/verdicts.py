@@ -132,6 +132,11 @@ def thin_tail(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
     )
     for i, bend in enumerate(rng.normal(0, 0.4, others)):
         density += f" + normal_lpdf(y{i}, {bend} * out * x, {thinning if i == 0 else 1}^-out)"
+    # Every other problem has a second mode, which holds a fifth.
+    second = 0.2 * (seed % 2)
+    if second:
+        apart = ["normal_lpdf(x, -15, 1)", *(f"normal_lpdf(y{i}, 0, 1)" for i in range(others))]
+        density = f"logaddexp(log1p(-{second}) + {density}, log({second}) + {' + '.join(apart)})"
     fit = server.model(
         {
             "parameters": dict.fromkeys(
@@ -141,10 +146,10 @@ def thin_tail(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
             "terms": {"t": {"kind": "rows", "log_density": density}},
         }
     ).fit(seed=seed, progress=False)
-    sd = np.sqrt(1 + 24 * share - 16 * share**2)
+    sd, x = np.sqrt(1 + 24 * share - 16 * share**2), fit.draws["x"][fit.draws["x"] > -10]
     return fit, misses(
-        sd=(fit.parameters["x"].sd, sd, 0.1 * sd),
-        tail=((fit.draws["x"] > 4).mean(), share / 2, share / 4),
+        sd=(x.std(), sd, 0.1 * sd),
+        tail=((x > 4).mean(), share / 2, share / 4),
         **evidence(fit, -(1 + others) * np.log(60), 0.005),
     )
 

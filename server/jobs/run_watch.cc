@@ -24,6 +24,12 @@ absl::StatusOr<RunWatch::Outcome> RunWatch::Next(v1::WatchRunResponse& response)
     sampling_ = runs_.Find(id_);
     news_ = sampling_ ? sampling_->news() : Sampling::News{.over = true};
     ASSIGN_OR_RETURN(*response.mutable_run(), runs_.Read(id_));
+    // A run that was cancelled or failed has no summary, and may have draws that count as warm-up
+    // all the same.
+    if (with_draws_ && !IsActive(response.run())) {
+      ASSIGN_OR_RETURN(const int64_t discarded, runs_.records().CountDiscarded(response.run()));
+      if (discarded > 0) response.mutable_run()->mutable_summary()->set_discarded_draws(discarded);
+    }
     run_ = std::make_unique<v1::Run>(response.run());
     blinding_.Hide(*response.mutable_run());
     // A run that has ended is sent after its rows, as the last message.

@@ -74,3 +74,6 @@ def test_draws_from_before_a_change_of_moves_are_left_out_everywhere(server, tmp
     chunks = server._connection.stream("ExportRun", request, FileChunk)
     text = b"".join(chunk.data for chunk in chunks).decode()
     assert [row for row in text.splitlines() if row[0] != "#"][:2] == rows[:2]
+    request = WatchRunRequest(id=run.id, draws=True, drops_discarded=True)
+    *_, last = server._connection.stream("WatchRun", request, WatchRunResponse)
+    assert last.run.summary.discarded_draws == fit.summary.discarded_draws

@@ -24,6 +24,10 @@ constexpr double kValuesForEachGradient = 0.25;
 constexpr double kRidgeComponentWeight = 0.04;
 // A thorough check's last sample measures an sd to about 1%, even with a long tail.
 constexpr size_t kThoroughDraws = 40'000;
+// These fix a covariance to about a tenth. A tree shares its draws among many leaves.
+constexpr size_t kFittedDraws = 800, kFittedDrawsEachParameter = 40, kDrawsFactorOfATree = 4;
+// Adapting a mixture of few components takes this part of the model's most effort.
+constexpr double kAdaptingShare = 0.125;
 // Bounds the memory of a sample, in coordinates.
 constexpr size_t kMostSampledValues = 4'000'000;
 // An error that was asked for may take this many times the model's most effort.
@@ -65,8 +69,8 @@ class ImportanceChecker {
     check_.proposal = plan.jumps;
     Component bulk = plan.regions[0];
     if (plan.jumps.empty()) {
-      // Enough for a covariance, or for that of each leaf of a tree.
-      const size_t count = (800 + 40 * posterior_.size()) * (options_.thorough ? 4 : 1);
+      const size_t count = (kFittedDraws + kFittedDrawsEachParameter * posterior_.size()) *
+                           (options_.thorough ? kDrawsFactorOfATree : 1);
       std::vector<Point> points = SomeDraws(posterior_, draws, count);
       bulk = FitComponent(points, bulk);
       check_.proposal =
@@ -81,7 +85,7 @@ class ImportanceChecker {
                           (options_.wanted_error && !Meets(kRoutineEfficiency));
     if (thorough) {
       const size_t wanted =
-          std::max<size_t>(effort_.most / 8 / kMostAdaptations,
+          std::max<size_t>(kAdaptingShare * effort_.most / kMostAdaptations,
                            kAdaptingPoints * posterior_.size() * check_.proposal.count());
       Adapt(std::max(small, std::min(wanted, kMostAdaptingDraws)));
       const size_t large = std::min<size_t>(kThoroughDraws, effort_.most / 2);

@@ -15,16 +15,16 @@ namespace {
 constexpr double kFarTailRatio = 2.5;
 // Sound chains enter it this often, or this part as often as independent draws would.
 constexpr double kEnoughEntries = 10, kLeastEntryRate = 0.5;
-// A chain that stuck there gives it over this many times its share.
+// Chains that stuck there, or never went far in, are off in its share by over this factor.
 constexpr double kMostShareFactor = 2;
 // A ridge this far below the peak, in the log, holds about 1e-4 of the probability in each sd.
 constexpr double kDeepestRidge = 9;
-// A thin tail has this many components, which take it half as far again as its edge.
+// A thin tail's ridge goes on beyond its edge, where the first component lies.
 constexpr size_t kLeastRidgeComponents = 2;
 // And it needs steps this many times shorter than the bulk does. The mouth of a funnel, which NUTS
 // crosses slowly but surely, has under 2.
 constexpr double kLeastNarrowing = 2.5;
-// A curved tail shows in several parameters, and these are enough to cover three.
+// Each component slows the proposal, and a curved tail is found again for each of its parameters.
 constexpr size_t kMostRidgeComponents = 12;
 
 double FarBeyond(double median, double quantile) {
@@ -60,7 +60,8 @@ void CountVisits(const DrawTable& draws, FarTail& tail) {
 bool FarTail::Misjudged(double probability, size_t draws) const {
   const double expected = probability * draws;
   return entries < std::min(kEnoughEntries, std::round(kLeastEntryRate * expected)) ||
-         share * draws > std::max(kMostShareFactor * expected, kEnoughEntries);
+         share * draws > std::max(kMostShareFactor * expected, kEnoughEntries) ||
+         expected > kMostShareFactor * std::max(share * draws, kEnoughEntries);
 }
 
 // An edge must be far both in the user's parameter and in the sampler's coordinate. A tail that is

@@ -12,7 +12,7 @@ namespace {
 constexpr double kResolvedDrop = 1;
 // or within this part of its depth below the line's top, since so low a one cannot matter.
 constexpr double kResolvedShareOfDepth = 0.03;
-// A maximum that stands out by less is a ripple on a plateau.
+// A maximum that stands out by less is part of a plateau.
 constexpr double kLeastProminence = 0.01;
 // A line ripples between its stations if the slope at one, across this part of a gap, is this many
 // times the slopes to its neighbours.
