@@ -19,10 +19,8 @@ constexpr double kEnoughEntries = 10, kLeastEntryRate = 0.5;
 constexpr double kMostShareFactor = 2;
 // A ridge this far below the peak, in the log, holds about 1e-4 of the probability in each sd.
 constexpr double kDeepestRidge = 9;
-// A thin tail's ridge goes on beyond its edge, where the first component lies.
-constexpr size_t kLeastRidgeComponents = 2;
-// And it needs steps this many times shorter than the bulk does. The mouth of a funnel, which NUTS
-// crosses slowly but surely, has under 2.
+// A thin tail needs steps this many times shorter than the bulk does. The mouth of a funnel, which
+// NUTS crosses slowly but surely, has under 2.
 constexpr double kLeastNarrowing = 2.5;
 // Each component slows the proposal, and a curved tail is found again for each of its parameters.
 constexpr size_t kMostRidgeComponents = 12;
@@ -113,8 +111,7 @@ ThinTails FindThinTails(const Posterior& posterior, const LogDensity& density,
     const auto narrow = [&](const Component& component) {
       return Narrowing(component.metric, bulk.metric) > kLeastNarrowing;
     };
-    if (ridges[k].size() < kLeastRidgeComponents || std::ranges::none_of(ridges[k], narrow))
-      continue;
+    if (std::ranges::none_of(ridges[k], narrow)) continue;
     thin.tails.push_back(tails[k]);
     if (thin.components.size() + ridges[k].size() <= kMostRidgeComponents)
       std::ranges::move(ridges[k], std::back_inserter(thin.components));

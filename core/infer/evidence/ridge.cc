@@ -14,12 +14,19 @@ constexpr double kWidestNewComponent = 2;
 // Where the ridge is sought, in units of the distance to the edge. The first two only follow its
 // bend, and the components at the others overlap.
 constexpr std::array kStations = {0.45, 0.7, 1.0, 1.5, 2.25, 3.4};
+// A ridge must reach this far. Where a normal would have it there, it is mostly plain that it does
+// not, unless the density is so much lower that the ridge must have bent away.
+constexpr double kLeastLength = 1.5, kDepthOfABend = 50;
 // The sd of the spring that holds the coordinate, in units of the bulk's. A stiffer one would slow
 // the maximisation.
 constexpr double kSpringWidth = 0.2;
 // A wall may stop the ridge. A station counts if it got this part of the way out.
 constexpr double kLeastReach = 0.8;
-constexpr int kIterationsEachStation = 15;
+// One round suits most stations. Where the ridge narrows fast, it must measure the curvature again.
+constexpr int kRoundsEachStation = 4, kIterationsEachRound = 15;
+
+// In the log-density. A station need only be near the ridge.
+constexpr double kHeightTolerance = 0.1;
 
 // A density times a normal in one coordinate, as in umbrella sampling.
 class Umbrella : public LogDensity {
@@ -67,14 +74,16 @@ double GainAcross(const Point& point, const Metric& metric, size_t index) {
 std::vector<Component> FollowRidge(const LogDensity& density, const Component& bulk, size_t index,
                                    double edge, double lowest, const Execution& execution) {
   const double distance = edge - bulk.centre[index];
-  Point point{Regressed(bulk, index, edge)};
+  Point point{Regressed(bulk, index, bulk.centre[index] + kLeastLength * distance)};
   point.Evaluate(density, execution);
-  if (point.possible() && point.log_density + GainAcross(point, bulk.metric, index) < lowest)
+  if (point.log_density > lowest - kDepthOfABend &&
+      point.log_density + GainAcross(point, bulk.metric, index) < lowest)
     return {};
 
   const double spring = kSpringWidth * std::sqrt(bulk.metric.Covariance(index, index));
   std::vector<Component> found;
   Component last = bulk;
+  double length = 0;
   for (const double station : kStations) {
     const double target = bulk.centre[index] + station * distance;
     const Umbrella held(density, index, target, spring);
@@ -86,16 +95,21 @@ std::vector<Component> FollowRidge(const LogDensity& density, const Component& b
     }
     if (!point.possible()) break;
     Peak peak = Maximize(held, point, last.metric,
-                         {.rounds = 1, .iterations = kIterationsEachStation}, execution);
+                         {.rounds = kRoundsEachStation,
+                          .iterations = kIterationsEachRound,
+                          .tolerance = kHeightTolerance},
+                         execution);
     point = std::move(peak.point);
     point.Evaluate(density, execution);
     const double reach = (point.position[index] - bulk.centre[index]) / distance;
     if (point.log_density < lowest || reach < kLeastReach * station) break;
+    length = station;
     last = {1, point.position, std::move(peak.curvature.metric)};
     if (station >= 1)
       found.push_back(ComponentAt(density, point, found.empty() ? bulk.metric : found.back().metric,
                                   execution));
   }
+  if (length < kLeastLength) found.clear();
   return found;
 }
 

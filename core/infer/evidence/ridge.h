@@ -11,7 +11,8 @@
 namespace steelyard {
 
 // Components along the ridge, from where coordinate `index` is `edge` outwards, for as long as the
-// log-density stays above `lowest`. A tail like that of `bulk` costs one gradient.
+// log-density stays above `lowest`. None if that is not well beyond the edge. A tail like that of
+// `bulk` costs one gradient.
 std::vector<Component> FollowRidge(const LogDensity& density, const Component& bulk, size_t index,
                                    double edge, double lowest, const Execution& execution);
 
