@@ -5,8 +5,12 @@
 #include <numbers>
 #include <optional>
 
+#include <array>
+#include <memory>
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/formula/graph/curve.h"
+#include "core/formula/graph/routine.h"
 #include "core/formula/transform/sums.h"
 
 namespace steelyard {
@@ -16,6 +20,29 @@ namespace {
 constexpr size_t kProbedRows = 16;
 // Bounds the time and the memory of choosing among them.
 constexpr size_t kMostProbes = 320;
+
+// A curve's node integrates again for each of its derivatives, and a routine's gives them together.
+class CurveRoutine final : public Routine {
+ public:
+  explicit CurveRoutine(const Curve& curve) : curve_(curve) {}
+
+  void Run(std::span<const Argument> arguments, size_t count,
+           const Outputs& outputs) const override {
+    std::array<double, 1 + Curve::kMostArguments> storage{};
+    const std::span<double> values = std::span(storage).first(arguments.size());
+    for (size_t row = 0; row < count; ++row) {
+      for (size_t i = 0; i < values.size(); ++i) values[i] = arguments[i][row];
+      Curve::Outputs sampled{};
+      curve_.Sample(values.first(1), values.subspan(1), true, {&sampled, 1});
+      for (size_t i = 0; i <= values.size(); ++i) {
+        if (outputs[i] != nullptr) outputs[i][row] = sampled[i];
+      }
+    }
+  }
+
+ private:
+  const Curve& curve_;
+};
 
 class ProbeCollector {
  public:
@@ -64,6 +91,11 @@ class ProbeCollector {
       return total;
     }
     if (node.op == Op::kInput) return std::nullopt;
+    if (node.op == Op::kCurve && node.index == 0) {
+      std::shared_ptr<const Routine>& routine = routines_[node.curve];
+      if (routine == nullptr) routine = std::make_shared<CurveRoutine>(*node.curve);
+      node = {.op = Op::kRoutine, .arguments = node.arguments, .routine = routine};
+    }
     return Noted(graph_.Insert(std::move(node)));
   }
 
@@ -93,6 +125,7 @@ class ProbeCollector {
   Probes probes_;
   Graph& graph_ = probes_.graph;
   absl::flat_hash_set<NodeId> linear_;
+  absl::flat_hash_map<const Curve*, std::shared_ptr<const Routine>> routines_;
 };
 
 }  // namespace
