@@ -36,6 +36,8 @@ constexpr Xbyak::Reg64 kData = r11;
 constexpr int kCacheLine = 64;
 // With more live values, a loop that is fully unrolled would spill most of them.
 constexpr int kMostAliveInFullLoop = 6;
+// Spills pay only where one chain holds this much of the work, and leaves the processor waiting.
+constexpr double kSerialShare = 0.55;
 // In bytes. Each column is fetched far enough ahead to hide the wait, and all together take a
 // fraction of the L1 cache.
 constexpr size_t kLeastAhead = 1024, kMostAhead = 4096, kPrefetched = 12288;
@@ -70,7 +72,10 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.L(loops);
     // So many copies keep the multipliers busy.
     const int most_copies = wide() ? 8 : 6;
-    WriteLoop(MostAlive(trace_.steps()) <= kMostAliveInFullLoop ? most_copies : 4);
+    const int alive = MostAlive(trace_.steps());
+    const bool pays = alive * most_copies < spare_.getIdx() ||
+                      (alive <= kMostAliveInFullLoop && SerialShare(trace_.steps()) > kSerialShare);
+    WriteLoop(pays ? most_copies : 4);
     WriteLoop(1);
     WriteExit();
     const size_t start = x_.getSize();
