@@ -11,6 +11,8 @@ namespace {
 
 // Enough for the arithmetic to hide the time that a block takes to come from memory.
 constexpr size_t kPointsTogether = 8;
+// Columns larger than a core's own cache come more slowly than the arithmetic takes them.
+constexpr size_t kNearCacheBytes = size_t{1} << 20;
 // A shorter block would not repay setting it up.
 constexpr size_t kFewestRowsOfABlock = 256;
 
@@ -110,12 +112,12 @@ void GroupedSum::AddTo(std::span<Evaluation> evaluations, double weight,
   }
 }
 
-// Only for columns beyond the caches, and not if the points' working memory would crowd them too.
+// Only for columns beyond that cache, and not if the points' working memory would crowd them too.
 size_t GroupedSum::points_together() const {
   size_t columns = 0;
   for (const Bank& bank : banks_) columns += bank.log_weight.bytes();
   const size_t working = kPointsTogether * GroupedSum::evaluation_bytes();
-  return columns > std::max(kLikelyCached, 4 * working) ? kPointsTogether : 1;
+  return columns > std::max(kNearCacheBytes, 4 * working) ? kPointsTogether : 1;
 }
 
 size_t GroupedSum::bytes() const {

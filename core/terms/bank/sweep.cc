@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 namespace steelyard {
 
@@ -25,9 +26,8 @@ Sweep::Sweep(const GroupedSum& sum, Weights kind, const Evaluation& at, double w
 void Sweep::Run(std::span<const std::unique_ptr<Sweep>> sweeps, const Execution& execution) {
   while (std::ranges::any_of(sweeps, [](const auto& sweep) { return sweep->active_.load(); })) {
     execution.For(sweeps.front()->sum_.strands_.block_count(), [&](size_t block) {
-      for (const auto& sweep : sweeps) {
-        if (sweep->active_ && !sweep->Visit(block)) sweep->active_ = false;
-      }
+      if (sweeps.size() > 1) return VisitTogether(sweeps, block);
+      if (sweeps[0]->active_ && !sweeps[0]->Visit(block)) sweeps[0]->active_ = false;
     });
     if (execution.stopped()) return;
     for (const auto& sweep : sweeps) {
@@ -50,28 +50,61 @@ size_t Sweep::BankOf(size_t block) const {
          sum_.banks_.begin() - 1;
 }
 
-bool Sweep::Visit(size_t block) {
-  const Strands& strands = sum_.strands_;
-  if (factors_) {
-    return ForEachTileOf(block, true, [&](size_t, const StrandTile& tile, auto& tiles) {
-      ScaleShares(tile, *factors_, tiles.seed(0));
-      tiles.Backward((*totals_)[block].data());
-      return true;
-    });
+Sweep::Cursor::Cursor(const Sweep& sweep, size_t block, bool backward)
+    : sweep(sweep),
+      block(block),
+      bank(sweep.BankOf(block)),
+      tiles(sweep.points_[bank], backward),
+      bundle(sweep.sum_.strands_.blocks[block]),
+      first(sweep.sum_.strands_.starts[bundle]),
+      end(sweep.sum_.strands_.starts[sweep.sum_.strands_.blocks[block + 1]]) {}
+
+StrandTile Sweep::Cursor::Next() {
+  const size_t count = std::min(kTileRows, end - first);
+  tiles.Forward(first - sweep.sum_.banks_[bank].first_position, count);
+  first += count;
+  return {sweep.sum_.strands_, bundle, first - count, sweep.kind_, {tiles.output(0), count}};
+}
+
+void Sweep::VisitTogether(std::span<const std::unique_ptr<Sweep>> sweeps, size_t block) {
+  std::deque<Cursor> cursors;
+  for (const auto& sweep : sweeps) cursors.emplace_back(*sweep, block, sweep->needs_backward());
+  for (bool any = true; std::exchange(any, false);) {
+    for (size_t i = 0; i < sweeps.size(); ++i) {
+      if (!sweeps[i]->active_ || cursors[i].done()) continue;
+      if (!sweeps[i]->VisitTile(cursors[i])) sweeps[i]->active_ = false;
+      any = true;
+    }
   }
-  return ForEachTileOf(block, one_pass_, [&](size_t, const StrandTile& tile, auto& tiles) {
+}
+
+bool Sweep::Visit(size_t block) {
+  Cursor cursor(*this, block, needs_backward());
+  while (!cursor.done()) {
+    if (!VisitTile(cursor)) return false;
+  }
+  return true;
+}
+
+bool Sweep::VisitTile(Cursor& cursor) {
+  const Strands& strands = sum_.strands_;
+  RowFunction::Tiles& tiles = cursor.tiles;
+  const StrandTile tile = cursor.Next();
+  if (factors_) {
+    ScaleShares(tile, *factors_, tiles.seed(0));
+  } else {
     const size_t count = tile.values.size();
     const bool is_first = tile.first == strands.starts[tile.bundle];
     if (!sums_.Add(tile)) return false;
     if (!one_pass_) return true;
     if (is_first) std::fill_n(tiles.seed(0), count, 1);
-    if (tile.first + count == strands.starts[block + 1]) {
+    if (cursor.done()) {
       for (size_t i = count - 1; strands.rows[tile.first + i] == kPadding; --i)
         tiles.seed(0)[i] = 0;
     }
-    tiles.Backward((*totals_)[block].data());
-    return true;
-  });
+  }
+  tiles.Backward((*totals_)[cursor.block].data());
+  return true;
 }
 
 void Sweep::EndFirstPass() {

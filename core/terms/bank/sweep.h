@@ -22,7 +22,7 @@ class Sweep {
   // The gradient, if there is one, gets `weight` times the sum's.
   Sweep(const GroupedSum& sum, Weights kind, const Evaluation& at, double weight);
 
-  // Takes the sweeps through their passes side by side, so that a block is fetched from memory once
+  // Takes the sweeps through their passes side by side, so that a tile is fetched from memory once
   // for them all. Each gives the bits that it would alone.
   static void Run(std::span<const std::unique_ptr<Sweep>> sweeps, const Execution& execution);
 
@@ -36,24 +36,35 @@ class Sweep {
   // Hands each tile of a block, with its weights, to body(bank, tile, tiles) until that is false.
   template <typename Body>
   bool ForEachTileOf(size_t block, bool backward, Body body) const {
-    const Strands& strands = sum_.strands_;
-    const size_t bank = BankOf(block);
-    const size_t offset = sum_.banks_[bank].first_position;
-    RowFunction::Tiles tiles(points_[bank], backward);
-    size_t bundle = strands.blocks[block];
-    return ForEachTile(strands.starts[bundle], strands.starts[strands.blocks[block + 1]],
-                       [&](size_t first, size_t count) {
-                         tiles.Forward(first - offset, count);
-                         const std::span values(tiles.output(0), count);
-                         return body(bank, StrandTile{strands, bundle, first, kind_, values},
-                                     tiles);
-                       });
+    Cursor cursor(*this, block, backward);
+    while (!cursor.done()) {
+      if (!body(cursor.bank, cursor.Next(), cursor.tiles)) return false;
+    }
+    return true;
   }
 
  private:
+  // Goes through the tiles of one block.
+  struct Cursor {
+    Cursor(const Sweep& sweep, size_t block, bool backward);
+
+    bool done() const { return first >= end; }
+    // Computes the weights of the next tile.
+    StrandTile Next();
+
+    const Sweep& sweep;
+    const size_t block, bank;
+    RowFunction::Tiles tiles;
+    size_t bundle, first;
+    const size_t end;
+  };
+
+  static void VisitTogether(std::span<const std::unique_ptr<Sweep>> sweeps, size_t block);
   size_t BankOf(size_t block) const;
-  // Called for each block, on any thread. False on meeting an undefined value, which ends the
-  // sweep: it spoils the whole sum, and can be very slow to compute.
+  bool needs_backward() const { return factors_ || one_pass_; }
+  // Takes in the cursor's next tile, on any thread. False on meeting an undefined value, which ends
+  // the sweep: it spoils the whole sum, and can be very slow to compute.
+  bool VisitTile(Cursor& cursor);
   bool Visit(size_t block);
   void EndFirstPass();
   void AddGradient();
