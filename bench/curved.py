@@ -4,6 +4,7 @@ The peer is nutpie on a JAX likelihood, scored as in `sampling`. It runs one cha
 from the posterior's mean. `python -m bench.curved CASE...` runs some of the cases alone.
 """
 
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -20,15 +21,13 @@ from bench.bank_peers import Columns, Distances
 from bench.big_banks import largest_gap
 from bench.contenders import Floats, Likelihood
 from bench.effective_draws import Yield, measure, steelyard_sampler
-from bench.harness import SHARED, Table, cores, time_together
+from bench.harness import ROOT, SHARED, Table, cores, time_together
 from bench.sampling import compare, new_table
 from bench.sampling_peers import nutpie_on_function
 
 MODEL = SHARED / "models/pantheon_full.toml"
 SEEDS = range(10)
 MOST_EVALUATIONS = 20_000
-# A summary does not count the passes of the audit and of the term's checks. They are at most:
-UNCOUNTED = 8 * 200 + 200
 LONG_DRAWS = 2500
 
 SURVEYS = [0, 1, 4, 15]
@@ -126,13 +125,23 @@ def _unconstrained(log_likelihood: Likelihood) -> tuple[Likelihood, Floats]:
     return log_posterior, start
 
 
+def _most_uncounted() -> int:
+    """A summary leaves out the passes over the bank of the audit and of the test of the bins."""
+    audit = (ROOT / "core/analysis/checks/bank_audit.h").read_text()
+    checks = (ROOT / "core/terms/bank/checks/bank_checks.cc").read_text()
+    limits = dict(re.findall(r"(k\w+) = (\d+);", audit + checks))
+    return int(limits["kAuditDraws"]) * int(limits["kMostAuditRounds"]) + int(
+        limits["kDrawsOfABank"]
+    )
+
+
 def seeds(server: sy.Server) -> bool:
     model = server.model(MODEL)
     table = Table("pantheon_full.toml, by seed", "Seed", "OK", "Evaluations", "Of the limit")
     fits = []
     for seed in SEEDS:
         fit = model.fit(seed=seed, progress=False)
-        spent = fit.summary.gradient_evaluations + fit.summary.value_evaluations + UNCOUNTED
+        spent = fit.summary.gradient_evaluations + fit.summary.value_evaluations + _most_uncounted()
         table.met &= fit.ok
         table.row(seed, fit.ok, f"at most {spent:,}", table.at_most(spent / MOST_EVALUATIONS, 1))
         fits.append(np.stack([fit.draws[name][:, :1000] for name in model.parameter_names], -1))

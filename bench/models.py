@@ -1,5 +1,6 @@
 """Seven models at two sizes, through every interface, beside the best peer of each."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -20,7 +21,8 @@ MODELS: dict[str, tuple[Callable[[int], Problem], int, bool]] = {
     "2-D matern32": (surface, 150, False),
     "three sho": (partial(oscillators, count=3), 3000, False),
 }
-LEAST_RATIO = 2
+# For a cell, and for the geometric mean.
+LEAST_RATIO, LEAST_MEAN = (1.5, 4) if "STEELYARD_NO_AVX512" in os.environ else (2, 8)
 
 
 def add_rows(table: Table, name: str, rows: int, problem: Problem) -> list[float]:
@@ -43,16 +45,17 @@ def add_rows(table: Table, name: str, rows: int, problem: Problem) -> list[float
     return ratios
 
 
-def main() -> bool:
+def main(names: list[str] | None = None) -> bool:
     with cores(1):
         with interfaces.served(bank_models.mixture(10).model) as probe:
             title = f"Models on one core, with {probe.model.info.simd}"
         table = Table(title, "Model", "Rows", "", "Best peer", *interfaces.NAMES)
         of_banks = []
-        for name, (make, fewest, counts) in MODELS.items():
+        for name in names or MODELS:
+            make, fewest, counts = MODELS[name]
             for rows in (fewest, 10 * fewest):
                 ratios = add_rows(table, name, rows, make(rows))
                 of_banks += ratios if counts else []
-    mean = table.at_least(float(np.exp(np.mean(np.log(of_banks)))), 5)
+    mean = table.at_least(float(np.exp(np.mean(np.log(of_banks)))), LEAST_MEAN)
     print("\nThe geometric mean over the new bank models, from Python:", mean)
     return table.met

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/analysis/emulator/emulator.h"
+#include "core/base/variance.h"
 #include "core/infer/nuts/nuts_chain.h"
 
 namespace steelyard {
@@ -28,6 +29,12 @@ constexpr double kMostRefusalsLeft = 0.85;
 // An emulator that diverges more often is left for NUTS, whose divergences are the model's own.
 constexpr double kMostEmulatedDivergences = 0.01;
 
+// A round is long enough to tune NUTS. Each point gives an equation for each parameter, and a
+// quadratic's coefficients grow as their square, so more parameters need more points.
+constexpr size_t kPointsOfARound = 90, kPointsForAParameter = 2;
+// Far below the bulk, a squared residual grows as about this power of the drop, so a point's weight
+// falls as fast.
+constexpr double kPowerOfDrop = 3;
 // Training draws from the likelihood to the power 1 / kHeat, so that it sees the tails.
 constexpr double kHeat = 1.5;
 // A probe's slope needs no more than three digits, and a long step keeps clear of rounding.
@@ -41,13 +48,6 @@ constexpr double kCorrelationLeft = 0.02;
 constexpr int kLeastCurvedTransitions = 4;
 // The trainer is numbered after any chain or pilot.
 constexpr uint64_t kTrainingChain = uint64_t{2} << 32;
-
-double VarianceOf(std::span<const double> values) {
-  double mean = 0, variance = 0;
-  for (const double value : values) mean += value / values.size();
-  for (const double value : values) variance += (value - mean) * (value - mean) / values.size();
-  return variance;
-}
 
 class Trainer {
  public:
@@ -67,7 +67,7 @@ class Trainer {
     here_ = Measured(peak_.centre);
     Quadratic best;
     double least_refused = 1;
-    for (int round = 1; round <= kMostTrainingRounds; ++round) {
+    for (int round = 1; round <= kMostTrainingRounds && !walled_; ++round) {
       Observe();
       if (execution_.stopped() || observations_.size() < PointsOfARound() / 2) break;
       Quadratic quadratic = FitQuadratic(observations_, execution_);
@@ -78,15 +78,16 @@ class Trainer {
       least_refused = std::min(least_refused, refused);
       if (stalled || refused < kFewRefused) break;
     }
-    if (least_refused > kMostRefused) return {.gradients = gradients_};
+    if (least_refused > kMostRefused || walled_) return {.gradients = gradients_};
     Retune();
     return {EmulatorPlan{std::move(best), {shears_, TransitionsOfAMove()}},
             tuning_.metric.Scaled(1 / std::sqrt(kHeat)), tuning_.step_size.value, gradients_};
   }
 
  private:
-  // Each gives an equation for each parameter, and a quadratic's coefficients grow as their square.
-  size_t PointsOfARound() const { return 90 + 2 * posterior_.size(); }
+  size_t PointsOfARound() const {
+    return kPointsOfARound + kPointsForAParameter * posterior_.size();
+  }
 
   double LogPosterior(const Point& of_likelihood) const {
     return posterior_.EvaluateWith([&](const Evaluation&) { return of_likelihood.log_density; },
@@ -107,7 +108,7 @@ class Trainer {
       errors.push_back(LogPosterior(point) +
                        peak_.metric.SquaredDistance(point.position, peak_.centre) / 2);
     }
-    return std::sqrt(VarianceOf(errors)) < kNearlyNormal;
+    return std::sqrt(VarianceOfValues(errors)) < kNearlyNormal;
   }
 
   Point Measured(std::vector<double> position) {
@@ -132,7 +133,7 @@ class Trainer {
     const double reach = kHeat * (1 + half + 2 * std::sqrt(half));
     const double top = std::ranges::max(heights_);
     for (size_t k = 0; k < heights_.size(); ++k)
-      observations_[k].weight = std::pow(reach / std::max(reach, top - heights_[k]), 3);
+      observations_[k].weight = std::pow(reach / std::max(reach, top - heights_[k]), kPowerOfDrop);
   }
 
   Observation ObservationAt(const Point& point, const ScalarFunction& probes) const {
@@ -186,6 +187,8 @@ class Trainer {
         divergences += transition.divergent ? 1 : 0;
       }
       Point there = Measured(Bent(shears_, end.position));
+      // The emulator knows of no wall in the likelihood, where NUTS would diverge.
+      if (!there.possible() && !likelihood_.Excludes(there.position)) walled_ = true;
       const double acceptance =
           std::min(1.0, std::exp(log_weight(there, end) - log_weight(here_, point)));
       refused += (1 - acceptance) / moves;
@@ -215,7 +218,7 @@ class Trainer {
     for (size_t i = 0; i < jumps_.size(); ++i) {
       std::vector<double> values;
       for (const Point& draw : tuning_.draws) values.push_back(draw.position[i]);
-      correlation = std::fmax(correlation, 1 - jumps_[i] / (2 * VarianceOf(values)));
+      correlation = std::fmax(correlation, 1 - jumps_[i] / (2 * VarianceOfValues(values)));
     }
     int transitions = shears_.empty() ? 1 : kLeastCurvedTransitions;
     while (transitions < kMostTransitions && std::pow(correlation, transitions) > kCorrelationLeft)
@@ -232,6 +235,8 @@ class Trainer {
   Point here_;
   std::vector<Point> draws_;
   bool stuck_ = false;
+  // The chain proposed a point at which the likelihood vanishes.
+  bool walled_ = false;
   // NUTS, in the coordinates that the shears straighten.
   std::vector<Shear> shears_;
   NutsState tuning_;

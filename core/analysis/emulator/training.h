@@ -20,8 +20,8 @@ struct Training {
 };
 
 // For a posterior with the one mode `peak`. There is no plan if the model is cheap or has many
-// parameters, if the posterior is so nearly normal that a chain's own stand-in will do, or if too
-// many moves on the emulator would be refused.
+// parameters, if the posterior is so nearly normal that a chain's own stand-in will do, if the
+// likelihood has a wall, or if too many moves on the emulator would be refused.
 Training TrainEmulator(const Model& model, const Chart& chart, const Component& peak, uint64_t seed,
                        const Execution& execution);
 

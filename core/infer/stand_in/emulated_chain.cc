@@ -7,10 +7,11 @@
 namespace steelyard {
 namespace {
 
-// One draw in so many is NUTS on the true density, which can go where the emulator cannot.
-constexpr int64_t kTrueNutsPeriod = 100;
-// Each move forgives this much refusal, so about 40 refusals in a row reach the limit. A shorter
-// stay is how an exact chain makes up for a place that the emulator seldom proposes.
+// One draw in so many is NUTS on the true density. It can go where the emulator cannot, and only it
+// can diverge.
+constexpr int64_t kTrueNutsPeriod = 40;
+// A chain has stuck after about 40 refusals in a row: each adds 1 to a count, and each move takes
+// a half away. Shorter runs of them are normal where the emulator is a little too low.
 constexpr double kForgivenRefusal = 0.5;
 constexpr double kMostRefusals = 20;
 
@@ -42,6 +43,9 @@ std::optional<Transition> EmulatedChain::Advance(const Execution& execution) {
   if (emulating) {
     refusals_ = std::max(0.0, refusals_ + 1 - transition.acceptance - kForgivenRefusal);
     if (refusals_ > kMostRefusals && draw > 0) state_.adapted_until = state_.iteration;
+  } else if (draw <= 0) {
+    state_.step_size.Adapt(transition);
+    if (draw == 0) state_.step_size.Finish();
   }
   return transition;
 }
@@ -51,17 +55,19 @@ Transition EmulatedChain::MoveOnEmulator(Random& random, const Execution& execut
   end.Evaluate(straight_emulator_, execution);
   if (!end.possible()) return {.step_size = state_.step_size.value, .energy = -point.log_density};
   const double log_weight = point.log_density - end.log_density;
-  // The statistics are those of the last transition, but for the acceptance.
+
   Transition last;
   for (int done = 0; done < moves_.transitions; ++done)
     last = emulated_nuts_.Move(state_.metric, state_.step_size.value, random, execution, end);
   const double kinetic_energy = last.energy + end.log_density;
   Point proposal{Bent(moves_.shears, end.position)};
   proposal.log_density = density_.Evaluate(proposal.position, {}, execution);
-  last.acceptance = std::min(1.0, std::exp(proposal.log_density - end.log_density - log_weight));
-  if (random.Uniform() < last.acceptance) point = std::move(proposal);
-  last.energy = kinetic_energy - point.log_density;
-  return last;
+  const double acceptance =
+      std::min(1.0, std::exp(proposal.log_density - end.log_density - log_weight));
+  if (random.Uniform() < acceptance) point = std::move(proposal);
+  return {.acceptance = acceptance,
+          .step_size = last.step_size,
+          .energy = kinetic_energy - point.log_density};
 }
 
 Transition EmulatedChain::MoveOnDensity(Random& random, const Execution& execution, Point& point) {

@@ -21,8 +21,8 @@ struct EmulatedMoves {
   int transitions = 1;
 };
 
-// The chain tunes nothing. If it sticks where the emulator is far too low, it runs NUTS on the true
-// density from then on.
+// If the chain sticks where the emulator is far too low, it runs NUTS on the true density from then
+// on, and what is left of its warm-up tunes the step size. Any jumps come before each move.
 class EmulatedChain {
  public:
   // `refusals` is 0 for a new chain.
@@ -31,7 +31,7 @@ class EmulatedChain {
   EmulatedChain(const EmulatedChain&) = delete;
 
   const NutsState& state() const { return state_; }
-  // The sum, over the current burst of refusals, of their probabilities.
+  // The refusals in excess of those forgiven. It stays past its limit once the chain has stuck.
   double refusals() const { return refusals_; }
 
   // Nothing, with the state unchanged, if it is cancelled.

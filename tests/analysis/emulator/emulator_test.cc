@@ -6,14 +6,14 @@ namespace steelyard::testing {
 namespace {
 
 // The data fix `mean` to 0.1 about 0. The prior of u is flat there, so v keeps its own.
-std::shared_ptr<const Model> ModelWithMean(const std::string& mean) {
+std::shared_ptr<const Model> ModelWithMean(const std::string& mean, const std::string& more = "") {
   return Built(LoadModelText(Cat(R"toml(
     tables.d = { simulate = 10_000, seed = 1, columns = ["y ~ normal(0, 10)"] }
     parameters = { u = "uniform(-40, 40)", v = "normal(0.5, 0.5)" }
     derived.mean = ")toml",
                                  mean, R"toml("
     terms.t = { kind = "rows", data = "d", log_density = "normal_lpdf(y, )toml",
-                                 mean, ", 10)\" }")));
+                                 mean, ", 10)\" }\n", more)));
 }
 
 bool IsEmulated(const std::string& checkpoint) {
@@ -24,11 +24,21 @@ TEST(Emulator, SamplesACurvedPosteriorForAValueADraw) {
   const FitResult fit = Must(Fit(*ModelWithMean("u + exp(v)"), Seeded(1)));
   EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
   EXPECT_TRUE(IsEmulated(fit.chains[0].checkpoint));
-  EXPECT_LT(fit.summary.gradient_evaluations(), 2500);
+  EXPECT_LT(fit.summary.gradient_evaluations(), 4000);
+  EXPECT_LT(fit.summary.nuts_transitions(), fit.summary.draws() / 5);
   const v1::ParameterSummary v = Named(fit.summary, "v"), mean = Named(fit.summary, "mean");
   EXPECT_NEAR(v.mean(), 0.5, 4 * v.mcse_mean());
   EXPECT_NEAR(v.sd(), 0.5, 4 * v.mcse_sd());
   EXPECT_NEAR(mean.sd(), 0.1, 4 * mean.mcse_sd());
+}
+
+TEST(Emulator, DoesNotHideAWallOfTheLikelihood) {
+  const auto model = ModelWithMean(
+      "u + exp(v)", "terms.wall = { kind = 'rows', log_density = 'if(v > 1, log(0), 0)' }");
+  v1::FitOptions options;
+  options.set_draws(1000);
+  const v1::FitSummary summary = Must(Fit(*model, options)).summary;
+  EXPECT_NE(ProblemsOf(summary).find("diverged"), std::string::npos) << ProblemsOf(summary);
 }
 
 TEST(Emulator, IsLeftOutOfANormalPosteriorAndOfPlainNuts) {
@@ -57,6 +67,14 @@ TEST(Emulator, GivesTheSameBitsOnAnyThreadsAndAcrossRestarts) {
   EXPECT_TRUE(IsEmulated(checkpoint));
   EXPECT_EQ(steady_rows, resumed_rows);
   EXPECT_EQ(steady->Checkpoint(), checkpoint);
+
+  v1::ChainCheckpoint stuck = Must(ParseCheckpoint(checkpoint));
+  stuck.mutable_nuts()->set_emulator_refusals(21);
+  const auto fallen = Must(Chain::Resume(*model, options, 1, stuck.SerializeAsString()));
+  Must(fallen->Advance({}, resumed_rows));
+  const v1::ChainCheckpoint after = Must(ParseCheckpoint(fallen->Checkpoint()));
+  EXPECT_EQ(after.nuts().emulator_refusals(), 21);
+  EXPECT_GT(after.gradient_evaluations(), stuck.gradient_evaluations());
 
   v1::ChainCheckpoint damaged = Must(ParseCheckpoint(checkpoint));
   damaged.mutable_plan()->mutable_emulator()->add_centre(0);

@@ -80,11 +80,12 @@ struct EmulatedRun {
   int64_t adapted_until;
 };
 
-EmulatedRun RunOnEmulator(const Target& emulator, double start) {
+EmulatedRun RunOnEmulator(const Target& emulator, double start, const Jumps& jumps = {}) {
   constexpr size_t kDraws = 6000;
   const Target banana = Banana(0, 1);
   const CountingDensity counted(banana);
-  EmulatedChain chain(counted, emulator, {FitShears(DrawsOfBanana(300)), 2}, {.seed = 3},
+  EmulatedChain chain(counted, emulator, {FitShears(DrawsOfBanana(300)), 2},
+                      {.seed = 3, .jumps = jumps},
                       InitialNutsState(banana.At({start, start * start}), Metric(2, {1, 0.2})), 0);
   std::vector<double> xs;
   while (xs.size() < kDraws) {
@@ -99,7 +100,14 @@ TEST(EmulatedChain, IsExactThoughItsEmulatorIsWrong) {
   const EmulatedRun run = RunOnEmulator(Banana(0.4, 1.3), 0);
   ExpectMoments(run.along, 0, 1);
   EXPECT_EQ(run.adapted_until, 0);
-  EXPECT_LT(run.counts.gradients, 1000);
+  EXPECT_LT(run.counts.gradients, 2500);
+}
+
+TEST(EmulatedChain, IsExactBesideJumps) {
+  const Jumps jumps{Mixture({{1, {0.5, 1}, Metric(2, {1.5, 2})}}), 4};
+  const EmulatedRun run = RunOnEmulator(Banana(0.4, 1.3), 0, jumps);
+  ExpectMoments(run.along, 0, 1);
+  EXPECT_GT(run.counts.values, 4 * 6000);
 }
 
 TEST(EmulatedChain, TurnsToTheTrueDensityWhereItSticks) {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/text.h"
 #include "core/base/thinning.h"
+#include "core/base/variance.h"
 #include "core/formula/graph/curve.h"
 #include "core/model/blocks.h"
 #include "core/model/scopes.h"
@@ -26,14 +27,6 @@ constexpr size_t kRowsDrawnAgain = 8192;
 // An rms error e in the log-weights can move a fit of N data by e sqrt(N) of its sd.
 constexpr double kHarmlessShift = 0.1;
 constexpr double kLargestShift = 0.5;
-
-double VarianceOfValues(std::span<const double> values) {
-  double mean = 0;
-  double variance = 0;
-  for (const double value : values) mean += value / values.size();
-  for (const double value : values) variance += (value - mean) * (value - mean) / values.size();
-  return variance;
-}
 
 // How far the scores of weighted rows are from normal ones.
 struct Shape {
