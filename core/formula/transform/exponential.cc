@@ -52,6 +52,16 @@ std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double sign, Op 
   return graph[taken];
 }
 
+// Whether this is 1 / (1 + exp(x)), which lies from 0 to 1 and so needs no check.
+bool IsLogistic(const Graph& graph, NodeId id) {
+  const auto is_one_and = [&](NodeId node, Op op) {
+    return graph[node].op == op && graph[node].arguments.front() == Graph::kOne;
+  };
+  if (!is_one_and(id, Op::kDivide)) return false;
+  const NodeId sum = graph[id].arguments.back();
+  return is_one_and(sum, Op::kAdd) && graph[graph[sum].arguments.back()].op == Op::kExp;
+}
+
 // Appends exponentials that add up to that of `exponent`. Each split uses one of `splits_left`.
 void AppendExponentials(Graph& graph, Sum exponent, int& splits_left, std::vector<Product>& terms) {
   const std::optional<Node> mixture =
@@ -98,7 +108,9 @@ NodeId Exponential(Graph& graph, NodeId logarithm) {
   NodeId weight = terms.size() == 1 ? terms[0].a : MakeSum(graph, Op::kSum, {.products = terms});
   if (factors.size() > 1) weight = within(weight, kLargestExponential);
   for (const NodeId factor : factors) {
-    const NodeId checked = within(factor, std::pow(kLargestOfFactors, 1.0 / factors.size()));
+    const NodeId checked = IsLogistic(graph, factor)
+                               ? factor
+                               : within(factor, std::pow(kLargestOfFactors, 1.0 / factors.size()));
     weight = MakeSum(graph, Op::kSum, {.products = {{.a = weight, .b = checked}}});
   }
   return weight;
