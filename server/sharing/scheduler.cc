@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "server/sharing/task.h"
+#include "server/system/wait.h"
 
 namespace steelyard::server {
 namespace {
@@ -124,8 +125,8 @@ void Scheduler::KeepTime() {
     Dispatch();
     if (IsContended()) slice_end = std::min(slice_end, now + kSlice);
     keeping_time_ = slice_end != Clock::time_point::max();
-    changed_.wait_until(
-        lock, delayed_.empty() ? slice_end : std::min(slice_end, delayed_.begin()->first));
+    WaitUntil(changed_, lock,
+              delayed_.empty() ? slice_end : std::min(slice_end, delayed_.begin()->first));
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/system/wait.h"
+
 namespace steelyard::server {
 namespace {
 
@@ -96,7 +98,7 @@ std::shared_ptr<void> OpenCalls::Open() {
 
 void OpenCalls::AwaitNone(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  none_.wait_until(lock, deadline, [&] { return count_ == 0; });
+  while (count_ > 0 && Clock::now() < deadline) WaitUntil(none_, lock, deadline);
 }
 
 }  // namespace steelyard::server

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -143,3 +144,14 @@ def test_a_private_server_starts_whatever_the_temporary_folder(cli, tmp_path, mo
         (tmp_path / name).mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / name))
     assert "distmod" in cli("functions").out
+
+
+def test_an_idle_server_uses_no_processor_time(start_server):
+    statistics = Path(f"/proc/{start_server().process.pid}/stat")
+
+    def seconds():
+        return sum(map(int, statistics.read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    before = seconds()
+    time.sleep(0.5)
+    assert seconds() - before < 0.05
