@@ -43,5 +43,11 @@ function(steelyard_test name)
   target_link_libraries(${name}_test PRIVATE steelyard_test_support GTest::gmock_main ${ARGN})
   set_target_properties(${name}_test PROPERTIES
     UNITY_BUILD_MODE GROUP RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+  set(seconds 600)
+  if(CMAKE_CROSSCOMPILING)
+    # Emulated arithmetic is up to 400 times slower.
+    set(seconds 7200)
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT ${seconds})
 endfunction()

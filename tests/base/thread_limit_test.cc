@@ -40,6 +40,7 @@ void AllowTwoThreads() {
 
 TEST(ParallelDeathTest, APoolMakesDoWithTheThreadsThatItGets) {
   if (std::getenv("TSAN_OPTIONS") != nullptr) GTEST_SKIP() << "a sanitizer needs the addresses";
+  if (std::getenv("QEMU_LD_PREFIX") != nullptr) GTEST_SKIP() << "qemu ignores RLIMIT_AS";
   EXPECT_EXIT(LoopWithFewThreads(), ::testing::ExitedWithCode(EXIT_SUCCESS), "");
 }
 

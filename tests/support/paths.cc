@@ -9,7 +9,10 @@
 namespace steelyard::testing {
 
 std::string SourcePath(const std::string& relative) { return STEELYARD_SOURCE_DIR "/" + relative; }
-std::string ProgramPath(const std::string& name) { return STEELYARD_BINARY_DIR "/bin/" + name; }
+std::string ProgramPath(const std::string& name) {
+  const char* build = std::getenv("STEELYARD_BUILD");
+  return std::string(build == nullptr ? STEELYARD_BINARY_DIR : build) + "/bin/" + name;
+}
 std::string SharedPath(const std::string& relative) { return SourcePath("../shared/" + relative); }
 
 bool HaveSharedData() {
