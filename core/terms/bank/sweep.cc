@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <utility>
 
 namespace steelyard {
 
@@ -69,11 +70,18 @@ StrandTile Sweep::Cursor::Next() {
 void Sweep::VisitTogether(std::span<const std::unique_ptr<Sweep>> sweeps, size_t block) {
   std::deque<Cursor> cursors;
   for (const auto& sweep : sweeps) cursors.emplace_back(*sweep, block, sweep->needs_backward());
+  // A turn's columns stay well within a core's own cache. A shorter turn would only make each sweep
+  // fetch its scratch memory more often.
+  constexpr size_t kBytesOfATurn = size_t{128} << 10;
+  const Staging& staging = sweeps[0]->sum_.banks_[cursors[0].bank].log_weight.staging();
+  const size_t tiles = DivideUp(
+      kBytesOfATurn, std::max<size_t>(staging.stored.size(), 1) * kTileRows * sizeof(double));
   for (bool any = true; std::exchange(any, false);) {
     for (size_t i = 0; i < sweeps.size(); ++i) {
-      if (!sweeps[i]->active_ || cursors[i].done()) continue;
-      if (!sweeps[i]->VisitTile(cursors[i])) sweeps[i]->active_ = false;
-      any = true;
+      for (size_t tile = 0; tile < tiles && sweeps[i]->active_ && !cursors[i].done(); ++tile) {
+        if (!sweeps[i]->VisitTile(cursors[i])) sweeps[i]->active_ = false;
+        any = true;
+      }
     }
   }
 }

@@ -22,7 +22,7 @@ class Sweep {
   // The gradient, if there is one, gets `weight` times the sum's.
   Sweep(const GroupedSum& sum, Weights kind, const Evaluation& at, double weight);
 
-  // Takes the sweeps through their passes side by side, so that a tile is fetched from memory once
+  // Takes the sweeps through their passes side by side, so that a row is fetched from memory once
   // for them all. Each gives the bits that it would alone.
   static void Run(std::span<const std::unique_ptr<Sweep>> sweeps, const Execution& execution);
 
