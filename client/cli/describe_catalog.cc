@@ -29,10 +29,15 @@ std::string ParametersOf(const v1::ModelInfo& model) {
   if (model.parameters().empty()) return "No free parameters.\n";
   TextTable table({"<parameter", "<prior", "min", "max", "start", "truth"});
   const auto bound = [](double value) { return std::isinf(value) ? "" : InFull(value); };
-  for (const v1::ParameterInfo& p : model.parameters()) {
+  const auto add_row = [&](size_t i) {
+    const v1::ParameterInfo& p = model.parameters(i);
     table.Add({p.name(), p.prior(), bound(p.min()), bound(p.max()),
                p.has_start() ? InFull(p.start()) : "", p.has_truth() ? InFull(p.truth()) : ""});
-  }
+  };
+  ForEachShown(
+      model.parameters_size(),
+      [&](size_t i) { return std::string_view(model.parameters(i).name()); },
+      [](size_t) { return 0.0; }, add_row, [&](std::string note) { table.Add({std::move(note)}); });
   if (model.derived().empty()) return table.Render();
   return Cat(table.Render(), "Derived: ", absl::StrJoin(model.derived(), ", "), "\n");
 }

@@ -161,8 +161,17 @@ std::string WithError(const v1::Measured& measured) {
 std::string Describe(const v1::FitSummary& summary) {
   TextTable table({"<parameter", "mean", "sd", "truth", "pull", "5%", "95%", "ESS bulk", "ESS tail",
                    "R-hat", "autocorr", "bank error"});
-  for (const v1::ParameterSummary& parameter : summary.parameters()) {
-    table.Add(SummaryRow(parameter));
+  const auto& entries = summary.parameters();
+  ForEachShown(
+      entries.size(), [&](size_t i) { return std::string_view(entries[i].name()); },
+      [&](size_t i) { return -std::fmin(entries[i].ess_bulk(), entries[i].ess_tail()); },
+      [&](size_t i) { table.Add(SummaryRow(entries[i])); },
+      [&](std::string note) { table.Add({std::move(note)}); });
+  std::string unsaved;
+  for (const v1::UnsavedSummary& line : summary.unsaved()) {
+    unsaved += Cat(line.name(), " is not saved. At worst over its ", Count(line.members()),
+                   " members, the ESS is ", Count(line.ess()), " and R-hat ",
+                   Decimals(line.r_hat(), 3), ".\n");
   }
   std::string effort = Cat(summary.chains(), " x ", Count(summary.draws()), " draws");
   if (summary.discarded_draws() > 0) {
@@ -177,17 +186,23 @@ std::string Describe(const v1::FitSummary& summary) {
                                     {summary.value_evaluations(), "values"}}) {
     if (count > 0) effort += Cat(", ", Count(count), " ", noun);
   }
-  return Cat(VerdictOf(summary, "the fit"), table.Render(), "\n", ChecksOf(summary), effort, ".\n",
-             CoverageOf(summary), EvidenceOf(summary), AuditOf(summary));
+  return Cat(VerdictOf(summary, "the fit"), table.Render(), unsaved, "\n", ChecksOf(summary),
+             effort, ".\n", CoverageOf(summary), EvidenceOf(summary), AuditOf(summary));
 }
 
 std::string Describe(const v1::Optimum& optimum) {
   TextTable table({"<parameter", "value", "sd", "bank error", "<"});
-  for (const v1::Estimate& p : optimum.parameters()) {
+  const auto& estimates = optimum.parameters();
+  const auto add_row = [&](size_t i) {
+    const v1::Estimate& p = estimates[i];
     // One digit more than a mean gets: an optimum has no sampling noise.
     table.Add({p.name(), RoundedLike(p.value(), p.sd() / 10), RoundedLike(p.sd(), p.sd()),
                BankError(p), p.at_bound() ? "at a bound" : ""});
-  }
+  };
+  ForEachShown(
+      estimates.size(), [&](size_t i) { return std::string_view(estimates[i].name()); },
+      [&](size_t i) { return estimates[i].at_bound() ? 1.0 : 0.0; }, add_row,
+      [&](std::string note) { table.Add({std::move(note)}); });
   return Cat(VerdictOf(optimum, "the optimum"), table.Render(), "\n", ChecksOf(optimum),
              "Log-likelihood ", Digits(optimum.log_likelihood(), 10), ", log-prior ",
              Digits(optimum.log_prior(), 6), "; ",

@@ -73,6 +73,25 @@ std::string Bytes(double bytes) {
   return absl::StrFormat("%.1f TB", bytes);
 }
 
+void ForEachShown(size_t count, absl::FunctionRef<std::string_view(size_t)> name_of,
+                  absl::FunctionRef<double(size_t)> concern,
+                  absl::FunctionRef<void(size_t)> add_row,
+                  absl::FunctionRef<void(std::string)> add_note) {
+  constexpr size_t kLongTable = 100, kManyMembers = 16, kFirstShown = 3;
+  const auto stem_of = [&](size_t i) { return name_of(i).substr(0, name_of(i).find('[')); };
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    while (end < count && stem_of(end) == stem_of(first)) ++end;
+    const bool many = count > kLongTable && end - first > kManyMembers;
+    const size_t rest = many ? first + kFirstShown : end;
+    for (size_t i = first; i < rest; ++i) add_row(i);
+    if (!many) continue;
+    size_t worst = rest;
+    for (size_t i = rest; i < end; ++i) worst = concern(i) > concern(worst) ? i : worst;
+    add_row(worst);
+    add_note(Cat("(", Count(end - rest - 1), " more)"));
+  }
+}
+
 TextTable::TextTable(std::vector<std::string> headings) {
   for (std::string& heading : headings) {
     left_.push_back(heading.starts_with('<'));

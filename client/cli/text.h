@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "google/protobuf/message.h"
 
 namespace steelyard::cli {
@@ -27,6 +28,14 @@ std::string RoundedLike(double value, double error);
 // As in "1,500,000" and "1.5 MB".
 std::string Count(double count);
 std::string Bytes(double bytes);
+
+// Which rows a table of parameters shows, if it would be long: of a `by` with many members, the
+// first few and the one with the greatest `concern`. Calls add_row(index) for those, and then
+// add_note(text) for the rest.
+void ForEachShown(size_t count, absl::FunctionRef<std::string_view(size_t)> name_of,
+                  absl::FunctionRef<double(size_t)> concern,
+                  absl::FunctionRef<void(size_t)> add_row,
+                  absl::FunctionRef<void(std::string)> add_note);
 
 class TextTable {
  public:

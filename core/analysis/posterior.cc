@@ -5,13 +5,19 @@
 #include <deque>
 
 #include "absl/container/fixed_array.h"
-#include "core/model/blocks.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 namespace {
 
 // Nearer to 0 than this, adding a coordinate's offset would lose digits that matter.
 constexpr double kNearZero = 1e-3;
+
+void Shift(std::span<const double> position, std::span<const double> offsets,
+           std::span<double> shifted) {
+  std::ranges::copy(position, shifted.begin());
+  AddScaled(1, offsets, shifted);
+}
 
 }  // namespace
 
@@ -32,7 +38,7 @@ class Posterior::Halves {
   double Finish(double value) {
     if (form_ != Form::kLikelihood) {
       value += log_prior_;
-      for (size_t i = 0; i < gradient_.size(); ++i) gradient_[i] += prior_gradient()[i];
+      AddScaled(1, prior_gradient(), gradient_);
     }
     if (!gradient_.empty()) posterior_.PullBack(position_, gradient_, form_ == Form::kDensity);
     if (form_ == Form::kDensity) value += log_jacobian_;
@@ -111,7 +117,7 @@ bool Posterior::Excludes(std::span<const double> position) const {
 
 double Posterior::Constrain(std::span<const double> position, std::span<double> point) const {
   const Parameters& parameters = model_.parameters();
-  for (size_t i = 0; i < offsets_.size(); ++i) point[i] = position[i] + offsets_[i];
+  if (!offsets_.empty()) Shift(position, offsets_, point);
   const double log_jacobian = parameters.Constrain(offsets_.empty() ? position : point, point);
   for (const size_t i : from_zero_) {
     if (!(std::abs(position[i]) < kNearZero)) continue;
@@ -162,7 +168,7 @@ std::vector<double> Posterior::Slopes(std::span<const double> position) const {
 void Posterior::PullBack(std::span<const double> position, std::span<double> gradient,
                          bool add_jacobian) const {
   absl::FixedArray<double, 1024> shifted(offsets_.size());
-  for (size_t i = 0; i < offsets_.size(); ++i) shifted[i] = position[i] + offsets_[i];
+  if (!offsets_.empty()) Shift(position, offsets_, shifted);
   model_.parameters().PullBack(offsets_.empty() ? position : shifted, gradient, add_jacobian);
 }
 

@@ -12,8 +12,9 @@ void RecordFixed(const Model& model, google::protobuf::Map<std::string, double>&
     if (!variable.index) fixed[name] = variable.value;
   }
   for (const auto& [name, family] : model.scope().families) {
-    for (const auto& [level, variable] : family.members) {
-      if (!variable.index) fixed[Cat(name, "[", level, "]")] = variable.value;
+    for (size_t i = 0; i < family.members.size(); ++i) {
+      const Variable& member = family.members[i];
+      if (!member.index) fixed[Cat(name, "[", family.levels->names()[i], "]")] = member.value;
     }
   }
 }

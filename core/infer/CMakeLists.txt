@@ -1,1 +1,1 @@
-steelyard_library(infer PUBLIC steelyard_base PRIVATE Eigen3::Eigen)
+steelyard_library(infer PUBLIC steelyard_simd PRIVATE Eigen3::Eigen)

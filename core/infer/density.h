@@ -8,6 +8,7 @@
 
 #include "core/base/numbers.h"
 #include "core/base/parallel.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 
@@ -63,10 +64,6 @@ inline void ForEachBatch(size_t count, const Execution& execution,
   });
 }
 
-inline double SquaredNorm(std::span<const double> values) {
-  double sum = 0;
-  for (const double value : values) sum += value * value;
-  return sum;
-}
+inline double SquaredNorm(std::span<const double> values) { return Dot(values, values); }
 
 }  // namespace steelyard

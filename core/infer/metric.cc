@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/container/fixed_array.h"
+#include "core/base/buffer.h"
 
 namespace steelyard {
 
@@ -12,11 +13,20 @@ double Metric::at(size_t row, size_t column) const {
   return column <= row ? factor_[row * (row + 1) / 2 + column] : 0;
 }
 
+void Metric::ApplyStretches(bool inverse, std::span<double> z) const {
+  for (const auto& [factor, direction] : stretches_)
+    AddScaled(((inverse ? 1 / factor : factor) - 1) * Dot(direction, z), direction, z);
+}
+
 void Metric::Move(double scale, std::span<const double> z, std::span<double> x) const {
   const double* row = factor_.data();
+  if (diagonal()) return AddProducts(scale, factor_, z, x);
   if (!dense()) {
-    for (size_t i = 0; i < size_; ++i) x[i] += scale * row[i] * z[i];
-    return;
+    const Scratch scratch(size_);
+    const std::span<double> stretched(scratch.data(), size_);
+    std::ranges::copy(z, stretched.begin());
+    ApplyStretches(false, stretched);
+    return AddProducts(scale, factor_, stretched, x);
   }
   for (size_t i = 0; i < size_; row += ++i) {
     double sum = 0;
@@ -28,8 +38,8 @@ void Metric::Move(double scale, std::span<const double> z, std::span<double> x) 
 void Metric::WhitenGradient(std::span<const double> gradient, std::span<double> whitened) const {
   const double* row = factor_.data();
   if (!dense()) {
-    for (size_t i = 0; i < size_; ++i) whitened[i] = row[i] * gradient[i];
-    return;
+    SetProducts(factor_, gradient, whitened);
+    return ApplyStretches(false, whitened);
   }
   for (size_t i = 0; i < size_; row += ++i) {
     const double slope = gradient[i];
@@ -56,7 +66,7 @@ void Metric::Whiten(std::span<const double> x, std::span<const double> centre,
   const double* row = factor_.data();
   if (!dense()) {
     for (size_t i = 0; i < size_; ++i) z[i] = (x[i] - centre[i]) / row[i];
-    return;
+    return ApplyStretches(true, z);
   }
   for (size_t i = 0; i < size_; row += ++i) {
     double rest = x[i] - centre[i];
@@ -77,6 +87,7 @@ std::vector<double> Metric::Draw(std::span<const double> centre, Random& random,
 double Metric::LogDeterminant() const {
   double sum = 0;
   for (size_t i = 0; i < size_; ++i) sum += std::log(std::abs(at(i, i)));
+  for (const Stretch& stretch : stretches_) sum += std::log(stretch.factor);
   return sum;
 }
 
@@ -85,6 +96,9 @@ double Metric::Covariance(size_t row, size_t column) const {
   for (size_t k = dense() ? 0 : row; k <= std::min(row, column); ++k) {
     sum += at(row, k) * at(column, k);
   }
+  for (const auto& [factor, direction] : stretches_)
+    sum +=
+        (factor * factor - 1) * factor_[row] * direction[row] * factor_[column] * direction[column];
   return sum;
 }
 

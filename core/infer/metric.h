@@ -1,5 +1,6 @@
 // The shape of a density: a linear map x = L z from whitened coordinates z, in which the density
-// is about a unit normal. L is diagonal or lower triangular, and L L' is the inverse mass matrix.
+// is about a unit normal. L L' is the inverse mass matrix. L is lower triangular, or diagonal, or
+// a diagonal times the stretching of a few directions.
 #pragma once
 
 #include <cstddef>
@@ -15,16 +16,26 @@ namespace steelyard {
 // Beyond this many parameters, a dense metric costs more to learn and to apply than it saves.
 inline constexpr size_t kMaxDenseMetric = 100;
 
+struct Stretch {
+  double factor = 1;
+  // Of unit length, and at right angles to those of other stretches.
+  std::vector<double> direction = {};
+};
+
 class Metric {
  public:
   Metric() = default;
-  // `factor` holds L's diagonal, or its lower triangle by rows.
-  Metric(size_t size, std::vector<double> factor) : size_(size), factor_(std::move(factor)) {}
+  // `factor` holds L's diagonal, or its lower triangle by rows. Only a diagonal has stretches.
+  Metric(size_t size, std::vector<double> factor, std::vector<Stretch> stretches = {})
+      : size_(size), factor_(std::move(factor)), stretches_(std::move(stretches)) {}
   static Metric Identity(size_t size) { return {size, std::vector<double>(size, 1.0)}; }
 
   size_t size() const { return size_; }
   bool dense() const { return factor_.size() > size_; }
+  bool diagonal() const { return !dense() && stretches_.empty(); }
   const std::vector<double>& factor() const { return factor_; }
+  const std::vector<Stretch>& stretches() const { return stretches_; }
+  // An element of the factor.
   double at(size_t row, size_t column) const;
 
   // x += scale L z.
@@ -47,8 +58,12 @@ class Metric {
   Metric Scaled(double scale) const;
 
  private:
+  // In place, by each factor or by its reciprocal.
+  void ApplyStretches(bool inverse, std::span<double> z) const;
+
   size_t size_ = 0;
   std::vector<double> factor_;
+  std::vector<Stretch> stretches_;
 };
 
 // The functions below return `initial` if the density tells them nothing.
@@ -57,6 +72,9 @@ class Metric {
 // normal density from any size() + 1 draws. Directions that the draws do not span keep the shape
 // of `initial`. The metric is dense only if that predicts held-out draws better than a diagonal.
 Metric EstimateMetric(std::span<const Point> draws, const Metric& initial);
+
+// The axes of the dense metric that EstimateMetric would fit to a few whitened coordinates.
+std::vector<Stretch> PrincipalAxes(std::span<const Point> draws);
 
 // Moves a centre and a metric to the mean and covariance of weighted points, and returns their
 // total weight. The old ones count for a few points.

@@ -130,6 +130,23 @@ Metric EstimateMetric(std::span<const Point> draws, const Metric& initial) {
   return FitDiagonal(draws, initial);
 }
 
+std::vector<Stretch> PrincipalAxes(std::span<const Point> draws) {
+  const size_t size = draws.front().position.size();
+  if (size == 0) return {};
+  const Metric metric = FitDense(draws, Metric::Identity(size));
+  MatrixXd covariance(size, size);
+  for (size_t i = 0; i < size; ++i) {
+    for (size_t j = 0; j < size; ++j) covariance(i, j) = metric.Covariance(i, j);
+  }
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(covariance);
+  std::vector<Stretch> axes;
+  for (size_t k = 0; k < size; ++k) {
+    const double* const direction = solver.eigenvectors().col(k).data();
+    axes.push_back({std::sqrt(solver.eigenvalues()[k]), {direction, direction + size}});
+  }
+  return axes;
+}
+
 double UpdateMoments(std::span<const Point> points, std::span<const double> weights,
                      std::vector<double>& centre, Metric& metric) {
   // Points this much lighter than the heaviest would only cost time.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstddef>
 #include <span>
 
@@ -12,18 +11,20 @@
 #include "core/base/numbers.h"
 #include "core/base/parallel.h"
 #include "core/formula/runtime/tile_program.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 
-// Long enough to pay for a thread's help, and few enough to take no memory to speak of.
-inline size_t RowsOfABlock(size_t rows) {
-  return RoundUp(std::max(16 * kTileRows, rows / 512), kTileRows);
+// Long enough to pay for a thread's help, and few enough to take no memory to speak of. Each block
+// clears and adds its own `totals`, which must not cost more than its rows do.
+inline size_t RowsOfABlock(size_t rows, size_t totals) {
+  return RoundUp(std::max({16 * kTileRows, rows / 512, 4 * totals}), kTileRows);
 }
 
 // Calls body(first, count) for each tile of one block of `rows` rows, as long as it returns true.
 template <typename Body>
-bool ForEachTileOfBlock(size_t block, size_t rows, Body body) {
-  const size_t length = RowsOfABlock(rows);
+bool ForEachTileOfBlock(size_t block, size_t rows, size_t totals, Body body) {
+  const size_t length = RowsOfABlock(rows, totals);
   return ForEachTile(block * length, std::min(rows, (block + 1) * length), body);
 }
 
@@ -36,10 +37,6 @@ bool ForEachBlock(size_t blocks, const Execution& execution, Body body) {
     if (defined && !body(block)) defined = false;
   });
   return defined && !execution.stopped();
-}
-
-inline bool AllFinite(std::span<const double> values) {
-  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
 class BlockSums {
@@ -64,9 +61,7 @@ class BlockSums {
   // Adds the sums of the blocks from `first` up to `end` to those of the first.
   std::span<double> Fold(size_t first, size_t end) const {
     const std::span<double> total = (*this)[first];
-    for (size_t block = first + 1; block < end; ++block) {
-      for (size_t i = 0; i < width_; ++i) total[i] += (*this)[block][i];
-    }
+    for (size_t block = first + 1; block < end; ++block) AddScaled(1, (*this)[block], total);
     return total;
   }
   std::span<double> Fold() const { return Fold(0, blocks_); }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <vector>
 
+#include <map>
 #include "core/base/random.h"
 #include "core/formula/graph/substitute.h"
 #include "core/formula/language/binder.h"
@@ -37,6 +38,27 @@ std::vector<size_t> ParametersRead(const Graph& graph, std::span<const NodeId> r
     if (graph[id].op == Op::kParameter) indices.push_back(graph[id].index);
   }
   return indices;
+}
+
+// `root` as a function of the unit cube. Nothing if it depends on too many parameters.
+std::optional<NodeId> InUnitCube(Graph& graph, NodeId root, const Parameters& parameters) {
+  std::map<size_t, NodeId> quantiles;
+  for (std::vector<size_t> open = ParametersRead(graph, {&root, 1}); !open.empty();) {
+    const size_t index = open.back();
+    open.pop_back();
+    if (quantiles.contains(index)) continue;
+    if (quantiles.size() == kMostConditioned) return std::nullopt;
+    const NodeId quantile = quantiles[index] = parameters.QuantileOf(index, graph);
+    std::ranges::copy(ParametersRead(graph, {&quantile, 1}), std::back_inserter(open));
+  }
+  const auto with_quantiles = [&](NodeId node, size_t end) {
+    return Substitute(graph, node, [&](NodeId id) -> std::optional<NodeId> {
+      if (graph[id].op != Op::kParameter || graph[id].index >= end) return std::nullopt;
+      return quantiles.at(graph[id].index);
+    });
+  };
+  for (auto& [index, quantile] : quantiles) quantile = with_quantiles(quantile, index);
+  return with_quantiles(root, parameters.size());
 }
 
 // `hold` is a function of a unit cube of this size.
@@ -73,14 +95,14 @@ void MeasureShare(const Graph& graph, NodeId hold, size_t size,
 
 }  // namespace
 
-absl::StatusOr<std::optional<Parameters::Conditions>> ReadConditions(
-    const v1::ModelSpec& spec, const Scope& scope, Graph& graph,
-    std::span<const NodeId> quantiles) {
+absl::StatusOr<std::optional<Parameters::Conditions>> ReadConditions(const v1::ModelSpec& spec,
+                                                                     const Scope& scope,
+                                                                     const Parameters& parameters) {
   if (spec.require().empty()) return std::nullopt;
   const Key key = Key(spec.source()) / "require";
-  std::vector<double> medians(quantiles.size());
-  ScalarFunction(graph, quantiles).Evaluate(std::vector<double>(quantiles.size(), 0.5), medians);
-
+  std::vector<double> medians(parameters.size(), 0.5);
+  parameters.FromUnitCube(medians, medians);
+  Graph graph;
   NodeId hold = Graph::kOne;
   for (int i = 0; i < spec.require_size(); ++i) {
     ASSIGN_OR_RETURN(const Formula formula, key[i].Parse(spec.require(i)));
@@ -99,15 +121,12 @@ absl::StatusOr<std::optional<Parameters::Conditions>> ReadConditions(
   if (std::ranges::any_of(read, [&](size_t i) { return std::isnan(medians[i]); }))
     return conditions;
 
-  const NodeId of_cube = Substitute(graph, hold, [&](NodeId id) {
-    return graph[id].op == Op::kParameter ? std::optional(quantiles[graph[id].index])
-                                          : std::nullopt;
-  });
-  if (ParametersRead(graph, {&of_cube, 1}).size() > kMostConditioned) {
+  const std::optional<NodeId> of_cube = InUnitCube(graph, hold, parameters);
+  if (!of_cube) {
     return OverLimit(key.place(), ": the conditions may depend on at most ", kMostConditioned,
                      " parameters");
   }
-  MeasureShare(graph, of_cube, quantiles.size(), conditions);
+  MeasureShare(graph, *of_cube, parameters.size(), conditions);
   if (!(conditions.error < kMostShareError)) {
     return key.Error(
         "the conditions keep nothing of the prior, or too little to measure. Check that they agree "

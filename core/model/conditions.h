@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "core/formula/language/scope.h"
 #include "core/model/parameters.h"
@@ -10,10 +9,11 @@
 
 namespace steelyard {
 
-// Nothing if the spec has none. `quantiles` are nodes of `graph`: each parameter as a function of
-// the unit cube. The part of the prior that is kept comes from quasi-random points, which depend on
-// nothing but the spec. It is left at 1 if a condition reads a parameter without a proper prior.
-absl::StatusOr<std::optional<Parameters::Conditions>> ReadConditions(
-    const v1::ModelSpec& spec, const Scope& scope, Graph& graph, std::span<const NodeId> quantiles);
+// Nothing if the spec has none. The part of the prior that is kept comes from quasi-random points,
+// which depend on nothing but the spec. It is left at 1 if a condition reads a parameter without a
+// proper prior.
+absl::StatusOr<std::optional<Parameters::Conditions>> ReadConditions(const v1::ModelSpec& spec,
+                                                                     const Scope& scope,
+                                                                     const Parameters& parameters);
 
 }  // namespace steelyard

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "core/base/text.h"
 
@@ -26,7 +27,7 @@ absl::StatusOr<Levels> FindLevels(const Key& key, const std::string& formula,
   ASSIGN_OR_RETURN(const Formula parsed, key.Parse(formula));
   Levels levels;
   // Each level's number in the order of meeting.
-  std::map<Level, uint32_t> met;
+  absl::btree_map<Level, uint32_t> met;
   for (const KeptRows* kept : tables) {
     Graph graph;
     const Column* text = nullptr;

@@ -8,7 +8,7 @@ namespace steelyard {
 struct ModelLimits {
   // For its simulated tables, its own columns, and one evaluation.
   size_t bytes = size_t{8} << 30;
-  size_t parameters = 10'000;
+  size_t parameters = 1'000'000;
   size_t terms = 1'000;
   size_t simulated_rows = 1'000'000'000;
   // The product over a term's axes and strata.

@@ -9,6 +9,7 @@
 #include "core/model/blind.h"
 #include "core/model/priors/priors.h"
 #include "core/model/scopes.h"
+#include "core/simd/arrays.h"
 #include "core/simd/instruction_set.h"
 
 namespace steelyard {
@@ -57,7 +58,8 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Build(const v1::ModelSpec& s
   }
   model->scope_ = definitions;
   ASSIGN_OR_RETURN(model->parameters_,
-                   ReadParameters(spec, loader, limits, model->scope_, model->info_));
+                   ReadParameters(spec, loader, limits, execution, model->scope_, model->info_));
+  model->info_.set_bytes(model->info_.bytes() + model->parameters_.bytes());
   RETURN_IF_ERROR(model->AddDerived());
   RETURN_IF_ERROR(MarkBlinded(spec, model->parameters_, model->info_));
   RETURN_IF_ERROR(ReplaceStarts(spec, model->info_));
@@ -157,7 +159,8 @@ void Model::LogLikelihoods(std::span<Evaluation> evaluations, const Execution& e
   }
   for (auto& [point, gradient, value] : evaluations) {
     // An undefined slope would mislead a sampler as any number, so the point fails.
-    if (std::isfinite(value) && std::ranges::none_of(gradient, IsNaN)) continue;
+    if (std::isfinite(value) && (AllFinite(gradient) || std::ranges::none_of(gradient, IsNaN)))
+      continue;
     value = -kInfinity;
     std::ranges::fill(gradient, 0);
   }

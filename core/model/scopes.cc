@@ -57,22 +57,22 @@ Scope WithValues(const v1::ModelSpec& spec, Scope scope, const std::string& why_
   for (const v1::ParameterSpec& parameter : spec.parameters()) {
     const std::string& name = parameter.name();
     const std::optional<double> value = value_of(parameter, name);
-    Family family{.members = {}, .otherwise = value.value_or(kNaN)};
+    std::map<std::string, Variable> members;
     for (const Overrides* overrides : {&spec.fixed(), &spec.truth()}) {
       for (const auto& [member, unused] : *overrides) {
         if (!member.starts_with(name + "[") || !member.ends_with("]")) continue;
         if (const std::optional<double> own = value_of(parameter, member)) {
-          family.members[member.substr(name.size() + 1, member.size() - name.size() - 2)] = {
-              .value = *own};
+          members[member.substr(name.size() + 1, member.size() - name.size() - 2)] = {.value =
+                                                                                          *own};
         }
       }
     }
-    if (!value && family.members.empty()) {
+    if (!value && members.empty()) {
       scope.barred[name] = why_barred;
     } else if (parameter.by().empty()) {
-      scope.parameters[name] = {.value = family.otherwise};
+      scope.parameters[name] = {.value = value.value_or(kNaN)};
     } else {
-      scope.families[name] = std::move(family);
+      scope.families[name] = Family::Of(members, value.value_or(kNaN));
     }
   }
   return scope;
@@ -142,17 +142,23 @@ Scope ScopeOfTruths(const v1::ModelSpec& spec, Scope definitions) {
                     });
 }
 
-absl::StatusOr<Scope> ScopeAt(const v1::ModelSpec& spec, const Scope& scope,
-                              const Overrides& values, const Key& key) {
+std::vector<std::string> NamesOfParameters(const Scope& scope) {
   std::vector<std::string> names;
   for (const auto& [name, variable] : scope.parameters) names.push_back(name);
   for (const auto& [name, family] : scope.families) {
     names.push_back(name);
-    for (const auto& [level, variable] : family.members)
+    for (const std::string& level : family.levels->names())
       names.push_back(Cat(name, "[", level, "]"));
   }
+  std::ranges::sort(names);
+  return names;
+}
+
+absl::StatusOr<Scope> ScopeAt(const v1::ModelSpec& spec, const Scope& scope,
+                              const Overrides& values, const Key& key) {
+  const std::vector<std::string> names = NamesOfParameters(scope);
   for (const auto& [name, value] : std::map<std::string, double>(values.begin(), values.end())) {
-    if (std::ranges::count(names, name) == 0)
+    if (!std::ranges::binary_search(names, name))
       return key.Error("there is no parameter ", Quoted(name), Suggestion(name, names));
     if (!std::isfinite(value)) return key.Error(Quoted(name), " must be a finite number");
   }

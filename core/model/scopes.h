@@ -5,6 +5,7 @@
 #include <string>
 
 #include <google/protobuf/map.h>
+#include <vector>
 #include "core/formula/language/scope.h"
 #include "core/model/key.h"
 
@@ -29,6 +30,9 @@ Scope ScopeOfTruths(const v1::ModelSpec& spec, Scope definitions);
 absl::StatusOr<Scope> ScopeAt(const v1::ModelSpec& spec, const Scope& scope,
                               const google::protobuf::Map<std::string, double>& values,
                               const Key& key);
+
+// Of its parameters, its families and their members, in order.
+std::vector<std::string> NamesOfParameters(const Scope& scope);
 
 // `name` is the parameter's own, or that of one member of it, as in offset[PS1].
 std::optional<double> FixedValue(const v1::ModelSpec& spec, const v1::ParameterSpec& parameter,

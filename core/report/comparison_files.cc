@@ -40,7 +40,7 @@ std::vector<const v1::ComparedParameter*> ChooseOverlaid(const v1::Comparison& c
 Json ShownDraws(const FitToCompare& fit, const std::string& name) {
   const auto& parameters = fit.model->info().parameters();
   const auto found = std::ranges::find(parameters, name, &v1::ParameterInfo::name);
-  if (found == parameters.end()) return nullptr;
+  if (found == parameters.end() || found->unsaved()) return nullptr;
   const double offset = Blinding(*fit.model).ShownOffset(name);
   std::vector<double> values;
   for (const size_t draw : SpreadEvenly(fit.draws.size(), kMostOverlaidDraws))

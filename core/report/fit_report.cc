@@ -151,8 +151,8 @@ void AddDraws(const v1::Run& run, ChainValues chains, std::span<const size_t> li
 
 }  // namespace
 
-absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model* model,
-                            const Blinding& blinding, const FileSink& sink,
+absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, ChainValues whole_chains,
+                            const Model* model, const Blinding& blinding, const FileSink& sink,
                             const Execution& execution) {
   const ShownRun shown(blinding, run, chains);
   v1::ModelInfo info = model == nullptr ? v1::ModelInfo() : model->info();
@@ -164,7 +164,7 @@ absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model*
   if (model != nullptr) {
     content["name"] = NameOfModel(model->spec());
     content["model"] = DescribeModel(*model);
-    if (run.has_summary()) AddTermFigures(*model, run, chains, execution, content);
+    if (run.has_summary()) AddTermFigures(*model, run, whole_chains, execution, content);
     for (size_t i = 0; content.contains("notes") && i < content["notes"].size(); ++i)
       content["notes"][i] = blinding.Masked(content["notes"][i].get<std::string>());
   }

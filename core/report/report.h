@@ -29,9 +29,10 @@ std::string NameOfModel(const v1::ModelSpec& spec);
 
 // report.html: the verdict and table of run.summary(), the corner plot, the traces, and the data
 // against the model. `model` may be null if it was deleted, which leaves out the last. The run
-// and the chains hold true values.
-absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, const Model* model,
-                            const Blinding& blinding, const FileSink& sink,
+// and the chains hold true values. `whole_chains` are some of their rows, with the unsaved
+// parameters too.
+absl::Status WriteFitReport(const v1::Run& run, ChainValues chains, ChainValues whole_chains,
+                            const Model* model, const Blinding& blinding, const FileSink& sink,
                             const Execution& execution = {});
 
 // scan.csv, and scan.html with the contour map.

@@ -28,7 +28,8 @@ constexpr size_t kDrawsOfABand = 100;
 // draw lies on the posterior whatever its shape.
 std::vector<std::vector<double>> DrawsToShow(const Model& model, const v1::Run& run,
                                              ChainValues chains) {
-  const size_t width = run.columns_size();
+  const size_t width = run.columns_size() + std::ranges::count_if(model.info().parameters(),
+                                                                  &v1::ParameterInfo::unsaved);
   const size_t size = model.parameters().size();
   const size_t first = width - size - model.info().derived_size();
   std::vector<const double*> rows = {nullptr};

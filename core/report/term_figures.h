@@ -9,7 +9,7 @@
 namespace steelyard {
 
 // Sets content["terms"]. A figure that cannot be made costs the reader no more than that figure:
-// content["notes"] says why it is missing.
+// content["notes"] says why it is missing. The chains have the unsaved parameters too.
 void AddTermFigures(const Model& model, const v1::Run& run, ChainValues chains,
                     const Execution& execution, Json& content);
 

@@ -15,6 +15,8 @@ namespace {
 constexpr int kWorkPerSave = 50;
 constexpr Clock::duration kShortestSaveInterval = std::chrono::milliseconds(50);
 constexpr Clock::duration kLongestSaveInterval = std::chrono::seconds(5);
+// The checkpoint of a million parameters takes so long that it must wait longer still.
+constexpr int kLeastWorkPerSave = 10;
 // A quick chain saves sooner, so that its rows take little memory.
 constexpr size_t kMostUnsavedValues = 1 << 18;
 // A run has no caller who would notice a longer wait, and there may be hundreds.
@@ -201,7 +203,9 @@ absl::Status Sampling::Save(int index) {
   RETURN_IF_ERROR(store_.SaveChain(run_, index, iterations, lane.chain->Checkpoint(), lane.rows));
   lane.rows.clear();
   lane.worked = {};
-  lane.save_interval = std::min(kWorkPerSave * (Clock::now() - start), kLongestSaveInterval);
+  const Clock::duration taken = Clock::now() - start;
+  lane.save_interval =
+      std::clamp(kLongestSaveInterval, kLeastWorkPerSave * taken, kWorkPerSave * taken);
   lane.saved_iterations = iterations;
   Announce();
   return absl::OkStatus();

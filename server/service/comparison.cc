@@ -26,6 +26,7 @@ absl::Status Service::Compare(const Caller& caller, const v1::CompareRequest& re
       RETURN_IF_ERROR(
           At(fit.name, AddDraws(*fit.model, *draws, kMostComparedDraws / fit.chains, fit.draws)));
     }
+    FillMissing(*fit.model, 0, fit.draws);
   }
   ASSIGN_OR_RETURN(ComparisonResult result, steelyard::Compare(fits, caller.execution));
   RETURN_IF_ERROR(HideComparison(fits, result.comparison));
@@ -41,11 +42,15 @@ absl::Status Service::GetPointwise(const Caller& caller, const v1::Id& request,
   ASSIGN_OR_RETURN(const v1::Run run, runs_.Get(caller.user, request.id()));
   if (!run.has_summary()) return absl::FailedPreconditionError("the run has not finished");
   ASSIGN_OR_RETURN(const auto model, models_.Get(run.owner(), run.model_id(), caller.execution));
-  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadKeptRows(run));
-  const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
+  ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadWholeRows(run, model->info()));
   Points points;
   for (const auto& rows : chains)
-    RETURN_IF_ERROR(AddDraws(model->info(), columns, rows, rows.size(), points));
+    RETURN_IF_ERROR(AddDraws(model->info(), run, model->info(), rows, rows.size(), points));
+  if (std::ssize(points) <
+      run.summary().chains() * run.summary().draws() * std::max(run.options().walkers(), 1)) {
+    return absl::FailedPreconditionError(
+        "that needs every draw of the parameters with save = false, and only some were kept");
+  }
 
   const Observations observations(*model, points.front(), caller.execution);
   std::vector<Table> tables(2);

@@ -31,14 +31,14 @@ absl::StatusOr<size_t> CountPoints(const Model& model, const Request& request) {
   if (count * size != values) {
     std::string names;
     for (const auto& parameter : model.info().parameters()) {
-      names += Cat(names.empty() ? " (" : ", ", parameter.name());
+      if (names.size() < kLongestError) names += Cat(names.empty() ? " (" : ", ", parameter.name());
     }
     return BadInput("got ", values, " values",
                     request.count() > 1 ? Cat(" for ", count, " points") : "", ", but a point has ",
                     size, names, size > 0 ? ")" : "");
   }
   const size_t most = request.bank_health() ? kMostHealthPoints : kMostPoints;
-  if (count > most || values > kMostPointValues) {
+  if (count > most || (count > 1 && values > kMostPointValues)) {
     return OverLimit("a batch may have ", most, " points and ", kMostPointValues,
                      " values; this one has ", count, " and ", values);
   }

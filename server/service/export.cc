@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include <algorithm>
+#include <functional>
+#include "core/analysis/fit/unsaved.h"
 #include "core/io/chains/writers.h"
 #include "core/io/message_json.h"
 #include "core/report/report.h"
@@ -36,9 +39,13 @@ absl::Status WriteSpec(const v1::ModelSpec& spec, const FileSink& sink) {
 LogJacobian LogJacobianOf(const Model& model, const Blinding& blinding) {
   return [&](std::span<const double> shown) {
     const Parameters& parameters = model.parameters();
-    std::vector<double> point(shown.begin(), shown.end());
-    for (size_t i = 0; i < point.size(); ++i)
-      point[i] -= blinding.ShownOffset(model.info().parameters(i).name());
+    // Unsaved parameters add only a constant.
+    std::vector<double> point(parameters.size());
+    parameters.Constrain(point, point);
+    for (size_t i = 0, next = 0; i < point.size(); ++i) {
+      const v1::ParameterInfo& info = model.info().parameters(i);
+      if (!info.unsaved()) point[i] = shown[next++] - blinding.ShownOffset(info.name());
+    }
     std::vector<double> free(point.size());
     std::vector<double> again(point.size());
     parameters.Unconstrain(point, free);
@@ -84,11 +91,20 @@ absl::Status Service::ExportRun(const Caller& caller, const Export& request,
       if (format == Export::GETDIST) {
         RETURN_IF_ERROR(At("GetDist files need the run's model", model.status()));
         blinding.Hide(origin.info);
+        auto& listed = *origin.info.mutable_parameters();
+        listed.erase(
+            std::remove_if(listed.begin(), listed.end(), std::mem_fn(&v1::ParameterInfo::unsaved)),
+            listed.end());
         return WriteGetDist(shown.run(), shown.chains(), origin.info, noting,
                             LogJacobianOf(**model, blinding));
       }
       if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
-      return WriteFitReport(run, chains, model.ok() ? model->get() : nullptr, blinding, noting,
+      RunStore::ChainRows whole;
+      if (CountUnsaved(origin.info) > 0) {
+        ASSIGN_OR_RETURN(whole, runs_.records().ReadWholeRows(run, origin.info));
+      }
+      return WriteFitReport(run, chains, whole.empty() ? chains : whole,
+                            model.ok() ? model->get() : nullptr, blinding, noting,
                             caller.execution);
     };
     RETURN_IF_ERROR(caller.job.WithinBudget(format == Export::REPORT ? "the report" : "the export",

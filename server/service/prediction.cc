@@ -11,6 +11,24 @@
 namespace steelyard::server {
 namespace {
 
+// Fills in the unsaved parameters that the draws lack, and returns whether there are any. Fails if
+// the prediction changes with them.
+absl::StatusOr<bool> DoWithoutMissing(const Model& model,
+                                      absl::FunctionRef<absl::StatusOr<Table>(Draws)> predict_at,
+                                      Points& points) {
+  // Two unconstrained positions, which no formula is likely to treat alike.
+  constexpr double kOne = 0.73, kOther = -1.31;
+  Points other = {points.front()};
+  const std::string missing = FillMissing(model, kOne, points);
+  if (missing.empty()) return false;
+  FillMissing(model, kOther, other);
+  const absl::StatusOr<Table> first = predict_at(Draws(points).first(1));
+  const absl::StatusOr<Table> second = predict_at(other);
+  if (first.ok() ? second.ok() && first->HasSameCells(*second) : !second.ok()) return true;
+  return BadInput("the prediction reads parameters with save = false, and the draws have none of ",
+                  "them, such as ", Quoted(missing), ". Predict from the run itself, or save them");
+}
+
 // Blanks the rows that are a blinded parameter itself, as a line is its intercept at zero. `probe`
 // is the same prediction at `point` alone.
 void BlankBlindedRows(const Model& model, std::span<const double> point, const Table& probe,
@@ -43,10 +61,11 @@ absl::StatusOr<Points> Service::PointsFor(const Caller& caller, const Model& mod
     ASSIGN_OR_RETURN(const v1::ModelInfo info, models_.Info(caller.user.name, request.model_id()));
     if (of_run.hides() && run.model_id() != info.id())
       return BadInput("the run is blinded, so only its own model can predict from it");
-    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadKeptRows(run));
-    const std::vector<std::string> columns(run.columns().begin(), run.columns().end());
+    ASSIGN_OR_RETURN(const RunModel origin, runs_.records().ReadModel(run.id()));
+    ASSIGN_OR_RETURN(const auto chains, runs_.records().ReadWholeRows(run, origin.info));
     for (const auto& rows : chains) {
-      RETURN_IF_ERROR(AddDraws(model.info(), columns, rows, kMostPredictionPoints, points));
+      RETURN_IF_ERROR(
+          AddDraws(model.info(), run, origin.info, rows, kMostPredictionPoints, points));
     }
   } else if (from_tables) {
     RETURN_IF_ERROR(CheckTableCount(request.draws_table_ids_size()));
@@ -70,26 +89,29 @@ absl::Status Service::Predict(const Caller& caller, const v1::PredictRequest& re
   const Blinding blinding(*model);
   if (blinding.hides() && ReadsBlinded(request.options().formula(), model->spec(), model->info()))
     return BadInput("the formula reads a blinded parameter, and would give it away");
-  ASSIGN_OR_RETURN(const Points points, PointsFor(caller, *model, request));
+  ASSIGN_OR_RETURN(Points points, PointsFor(caller, *model, request));
   std::shared_ptr<const Table> inputs;
   if (!request.table_id().empty()) {
     ASSIGN_OR_RETURN(inputs, tables_.Get(owner, request.table_id(), caller.execution));
   }
-  absl::StatusOr<Table> prediction = steelyard::Predict(*model, request.options(), inputs, points,
-                                                        caller.execution, budget_.limit());
+  const auto predict_at = [&](Draws some) {
+    return steelyard::Predict(*model, request.options(), inputs, some, caller.execution,
+                              budget_.limit());
+  };
+  ASSIGN_OR_RETURN(const bool incomplete, DoWithoutMissing(*model, predict_at, points));
+  absl::StatusOr<Table> prediction = predict_at(points);
   RETURN_IF_ERROR(blinding.Hide(prediction.status()));
   RETURN_IF_ERROR(caller.execution.status());
   if (blinding.hides()) {
-    const absl::StatusOr<Table> probe =
-        steelyard::Predict(*model, request.options(), inputs, Draws(points).first(1),
-                           caller.execution, budget_.limit());
+    const absl::StatusOr<Table> probe = predict_at(Draws(points).first(1));
     RETURN_IF_ERROR(blinding.Hide(probe.status()));
     BlankBlindedRows(*model, points.front(), *probe, *prediction);
   }
   if (!request.files()) return SendColumns(*prediction, send);
   const std::vector<Residuals> data =
-      blinding.hides() ? std::vector<Residuals>()
-                       : DataOfPrediction(*model, request.options(), points, caller.execution);
+      blinding.hides() || incomplete
+          ? std::vector<Residuals>()
+          : DataOfPrediction(*model, request.options(), points, caller.execution);
   return WritePredictionFiles(*prediction, data, NameOfModel(model->spec()), FilesTo(send));
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/analysis/fit/checkpoint.h"
 #include "core/analysis/fit/fit.h"
+#include "core/analysis/fit/unsaved.h"
 #include "core/ids/sha256.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
@@ -208,6 +210,20 @@ absl::StatusOr<int64_t> RunStore::CountDiscarded(const v1::Run& run) {
 absl::StatusOr<RunStore::ChainRows> RunStore::ReadKeptRows(const v1::Run& run) {
   ASSIGN_OR_RETURN(const int64_t discarded, CountDiscarded(run));
   return ReadRowsFrom(run, discarded * RowsPerDraw(run.options()));
+}
+
+absl::StatusOr<RunStore::ChainRows> RunStore::ReadWholeRows(const v1::Run& run,
+                                                            const v1::ModelInfo& model) {
+  const size_t walkers = RowsPerDraw(run.options());
+  ASSIGN_OR_RETURN(const int64_t discarded, CountDiscarded(run));
+  ASSIGN_OR_RETURN(ChainRows chains, ReadRowsFrom(run, discarded * walkers));
+  for (int i = 0; i < run.chains_size() && CountUnsaved(model) > 0; ++i) {
+    ASSIGN_OR_RETURN(const std::string bytes, ReadCheckpoint(run.id(), i));
+    ASSIGN_OR_RETURN(const v1::ChainCheckpoint checkpoint, ParseCheckpoint(bytes));
+    ASSIGN_OR_RETURN(const auto record, UnsavedRecord::Read(checkpoint, model, walkers));
+    chains[i] = record.Join(chains[i], run.columns_size(), discarded);
+  }
+  return chains;
 }
 
 absl::StatusOr<RunStore::ChainRows> RunStore::ReadRowsFrom(const v1::Run& run, int64_t first_row) {

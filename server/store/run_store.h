@@ -65,6 +65,9 @@ class RunStore {
   absl::StatusOr<ChainRows> ReadRowsFrom(const v1::Run& run, int64_t first_row);
   // Without the draws that count as warm-up, whether or not the run has finished.
   absl::StatusOr<ChainRows> ReadKeptRows(const v1::Run& run);
+  // Those of them whose unsaved parameters were kept, with these in their places. `model` is the
+  // run's.
+  absl::StatusOr<ChainRows> ReadWholeRows(const v1::Run& run, const v1::ModelInfo& model);
   absl::StatusOr<int64_t> CountDiscarded(const v1::Run& run);
 
  private:

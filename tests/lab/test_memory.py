@@ -78,9 +78,11 @@ def test_edits_of_a_model_with_many_members_are_evicted(bounded, edits, megabyte
 
 
 def test_many_terms_that_share_a_by_parameter(bounded):
-    with bounded(100) as api, done_or_refused_with_sizes():
+    with bounded(100) as api:
         model = api.CreateModel(api.spec(by_model(200), members(api, 2_500))).id
-        api.Evaluate(model_id=model, points=[0] * 2_500, gradient=True)
+        reply = api.Evaluate(model_id=model, points=[0] * 2_500, gradient=True)
+        expected = 200 * np.linspace(-1, 1, 2_500) - sum(range(200))
+        np.testing.assert_allclose(reply.likelihood_gradient, expected)
 
 
 def test_a_formula_of_400_000_operations(bounded):
@@ -107,9 +109,11 @@ def test_a_gradient_with_10_000_strata_and_parameters(bounded):
         log_density = "m[group] * x"
         log_proposal = "0"
     """
-    with bounded(100) as api, done_or_refused_with_sizes():
+    with bounded(100) as api:
         model = api.CreateModel(api.spec(text, members(api, 10_000))).id
-        api.Evaluate(model_id=model, points=[0] * 10_000, gradient=True)
+        reply = api.Evaluate(model_id=model, points=[0] * 10_000, gradient=True)
+        # Each stratum's one event is its whole bank.
+        assert list(reply.likelihood_gradient) == pytest.approx([0] * 10_000, abs=1e-12)
 
 
 @pytest.mark.parametrize("rows", [1_000_000, pytest.param(3_000_000, marks=pytest.mark.slow)])

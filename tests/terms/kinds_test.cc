@@ -103,7 +103,8 @@ TEST(Kinds, ANewOneIsFittedPredictedAndDrawn) {
     page += bytes;
     return absl::OkStatus();
   };
-  ASSERT_TRUE(WriteFitReport(run, {&fit.chains[0].rows, 1}, model.get(), {}, keep).ok());
+  const ChainValues chains(&fit.chains[0].rows, 1);
+  ASSERT_TRUE(WriteFitReport(run, chains, chains, model.get(), {}, keep).ok());
   EXPECT_THAT(page, ::testing::HasSubstr("a steady source"));
 }
 

@@ -257,7 +257,10 @@ absl::Status RunTrials(const v1::ModelSpec& spec, const TableMap& tables,
     return BadInput("calibration needs 1 or more trials, numbered from 0");
   if (first + options.trials() > kMostTrials)
     return OverLimit("trials are numbered below ", kMostTrials);
-  ASSIGN_OR_RETURN(const Mocks mocks, Mocks::Plan(spec, tables, options, execution, limits));
+  // A trial's draws are never written, and each parameter needs its own for a rank.
+  v1::ModelSpec all_saved = spec;
+  for (v1::ParameterSpec& parameter : *all_saved.mutable_parameters()) parameter.clear_unsaved();
+  ASSIGN_OR_RETURN(const Mocks mocks, Mocks::Plan(all_saved, tables, options, execution, limits));
   const int64_t count = mocks.count();
   const int64_t end = options.trials() == 0 ? count : first + options.trials();
   if (split && (end > count || first >= end)) {

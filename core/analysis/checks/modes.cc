@@ -76,9 +76,14 @@ std::string DescribeMode(Mode mode, std::span<const double> heights, size_t per_
 std::string DescribeModes(const DrawTable& draws, const v1::FitSummary& summary) {
   constexpr size_t kModesShown = 4;
   const ChainShape shape = draws.shape();
-  for (int index = 0; index < summary.parameters_size(); ++index) {
+  // The summary may also have entries that the draws lack.
+  size_t next_column = draws.statistics;
+  for (int index = 0; index < summary.parameters_size() && next_column < draws.columns.size();
+       ++index) {
+    if (summary.parameters(index).name() != draws.columns[next_column]) continue;
+    const size_t column = next_column++;
     if (!(summary.parameters(index).r_hat() > kLeastRHatOfModes)) continue;
-    const std::vector<Mode> modes = GroupChains(draws.Gather(draws.statistics + index), shape);
+    const std::vector<Mode> modes = GroupChains(draws.Gather(column), shape);
     if (modes.size() < 2) continue;
     const std::vector<double> heights = draws.Statistic("lp__");
     std::vector<std::string> parts;

@@ -86,6 +86,12 @@ class Scorer {
           Cat("The fit ", name, " has no evidence. ", fit_.summary.no_evidence_reason()));
     }
     const double efficiency = DescribeParameters(result);
+    if (std::ranges::any_of(model_.info().parameters(), &v1::ParameterInfo::unsaved)) {
+      result.set_chi2(kNaN);
+      comparison.add_cautions(Cat("The fit ", name, " has no best chi-square or leave-one-out ",
+                                  "score, which need the parameters with save = false."));
+      return absl::OkStatus();
+    }
     if (!FindPeak(result)) {
       comparison.add_cautions(Cat("The peak of the likelihood of ", name, " was not reached, so ",
                                   "its best chi-square is only an upper limit."));
@@ -140,6 +146,7 @@ class Scorer {
     double efficiency = 0;
     std::vector<double> values(count);
     for (size_t i = 0; i < model_.parameters().size(); ++i) {
+      if (model_.info().parameters(i).unsaved()) continue;
       for (size_t draw = 0; draw < count; ++draw) values[draw] = fit_.draws[draw][i];
       const Diagnostics found = diagnostician.Diagnose(values);
       v1::ComparedParameter& parameter = *result.add_parameters();

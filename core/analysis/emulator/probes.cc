@@ -90,7 +90,7 @@ class ProbeCollector {
       }
       return total;
     }
-    if (node.op == Op::kInput) return std::nullopt;
+    if (node.op == Op::kInput || node.op == Op::kGathered) return std::nullopt;
     if (node.op == Op::kCurve && node.index == 0) {
       std::shared_ptr<const Routine>& routine = routines_[node.curve];
       if (routine == nullptr) routine = std::make_shared<CurveRoutine>(*node.curve);

@@ -5,6 +5,7 @@
 #include "core/analysis/emulator/emulator.h"
 #include "core/analysis/emulator/training.h"
 #include "core/analysis/fit/checkpoint.h"
+#include "core/analysis/fit/unsaved.h"
 #include "core/infer/counting_density.h"
 #include "core/infer/optimize/normal_approximation.h"
 
@@ -18,6 +19,8 @@ struct ChainOrigin {
   uint64_t index;
   const v1::ChainCheckpoint& stored;
   const Plan& plan;
+  // The chain takes it.
+  UnsavedRecord& unsaved;
 
   Jumps JumpsOf(int count) const { return {plan.jumps, plan.jumps.empty() ? 0 : count}; }
 };
@@ -38,13 +41,15 @@ class PosteriorChain : public Chain {
     checkpoint.set_value_evaluations(counts.values);
     checkpoint.set_rejected_evaluations(counts.rejected);
     if (plan_) *checkpoint.mutable_plan() = *plan_;
+    unsaved_.Store(checkpoint);
     return checkpoint.SerializeAsString();
   }
 
  protected:
   explicit PosteriorChain(const ChainOrigin& origin)
       : posterior_(origin.model, Posterior::Form::kDensity, origin.plan.chart),
-        warmup_(origin.options.warmup()) {
+        warmup_(origin.options.warmup()),
+        unsaved_(std::move(origin.unsaved)) {
     const v1::ChainCheckpoint& stored = origin.stored;
     counted_.set_counts(
         {stored.gradient_evaluations(), stored.value_evaluations(), stored.rejected_evaluations()});
@@ -61,17 +66,17 @@ class PosteriorChain : public Chain {
 
   // Appends a row, unless the iteration just done was of the warm-up.
   void Record(const Point& point, std::initializer_list<double> statistics,
-              std::vector<double>& rows) const {
+              std::vector<double>& rows) {
     if (iterations() <= warmup_) return;
     const Model& model = posterior_.model();
-    const size_t size = point.position.size();
     const size_t derived = model.info().derived_size();
     rows.push_back(point.log_density);
     rows.insert(rows.end(), statistics);
-    rows.resize(rows.size() + size + derived);
-    const std::span<double> values = std::span(rows).last(size + derived);
-    posterior_.Constrain(point.position, values.first(size));
-    if (derived > 0) model.Derive(values.first(size), values.last(derived));
+    values_.resize(point.position.size());
+    posterior_.Constrain(point.position, values_);
+    unsaved_.Divide(values_, rows);
+    rows.resize(rows.size() + derived);
+    if (derived > 0) model.Derive(values_, std::span(rows).last(derived));
   }
 
   // False if the transition was cancelled.
@@ -91,6 +96,8 @@ class PosteriorChain : public Chain {
   // Counts a prefetched point only once it is used, so that a restart changes no count.
   CountingDensity counted_{prefetcher_};
   int64_t warmup_;
+  UnsavedRecord unsaved_;
+  std::vector<double> values_;
   std::optional<v1::FitPlan> plan_;
 };
 
@@ -182,7 +189,8 @@ class ChainOfWalkers final : public PosteriorChain {
   int64_t adapted_until_;
 };
 
-// Chains take the modes in turn, so that the diagnostics see them disagree if jumps fail.
+// Chains take the modes in turn, so that the diagnostics see them disagree if jumps fail. A large
+// model has no jumps, and its rival peaks are all minor ones.
 v1::ChainCheckpoint FirstState(const LogDensity& density, const Plan& plan,
                                const Training& training, const v1::FitOptions& options,
                                size_t index, const Execution& execution) {
@@ -192,6 +200,10 @@ v1::ChainCheckpoint FirstState(const LogDensity& density, const Plan& plan,
       [](const Component& region) { return region.weight > kLeastStartedShare; });
   const size_t mode = index % std::max<size_t>(modes, 1);
   NormalApproximation normal{{plan.peaks[mode]}, plan.regions[mode].metric};
+  if (const size_t turn = index % (1 + plan.minor_peaks.size());
+      turn > 0 && density.size() > kMaxDenseMetric) {
+    normal = {{plan.minor_peaks[turn - 1].centre}, plan.minor_peaks[turn - 1].metric};
+  }
   normal.centre.Evaluate(density, execution);
   Random random(options.seed(), Purpose::kStart, index, 2);
   std::vector<Point> points(RowsPerDraw(options));
@@ -240,7 +252,9 @@ absl::StatusOr<std::unique_ptr<Chain>> Chain::Resume(const Model& model,
   const size_t size = model.parameters().size();
   ASSIGN_OR_RETURN(const v1::ChainCheckpoint stored, ParseCheckpoint(checkpoint));
   ASSIGN_OR_RETURN(const Plan plan, ReadPlan(stored, size));
-  const ChainOrigin origin{model, options, static_cast<uint64_t>(index), stored, plan};
+  ASSIGN_OR_RETURN(UnsavedRecord unsaved,
+                   UnsavedRecord::Read(stored, model.info(), RowsPerDraw(options)));
+  const ChainOrigin origin{model, options, static_cast<uint64_t>(index), stored, plan, unsaved};
   if (options.sampler() == v1::FitOptions::NUTS) {
     ASSIGN_OR_RETURN(NutsState state, ReadNutsState(stored, size));
     if (!stored.plan().has_emulator())

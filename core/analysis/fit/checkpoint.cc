@@ -57,6 +57,35 @@ class CheckpointReader {
     return {size_, Numbers(stored, dense ? size_ * (size_ + 1) / 2 : size_)};
   }
 
+  Metric ReadMetric(const v1::ChainCheckpoint::Nuts& nuts) {
+    if (nuts.stretches().empty()) return ReadMetric(nuts.metric());
+    std::vector<Stretch> stretches;
+    for (const auto& stored : nuts.stretches())
+      stretches.push_back({stored.factor(), Numbers(stored.direction(), size_)});
+    return {size_, Numbers(nuts.metric(), size_), std::move(stretches)};
+  }
+
+  RunningMoments ReadMoments(const v1::ChainCheckpoint::Moments& stored) {
+    Expect(stored.count() >= 0);
+    const size_t size = stored.count() == 0 ? 0 : size_;
+    return {stored.count(), Numbers(stored.means(), size), Numbers(stored.squares(), size)};
+  }
+
+  // The first release kept all the draws of a large model's warm-up, in place of their moments.
+  std::array<DrawMoments, 2> ReadWindows(const v1::ChainCheckpoint::Nuts& nuts,
+                                         std::span<const Point> draws) {
+    std::array<DrawMoments, 2> windows;
+    if (static_cast<size_t>(nuts.windows_size()) == 2 * windows.size()) {
+      for (size_t k = 0; k < windows.size(); ++k)
+        windows[k] = {ReadMoments(nuts.windows(2 * k)), ReadMoments(nuts.windows(2 * k + 1))};
+      for (const DrawMoments& window : windows)
+        Expect(window.positions.count == window.gradients.count);
+    } else if (size_ > kMaxDenseMetric && sound_) {
+      for (const Point& draw : draws.subspan(draws.size() / 2)) windows[1].Add(draw);
+    }
+    return windows;
+  }
+
   Component ReadComponent(const v1::FitPlan::Component& stored) {
     Expect(stored.weight() > 0);
     return {stored.weight(), Numbers(stored.centre(), size_), ReadMetric(stored.metric())};
@@ -84,6 +113,15 @@ v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
   v1::ChainCheckpoint::Nuts& nuts = *checkpoint.mutable_nuts();
   Store(state.point, nuts.mutable_point());
   Store(state.metric.factor(), nuts.mutable_metric());
+  for (const Stretch& stretch : state.metric.stretches()) {
+    nuts.add_stretches()->set_factor(stretch.factor);
+    Store(stretch.direction, nuts.mutable_stretches()->rbegin()->mutable_direction());
+  }
+  for (const DrawMoments& window : state.windows) {
+    if (state.draws.empty() || state.metric.size() <= kMaxDenseMetric) break;
+    *nuts.add_windows() = ToStored(window.positions);
+    *nuts.add_windows() = ToStored(window.gradients);
+  }
   nuts.set_step_size(state.step_size.value);
   nuts.set_tuned_steps(state.step_size.tuned_steps);
   nuts.set_log_step_sum(state.step_size.log_sum);
@@ -122,6 +160,23 @@ void SetJumps(const Mixture& proposal, v1::FitPlan& plan) {
   for (const Component& component : proposal.components()) *plan.add_jumps() = ToStored(component);
 }
 
+v1::ChainCheckpoint::Moments ToStored(const RunningMoments& moments) {
+  v1::ChainCheckpoint::Moments stored;
+  stored.set_count(moments.count);
+  Store(moments.means, stored.mutable_means());
+  Store(moments.squares, stored.mutable_squares());
+  return stored;
+}
+
+absl::StatusOr<RunningMoments> ReadMoments(const v1::ChainCheckpoint::Moments& stored,
+                                           size_t size) {
+  CheckpointReader reader(size);
+  reader.Expect(stored.count() > 0);
+  RunningMoments moments = reader.ReadMoments(stored);
+  RETURN_IF_ERROR(reader.status());
+  return moments;
+}
+
 absl::StatusOr<v1::ChainCheckpoint> ParseCheckpoint(std::string_view bytes) {
   v1::ChainCheckpoint stored;
   if (stored.ParseFromArray(bytes.data(), bytes.size()) && stored.iterations() >= 0) return stored;
@@ -156,12 +211,13 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
   CheckpointReader reader(parameters);
   NutsState state{.iteration = checkpoint.iterations(),
                   .point = reader.ReadPoint(nuts.point(), false),
-                  .metric = reader.ReadMetric(nuts.metric()),
+                  .metric = reader.ReadMetric(nuts),
                   .step_size = {nuts.step_size(), nuts.tuned_steps(), nuts.log_step_sum()},
                   .draws = reader.ReadPoints(nuts.draws(), true),
                   .visited = reader.ReadPoints(nuts.visited(), true),
                   .trial = {nuts.stand_in().trial_moves(), nuts.stand_in().trial_refusals()},
                   .adapted_until = checkpoint.adapted_until()};
+  state.windows = reader.ReadWindows(nuts, state.draws);
   if (nuts.has_stand_in()) state.stand_in = reader.ReadStandIn(nuts.stand_in());
   RETURN_IF_ERROR(reader.status());
   return state;

@@ -22,4 +22,8 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
 absl::StatusOr<EnsembleState> ReadEnsembleState(const v1::ChainCheckpoint& checkpoint,
                                                 size_t parameters, size_t walkers);
 
+v1::ChainCheckpoint::Moments ToStored(const RunningMoments& moments);
+// Of at least one vector of this size.
+absl::StatusOr<RunningMoments> ReadMoments(const v1::ChainCheckpoint::Moments& stored, size_t size);
+
 }  // namespace steelyard

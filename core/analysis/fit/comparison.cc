@@ -207,7 +207,10 @@ Comparison DrawComparer::Compare(const ImportanceSample& sample,
       const Moments ours(drawn, low, high), theirs(weighed, low, high);
 
       const v1::ParameterSummary& entry = summary_.parameters(i);
-      const double effective = shares_[k].share * std::fmin(entry.ess_bulk(), entry.ess_tail());
+      // The summary may be of more draws than were kept.
+      const double ess = std::fmin(entry.ess_bulk(), entry.ess_tail());
+      const bool thinned = std::cmp_less(draws_.shape().draws, summary_.draws());
+      const double effective = shares_[k].share * (thinned ? std::fmin(ess, column.size()) : ess);
       const double slowness = std::sqrt(drawn.size() / effective);
       const double excess = std::log(theirs.sd / ours.sd);
       const Gap mean_gap{std::abs(theirs.mean - ours.mean) / theirs.sd, kMeanTolerance,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/infer/metric.h"
 
 namespace steelyard {
 namespace {
@@ -24,7 +25,11 @@ absl::Status ResolveNuts(const Model& model, v1::FitOptions& options) {
     return BadInput("walkers and moves belong to the ensemble sampler, and the sampler is NUTS");
   }
   const auto size = static_cast<int>(model.parameters().size());
-  if (!options.has_warmup()) options.set_warmup(std::min(500, 200 + 5 * size));
+  if (!options.has_warmup()) {
+    // A dense metric takes longer to learn the larger it is. The metric of a large model does not.
+    options.set_warmup(model.parameters().size() > kMaxDenseMetric ? 200
+                                                                   : std::min(500, 200 + 5 * size));
+  }
   if (!options.has_stand_in()) options.set_stand_in(model.cost() >= kRowsForStandIn);
   return absl::OkStatus();
 }
@@ -65,7 +70,7 @@ absl::Status ResolveDraws(const Model& model, const FitLimits& limits, v1::FitOp
   if (options.max_draws() > room) {
     return OverLimit("the draws would take ", FormatBytes(bytes_per_draw * options.max_draws()),
                      ", and the limit is ", FormatBytes(limits.bytes), ": ask for at most ", room,
-                     " draws, or for fewer chains");
+                     " draws or for fewer chains, or give large `by` parameters save = false");
   }
   return absl::OkStatus();
 }
@@ -110,7 +115,7 @@ std::vector<std::string> FitColumns(const Model& model, const v1::FitOptions& op
                    {"stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"});
   }
   for (const v1::ParameterInfo& parameter : model.info().parameters()) {
-    columns.push_back(parameter.name());
+    if (!parameter.unsaved()) columns.push_back(parameter.name());
   }
   columns.insert(columns.end(), model.info().derived().begin(), model.info().derived().end());
   return columns;

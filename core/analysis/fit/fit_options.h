@@ -23,7 +23,8 @@ struct FitLimits {
 absl::StatusOr<v1::FitOptions> ResolveFitOptions(const Model& model, const v1::FitOptions& asked,
                                                  const FitLimits& limits = {});
 
-// The sampler's statistics, whose names end in `__`, the parameters, and the derived values.
+// The sampler's statistics, whose names end in `__`, the parameters that are saved, and the derived
+// values.
 std::vector<std::string> FitColumns(const Model& model, const v1::FitOptions& options);
 
 // Rows that an iteration gives after warm-up: one, or one for each walker of an ensemble.

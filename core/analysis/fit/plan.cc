@@ -20,6 +20,10 @@ constexpr double kLeastSampledShare = 1.5e-3;
 // much to get a pilot. The review's importance sample measures those that get none.
 constexpr double kLeastRoughShare = 0.02;
 constexpr size_t kMostMinorPeaks = 16;
+// Of a large model: the peaks that chains start from beside the best, and how far below it they may
+// score. That is the least sampled share, and the error of a score.
+constexpr size_t kMostRivals = 7;
+constexpr double kRivalScore = 15;
 // Together, of a proposal.
 constexpr double kMinorPeaksWeight = 0.04;
 // Peaks beyond those that can be sampled may hold this much together.
@@ -89,6 +93,7 @@ class Planner {
         execution_(execution) {}
 
   v1::FitPlan Run() {
+    if (posterior_.size() > kMaxDenseMetric) return PlanWithoutPilots();
     const double best = search_.peaks.front().score;
     const size_t most_pilots = std::clamp(effort_.most / kPilotCost, kLeastPilots, kMostPilots);
     double sampled = 0, unsampled = 0;
@@ -118,6 +123,18 @@ class Planner {
   }
 
  private:
+  // In so many dimensions no jump would be accepted, and pilots are too short to tell whether two
+  // peaks are one. So the chains themselves start from the rivals, and must come to agree.
+  v1::FitPlan PlanWithoutPilots() {
+    const FoundPeak& best = search_.peaks.front();
+    pilots_.push_back({&best, ComponentOf(best, 1)});
+    for (const FoundPeak& peak : std::span(search_.peaks).subspan(1)) {
+      if (minor_peaks_.size() < kMostRivals && peak.score > best.score - kRivalScore)
+        minor_peaks_.push_back(ComponentOf(peak, 1));
+    }
+    return Stored();
+  }
+
   // The pilot of a smooth peak keeps to its own side of the others. Any other peak may be only
   // where a maximisation stalled, so its pilot roams, and is dropped if it samples what another
   // did.

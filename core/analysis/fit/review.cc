@@ -10,6 +10,7 @@
 #include "core/analysis/fit/edges.h"
 #include "core/analysis/fit/fit.h"
 #include "core/analysis/fit/importance_check.h"
+#include "core/analysis/fit/unsaved.h"
 #include "core/analysis/results.h"
 #include "core/base/thinning.h"
 
@@ -36,17 +37,22 @@ int64_t DrawsWanted(int64_t draws, double growth, int64_t most) {
   return std::min<int64_t>(most, RoundUp(wanted, 100));
 }
 
-// Without any chains.
-DrawTable LayoutOfDraws(const Model& model, const v1::FitOptions& options) {
-  const Parameters& parameters = model.parameters();
+// Without any chains. With `whole`, it has the unsaved parameters too.
+DrawTable LayoutOfDraws(const Model& model, const v1::FitOptions& options, bool whole) {
+  const v1::ModelInfo& info = model.info();
   DrawTable draws{.columns = FitColumns(model, options),
-                  .derived = static_cast<size_t>(model.info().derived_size()),
+                  .derived = static_cast<size_t>(info.derived_size()),
                   .walkers = RowsPerDraw(options)};
-  draws.statistics = draws.columns.size() - draws.derived - parameters.size();
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters.is_periodic(i))
-      draws.circles[draws.statistics + i] = {parameters.min(i), parameters.max(i)};
+  draws.statistics =
+      draws.columns.size() - draws.derived - (info.parameters_size() - CountUnsaved(info));
+  draws.columns.resize(draws.statistics);
+  for (const v1::ParameterInfo& parameter : info.parameters()) {
+    if (parameter.unsaved() && !whole) continue;
+    if (parameter.periodic())
+      draws.circles[draws.columns.size()] = {parameter.min(), parameter.max()};
+    draws.columns.push_back(parameter.name());
   }
+  draws.columns.insert(draws.columns.end(), info.derived().begin(), info.derived().end());
   return draws;
 }
 
@@ -60,9 +66,7 @@ class Reviewer {
     if (discarded_ > 0 && held_ < discarded_ + options_.draws()) {
       return Review{.draws_wanted = discarded_ + options_.draws()};
     }
-    summary_ = SummarizeDraws(draws_, execution_);
-    RETURN_IF_ERROR(execution_.status());
-    verdict_ = JudgeChains(draws_, summary_);
+    RETURN_IF_ERROR(SummarizeAndJudge());
     const Posterior posterior(model_, Posterior::Form::kDensity, plan_.chart);
     if (planned()) {
       std::optional<Review> unfinished = ReviewCoverage(posterior);
@@ -74,6 +78,7 @@ class Reviewer {
       summary_.set_no_evidence_reason("the run began in a release that did not search the prior");
     }
     RETURN_IF_ERROR(Finish(posterior));
+    CondenseUnsavedEntries(model_.info(), summary_);
     return Review{.summary = std::move(summary_)};
   }
 
@@ -88,15 +93,39 @@ class Reviewer {
       stored_ = checkpoints_.front().plan();
       ASSIGN_OR_RETURN(plan_, ReadPlan(checkpoints_.front(), model_.parameters().size()));
     }
-    draws_ = LayoutOfDraws(model_, options_);
-    const size_t width = draws_.walkers * draws_.columns.size();
+    saved_ = LayoutOfDraws(model_, options_, /*whole=*/false);
+    const size_t width = saved_.walkers * saved_.columns.size();
     held_ = chains.front().rows.size() / width;
     for (const ChainRecord& chain : chains) {
       if (held_ < std::max<int64_t>(discarded_, 1) || chain.rows.size() != held_ * width) {
         return absl::FailedPreconditionError("the chains do not hold equally many whole draws");
       }
-      draws_.chains.push_back(std::span(chain.rows).subspan(discarded_ * width));
+      saved_.chains.push_back(std::span(chain.rows).subspan(discarded_ * width));
     }
+    return absl::OkStatus();
+  }
+
+  // The summary gets an entry for every parameter, saved or not.
+  absl::Status SummarizeAndJudge() {
+    std::vector<UnsavedRecord> records;
+    draws_ = saved_;
+    if (CountUnsaved(model_.info()) > 0) {
+      draws_ = LayoutOfDraws(model_, options_, /*whole=*/true);
+      whole_rows_.resize(checkpoints_.size());
+      for (size_t i = 0; i < checkpoints_.size(); ++i) {
+        ASSIGN_OR_RETURN(records.emplace_back(),
+                         UnsavedRecord::Read(checkpoints_[i], model_.info(), saved_.walkers));
+        whole_rows_[i] = records[i].Join(saved_.chains[i], saved_.columns.size(), discarded_);
+        draws_.chains.emplace_back(whole_rows_[i]);
+        if (whole_rows_[i].empty() || whole_rows_[i].size() != whole_rows_[0].size())
+          return absl::FailedPreconditionError("the chains do not hold equally many whole draws");
+      }
+    }
+    const bool thinned = !records.empty() && records.front().thinned();
+    summary_ = SummarizeDraws(thinned ? saved_ : draws_, execution_);
+    RETURN_IF_ERROR(execution_.status());
+    if (thinned) AddUnsavedEntries(model_.info(), records, discarded_, summary_);
+    verdict_ = JudgeChains(thinned ? saved_ : draws_, summary_);
     return absl::OkStatus();
   }
 
@@ -335,8 +364,10 @@ class Reviewer {
   // The draws of each chain, and how many of the first count as warm-up.
   int64_t held_ = 0;
   int64_t discarded_ = 0;
-  // Without those.
+  // Without those: every draw of the saved columns, and the draws that have every parameter.
+  DrawTable saved_;
   DrawTable draws_;
+  std::vector<std::vector<double>> whole_rows_;
   v1::FitSummary summary_;
   Verdict verdict_;
 };

@@ -80,6 +80,8 @@ class Approximator {
     for (const size_t i : moving_) result.at_bound[i] = false;
     ReportBounds(result);
     if (result.converged && !moving_.empty()) ReportErrors(smooth, draws, random, result);
+    for (size_t i = 0; i < position_.size(); ++i)
+      result.sds.push_back(std::sqrt(result.covariance[i * position_.size() + i]));
     return result;
   }
 

@@ -13,12 +13,17 @@
 
 namespace steelyard {
 
+// The Hessian takes the cube of this in time.
+inline constexpr size_t kMostWithHessian = 1000;
+
 struct Laplace {
   std::vector<double> point = {};
   // Of the objective.
   double height = -kInfinity;
   std::vector<bool> at_bound = {};
-  // By rows. NaN for a pinned parameter, and for all if the search did not converge.
+  // NaN for a pinned parameter, and for all if the search did not converge.
+  std::vector<double> sds = {};
+  // Likewise, by rows. Empty beyond kMostWithHessian parameters, as the draws are.
   std::vector<double> covariance = {};
   // Draws from the approximation. Empty if it did not converge.
   std::vector<std::vector<double>> draws = {};
@@ -30,5 +35,9 @@ struct Laplace {
 // Polishes a rough peak. `density` is the posterior, or counts its evaluations.
 Laplace ApproximateAt(const Posterior& posterior, const LogDensity& density, const Peak& peak,
                       size_t draws, Random random, const Execution& execution);
+
+// The same beyond kMostWithHessian parameters. Members of large blocks get no errors.
+Laplace ApproximateLargeAt(const Posterior& posterior, const LogDensity& density, const Peak& rough,
+                           const Execution& execution);
 
 }  // namespace steelyard

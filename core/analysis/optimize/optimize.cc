@@ -18,8 +18,6 @@ namespace steelyard {
 namespace {
 
 constexpr int kMostStarts = 10'000;
-// The Hessian takes the cube of this in time.
-constexpr size_t kMostOptimized = 1000;
 // With more parameters, the covariance would not fit in a message that stock clients accept.
 constexpr size_t kMostWithCovariance = 500;
 
@@ -61,6 +59,33 @@ Laplace PolishHighest(const Posterior& posterior, const LogDensity& density,
     if (best.point.empty() || next.height > best.height + margin) best = std::move(next);
   }
   return best;
+}
+
+// The same for a large model. Its rough peaks are far from converged, and most lie on one ridge, so
+// they tell little until they are polished.
+Laplace PolishLarge(const Posterior& posterior, const LogDensity& density,
+                    std::span<const FoundPeak> found, const Execution& execution) {
+  // Two polishes of one peak agree far better than this, in height and in any sd.
+  constexpr double kSamePeak = 1e-2;
+  std::vector<Laplace> polished;
+  for (const FoundPeak& peak : found.first(std::min(kMostPolished, found.size())))
+    polished.push_back(ApproximateLargeAt(posterior, density, peak.top, execution));
+  std::ranges::stable_sort(polished, std::greater(), [](const Laplace& laplace) {
+    return laplace.height - (laplace.converged ? 0 : kRoughLead);
+  });
+  Laplace& best = polished.front();
+  const auto is_rival = [&](const Laplace& other) {
+    bool apart = other.height < best.height - kSamePeak;
+    for (size_t i = 0; i < best.point.size(); ++i)
+      apart = apart || std::abs(other.point[i] - best.point[i]) > kSamePeak * best.sds[i];
+    return apart && other.converged && other.height > best.height - 2 * kRivalHeight;
+  };
+  if (best.converged && std::ranges::any_of(polished, is_rival)) {
+    best.cautions.emplace_back(
+        "There is another peak of about this height, which the errors do not show. Sample with "
+        "`fit`.");
+  }
+  return std::move(best);
 }
 
 // In the user's parameters. Where the objective is flat, a parameter's range limits its width.
@@ -126,7 +151,7 @@ void ReportEstimates(const Model& model, const Laplace& laplace, v1::Optimum& op
     v1::Estimate& estimate = *optimum.add_parameters();
     estimate.set_name(model.info().parameters(i).name());
     estimate.set_value(laplace.point[i]);
-    estimate.set_sd(std::sqrt(laplace.covariance[i * size + i]));
+    estimate.set_sd(laplace.sds[i]);
     estimate.set_at_bound(laplace.at_bound[i]);
   }
   if (size <= kMostWithCovariance) {
@@ -140,9 +165,6 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
                                      const Execution& execution) {
   const size_t size = model.parameters().size();
   if (size == 0) return BadInput("there is nothing to optimise: the model has no free parameter");
-  if (size > kMostOptimized) {
-    return OverLimit("optimize takes at most ", kMostOptimized, " parameters, not ", size);
-  }
   if (options.has_starts() && (options.starts() < 1 || options.starts() > kMostStarts)) {
     return BadInput("starts must be from 1 to ", kMostStarts, ", not ", options.starts());
   }
@@ -157,8 +179,10 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   ASSIGN_OR_RETURN(const SearchResult search, SearchPrior(model, form, how, execution));
   const Posterior posterior(model, form, search.chart);
   const CountingDensity counted(posterior);
+  const bool large = size > kMostWithHessian;
   const Laplace laplace =
-      PolishHighest(posterior, counted, search.peaks, options.seed(), execution);
+      large ? PolishLarge(posterior, counted, search.peaks, execution)
+            : PolishHighest(posterior, counted, search.peaks, options.seed(), execution);
 
   v1::Optimum optimum;
   optimum.set_converged(laplace.converged);
@@ -170,11 +194,13 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   ReportEstimates(model, laplace, optimum);
   for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
   for (const std::string& caution : laplace.cautions) optimum.add_cautions(caution);
-  ReportPeaks(posterior, search.peaks, laplace, execution, optimum);
-  std::vector<double> sds;
-  for (const v1::Estimate& estimate : optimum.parameters()) sds.push_back(estimate.sd());
+  if (large) {
+    *optimum.add_modes() = ModeAt(model, laplace.point, 1, execution);
+  } else {
+    ReportPeaks(posterior, search.peaks, laplace, execution, optimum);
+  }
   for (const std::string& caution :
-       {search.caution, DescribeMissedTruths(model, laplace.point, sds)}) {
+       {search.caution, DescribeMissedTruths(model, laplace.point, laplace.sds)}) {
     if (!caution.empty()) optimum.add_cautions(caution);
   }
   RETURN_IF_ERROR(CheckModel(model, laplace.point, laplace.draws, execution, optimum));

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "core/analysis/optimize/laplace.h"
 #include "core/analysis/optimize/optimize.h"
 #include "core/analysis/profile/surface.h"
 #include "core/base/random.h"
@@ -247,6 +248,8 @@ class Profiler {
 absl::StatusOr<ProfileResult> ProfileLikelihood(const Model& model,
                                                 const v1::ProfileOptions& options,
                                                 const Execution& execution) {
+  if (const size_t size = model.parameters().size(); size > kMostWithHessian)
+    return OverLimit("a profile takes at most ", kMostWithHessian, " parameters, not ", size);
   ASSIGN_OR_RETURN(std::vector<ProfileAxis> axes, ReadProfileAxes(model, options));
   ASSIGN_OR_RETURN(const v1::Optimum optimum, Optimize(model, options.optimize(), execution));
   std::optional<ScalarFunction> own_priors;

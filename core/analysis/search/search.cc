@@ -32,6 +32,9 @@ constexpr double kWeightyScore = 5;
 // With this many peaks the posterior is rugged, and any new one calls for a larger round.
 constexpr int kRuggedPeaks = 20;
 
+// No draw from a prior of so many dimensions comes near the posterior, so more would be no better.
+constexpr double kDrawsOfALargePrior = 32;
+
 class Searcher {
  public:
   Searcher(const Model& model, Posterior::Form form, const Chart& chart, uint64_t seed,
@@ -113,7 +116,9 @@ class Searcher {
   // Returns whether a scan ran out of evaluations.
   bool RunRound(int64_t size) {
     const size_t most = kSearchBatch + size / kLeastMaximization / 4;
-    std::vector<Candidate> drawn = finder_.FromDraws(list_, kDrawShare * size, most);
+    const double draws = std::min(
+        kDrawShare * size, posterior_.size() > kMaxDenseMetric ? kDrawsOfALargePrior : kInfinity);
+    std::vector<Candidate> drawn = finder_.FromDraws(list_, draws, most);
     MaximizeFrom(drawn, kDrawMaximizationShare * size);
 
     // Up to this many peaks share the scans, since each sees the other coordinates differently.
@@ -176,11 +181,24 @@ class Searcher {
            peaks()[1].score > peaks()[0].score - kWeightyScore;
   }
 
+  // Approximations that share their draws differ by no chance.
+  Random SharedDraws() const { return {seed_, Purpose::kStart, 0, 1}; }
+
+  static FoundPeak PeakOf(const NormalApproximation& fitted) {
+    return {.top = {fitted.centre, {fitted.metric}}, .normal = fitted, .score = fitted.elbo};
+  }
+
   // Nothing if it leads to a known peak.
   std::vector<FoundPeak> MaximizeOne(Candidate& start) const {
     if (start.point.gradient.empty()) start.point.Evaluate(density_, execution_);
     if (!start.point.possible() || list_.Explains(start.point)) return {};
-    const MaximizeOptions options{.dense = posterior_.size() <= kMaxDenseMetric,
+    const bool dense = posterior_.size() <= kMaxDenseMetric;
+    if (!dense && posterior_.form() == Posterior::Form::kDensity) {
+      // So large a model is a hierarchy, whose peaks lie far from its probability. Without their
+      // whole curvature, places along one ridge would pass for many of them.
+      return {PeakOf(FitMeanField(density_, start.point, SharedDraws(), execution_))};
+    }
+    const MaximizeOptions options{.dense = dense,
                                   .abandon = [&](const Point& p) { return list_.Explains(p); }};
     FoundPeak peak{.top = Maximize(density_, start.point, start.scales, options, execution_)};
     if (peak.top.abandoned) return {};
@@ -198,7 +216,7 @@ class Searcher {
   std::vector<FoundPeak> MeasureProbability(const Point& start, FoundPeak peak) const {
     // How far the ELBO of a nearly normal peak may fall short: in all, and for each parameter.
     constexpr double kShortfall = 1, kShortfallEach = 0.1;
-    const Random shared(seed_, Purpose::kStart, 0, 1);
+    const Random shared = SharedDraws();
     peak.normal = FitWidth(density_, peak.top.point, peak.top.curvature.metric, shared, execution_);
     peak.score = peak.normal.elbo;
     peak.smooth = peak.top.converged &&
@@ -208,8 +226,7 @@ class Searcher {
     if (!(fitted.elbo > peak.score)) return {peak};
     // It may have slid into another mode, which must not take this one's place.
     if (peak.top.converged && HasValley(fitted.centre, peak.top.point, density_, execution_)) {
-      return {peak,
-              {.top = {fitted.centre, {fitted.metric}}, .normal = fitted, .score = fitted.elbo}};
+      return {peak, PeakOf(fitted)};
     }
     return {{.top = peak.top, .normal = fitted, .score = fitted.elbo}};
   }

@@ -21,6 +21,9 @@ Stage StageOf(const Node& node, const Graph& graph) {
     case Op::kTotal:
     case Op::kGroupTotals:
       return Stage::kParameter;
+    case Op::kMember:
+      return graph[node.arguments[0]].varies_by_row() ? Stage::kMixed : Stage::kParameter;
+    case Op::kGathered:
     case Op::kInput:
     case Op::kVariable:
     case Op::kSum:
@@ -126,6 +129,13 @@ std::optional<NodeId> Graph::Simplify(const Node& node) {
       break;
     case Op::kChain:
       if (first == kZero || arguments[1] == kZero) return last;
+      break;
+    case Op::kMember:
+      if (const auto i = AsConstant(first)) {
+        return *i >= 0 && *i < node.value
+                   ? Leaf(Op::kParameter, node.index + static_cast<size_t>(*i))
+                   : Constant(kNaN);
+      }
       break;
     case Op::kLookup:
       if (const auto i = AsConstant(first); i && *i >= 0 && *i + 1 < arguments.size()) {

@@ -65,7 +65,7 @@ class Graph {
   std::optional<double> AsConstant(NodeId id) const;
 
   NodeId Constant(double value);
-  // `op` is kParameter, kColumn, kCode, kDate, kInput or kVariable.
+  // `op` is kParameter, kColumn, kCode, kDate, kInput, kVariable or kGathered.
   NodeId Leaf(Op op, size_t index);
   NodeId Apply(Op op, std::vector<NodeId> arguments);
   // Any node. Its stage is worked out here.

@@ -81,6 +81,8 @@ enum class Op : uint8_t {
   kDate,       // The cells of column `index`, as modified Julian dates.
   kInput,      // Values that the caller supplies for each tile of rows.
   kVariable,   // That of an integral, while its integrand is bound.
+  kMember,     // (i): element `index` + i of the point, or NaN unless i is from 0 to `value` - 1.
+  kGathered,   // A kMember once it is staged: the rows of gather number `index`.
   kLookup,     // (i, values...): values[i], or NaN if there is none.
   kSearch,     // (x, values...): how many of the increasing values are at most x.
   kCurve,  // (x, arguments...): a Curve if `index` is 0, else its derivative by argument index - 1.

@@ -11,4 +11,8 @@ namespace steelyard {
 NodeId Substitute(Graph& graph, NodeId root,
                   absl::FunctionRef<std::optional<NodeId>(NodeId)> replacement);
 
+// The same, but rebuilt in another graph. What only the replaced nodes need is copied too.
+NodeId CopyInto(Graph& into, const Graph& from, NodeId root,
+                absl::FunctionRef<std::optional<NodeId>(NodeId)> replacement);
+
 }  // namespace steelyard

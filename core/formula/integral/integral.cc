@@ -152,7 +152,7 @@ absl::StatusOr<NodeId> IntegralOf(Graph& graph, NodeId variable, std::array<Node
   };
   gather([&](NodeId id) { return !x || !graph[id].varies_by_row(); });
   if (inputs.size() > Routine::kMostArguments)
-    gather([&](NodeId id) { return graph[id].arguments.empty(); });
+    gather([&](NodeId id) { return graph[id].arguments.empty() || graph[id].op == Op::kMember; });
   if (inputs.size() > Routine::kMostArguments)
     return BadInput("an integral may read at most ", Routine::kMostArguments,
                     " parameters and columns");

@@ -21,6 +21,9 @@ namespace steelyard {
 // Of one term's graph, with every definition and function expanded.
 inline constexpr size_t kMostNodes = 1'000'000;
 
+// Up to this many members of a family stay in registers, as scalars. More are gathered from memory.
+inline constexpr size_t kMostScalarMembers = 16;
+
 using Bindings = std::vector<std::pair<std::string_view, NodeId>>;
 
 // A distribution with its arguments, as in a prior.
@@ -136,6 +139,9 @@ class Binder {
   std::vector<std::string> ScopeNames() const;
   std::optional<size_t> FindColumn(const std::string& name) const;
   NodeId NodeOf(const Variable& variable);
+  absl::StatusOr<NodeId> BindPlace(const Formula& formula, const Syntax& key,
+                                   const std::shared_ptr<const LevelSet>& levels);
+  NodeId Pick(const Family& family, NodeId place);
 
   Graph& graph_;
   const Scope& scope_;
@@ -147,6 +153,9 @@ class Binder {
   std::vector<Local> locals_;
   std::map<std::string, NodeId, std::less<>> bound_definitions_;
   std::map<std::pair<std::string, std::vector<Local>>, NodeId> bound_calls_;
+  // Tables of numbers are not compared, so equal ones must be made once to be one node.
+  std::map<std::pair<const LevelSet*, size_t>, NodeId> places_of_labels_;
+  std::map<std::pair<const Family*, NodeId>, NodeId> picked_;
   std::set<std::string, std::less<>> open_definitions_;
   // The integrals that vary, and their multiples.
   std::set<NodeId> integrals_;

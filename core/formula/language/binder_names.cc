@@ -7,12 +7,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "core/base/dates.h"
 #include "core/base/encoding.h"
 #include "core/base/spelling.h"
 #include "core/base/text.h"
+#include "core/formula/graph/members.h"
 #include "core/formula/language/binder.h"
 
 namespace steelyard {
@@ -22,12 +22,6 @@ std::optional<double> NamedConstant(std::string_view name) {
   if (name == "pi") return std::numbers::pi;
   if (name == "inf") return kInfinity;
   return std::nullopt;
-}
-
-std::optional<double> NumberIn(const std::string& text) {
-  double number = 0;
-  return absl::SimpleAtod(text, &number) && !std::isnan(number) ? std::optional(number)
-                                                                : std::nullopt;
 }
 
 // The digits of a number that is written as a whole one. Empty for anything else.
@@ -49,22 +43,6 @@ std::string DigitsOf(const Formula& formula, const Syntax& part) {
 bool NeedsDigits(const std::string& digits) {
   const std::optional<double> number = NumberIn(digits);
   return number && (std::abs(*number) >= 0x1p53 || (digits.size() > 1 && digits[0] == '0'));
-}
-
-// The members by their numbers. 7 stands for 007 only if no other member has that number.
-std::map<double, Variable> NumberedMembers(const Family& family) {
-  std::map<double, Variable> numbered;
-  std::set<double> shared;
-  for (const auto& [level, variable] : family.members) {
-    const std::optional<double> number = NumberIn(level);
-    if (number && !numbered.emplace(*number, variable).second) shared.insert(*number);
-  }
-  for (const double number : shared) {
-    numbered.erase(number);
-    const auto plain = family.members.find(FormatNumber(number));
-    if (plain != family.members.end()) numbered[number] = plain->second;
-  }
-  return numbered;
 }
 
 }  // namespace
@@ -313,53 +291,69 @@ absl::StatusOr<NodeId> Binder::BindMember(const Formula& formula, const Syntax& 
   const Syntax& key = index.children.front();
 
   // One member, as in offset['PS1'], offset[15] or offset[PS1].
-  const bool bare_level =
-      key.kind == Syntax::Kind::kName && !FindColumn(key.text) && FindLocal(key.text) == nullptr &&
-      !scope_.definitions.contains(key.text) && family.members.contains(key.text);
+  const bool bare_level = key.kind == Syntax::Kind::kName && !FindColumn(key.text) &&
+                          FindLocal(key.text) == nullptr &&
+                          !scope_.definitions.contains(key.text) && family.levels->Find(key.text);
   if (bare_level || key.kind == Syntax::Kind::kString || key.kind == Syntax::Kind::kNumber) {
     const std::string digits = DigitsOf(formula, key);
     const bool by_number = key.kind == Syntax::Kind::kNumber && !NeedsDigits(digits);
     const std::string level = by_number        ? FormatNumber(key.number)
                               : digits.empty() ? key.text
                                                : digits;
-    if (const auto member = family.members.find(level); member != family.members.end())
-      return NodeOf(member->second);
-    if (by_number) {
-      const std::map<double, Variable> numbered = NumberedMembers(family);
-      if (numbered.contains(key.number)) return NodeOf(numbered.at(key.number));
-    }
+    std::optional<size_t> place = family.levels->Find(level);
+    if (!place && by_number) place = family.levels->Find(key.number);
+    if (place) return NodeOf(family.members[*place]);
     if (!std::isnan(family.otherwise)) return graph_.Constant(family.otherwise);
     return formula.Error(key, Cat(Quoted(index.text), " has no member ", Quoted(level)));
   }
 
-  // Each row's position among `choices`, whose first stands for every unknown level.
-  std::vector<NodeId> choices = {Graph::kZero, graph_.Constant(family.otherwise)};
-  if (const std::optional<size_t> column = TextColumn(key)) {
-    std::vector<NodeId> positions = {graph_.Leaf(Op::kCode, *column)};
-    for (const std::string& level : table_->columns[*column].LevelsOfLabels()) {
-      const auto member = family.members.find(level);
-      if (member != family.members.end()) choices.push_back(NodeOf(member->second));
-      positions.push_back(member == family.members.end() ? Graph::kZero
-                                                         : graph_.Constant(choices.size() - 2));
-    }
-    choices.front() = graph_.Apply(Op::kLookup, positions);
-    return graph_.Apply(Op::kLookup, choices);
-  }
+  ASSIGN_OR_RETURN(const NodeId place, BindPlace(formula, key, family.levels));
+  const auto [entry, is_new] = picked_.try_emplace({&family, place});
+  if (is_new) entry->second = Pick(family, place);
+  return entry->second;
+}
 
+// Each row's place among the levels, or NaN.
+absl::StatusOr<NodeId> Binder::BindPlace(const Formula& formula, const Syntax& key,
+                                         const std::shared_ptr<const LevelSet>& levels) {
+  if (const std::optional<size_t> column = TextColumn(key)) {
+    const auto [entry, is_new] = places_of_labels_.try_emplace({levels.get(), *column});
+    if (!is_new) return entry->second;
+    std::vector<double> places;
+    for (const std::string& level : table_->columns[*column].LevelsOfLabels()) {
+      const std::optional<size_t> place = levels->Find(level);
+      places.push_back(place ? static_cast<double>(*place) : kNaN);
+    }
+    return entry->second = EntryAt(graph_, graph_.Leaf(Op::kCode, *column), std::move(places));
+  }
   ASSIGN_OR_RETURN(const NodeId value, Bind(formula, key));
   if (graph_[value].varies_by_point())
     return formula.Error(key, "an index may not depend on a parameter");
-  std::vector<NodeId> levels = {value};
-  for (const auto& [number, variable] : NumberedMembers(family)) {
-    levels.push_back(graph_.Constant(number));
-    choices.push_back(NodeOf(variable));
+  return graph_.Insert({.op = Op::kRoutine, .arguments = {value}, .routine = levels});
+}
+
+NodeId Binder::Pick(const Family& family, NodeId place) {
+  const std::vector<Variable>& members = family.members;
+  const auto is_free = [](const Variable& member) { return member.index.has_value(); };
+  const size_t free = std::ranges::count_if(members, is_free);
+  if (free > 0 && members.size() <= kMostScalarMembers) {
+    std::vector<NodeId> choices = {place};
+    for (const Variable& member : members) choices.push_back(NodeOf(member));
+    return graph_.Apply(Op::kLookup, choices);
   }
-  const NodeId count = graph_.Apply(Op::kSearch, levels);
-  levels.front() = graph_.Subtract(count, Graph::kOne);
-  choices.front() =
-      Expand(graph_, "if(level == value, count, 0)",
-             {{"level", graph_.Apply(Op::kLookup, levels)}, {"value", value}, {"count", count}});
-  return graph_.Apply(Op::kLookup, choices);
+  const size_t first = free == 0 ? 0 : std::ranges::find_if(members, is_free)->index.value_or(0);
+  if (free > 0 && free == members.size()) return MemberAt(graph_, place, first, free);
+  std::vector<double> values;
+  std::vector<double> positions;
+  for (const auto& [index, value] : members) {
+    values.push_back(value);
+    positions.push_back(index ? static_cast<double>(*index - first) : kNaN);
+  }
+  const NodeId fixed = EntryAt(graph_, place, std::move(values), family.otherwise);
+  if (free == 0) return fixed;
+  const NodeId position = EntryAt(graph_, place, std::move(positions));
+  return graph_.Apply(Op::kIf, {graph_.Apply(Op::kIsFinite, {position}),
+                                MemberAt(graph_, position, first, free), fixed});
 }
 
 }  // namespace steelyard

@@ -5,29 +5,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/base/numbers.h"
+#include "core/formula/language/family.h"
 #include "core/formula/language/library.h"
 #include "core/formula/language/syntax.h"
 
 namespace steelyard {
-
-// An element of the point, or else a fixed value.
-struct Variable {
-  std::optional<size_t> index = std::nullopt;
-  double value = kNaN;
-};
-
-// Parameters that a formula picks from by a column, as in offset[survey].
-struct Family {
-  // By each level's text. A level that is a number is written by FormatNumber.
-  std::map<std::string, Variable, std::less<>> members;
-  // The value at any other level.
-  double otherwise = kNaN;
-};
 
 // What is no error in a model, but worth a look. Thread-safe.
 class Remarks {

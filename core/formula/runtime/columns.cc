@@ -30,6 +30,18 @@ std::vector<NodeId> ColumnsOf(const Graph& graph, std::span<const NodeId> roots)
   return nodes;
 }
 
+std::vector<NodeId> StagedColumnsOf(const Graph& graph, std::span<const NodeId> roots) {
+  std::vector<NodeId> staged(roots.begin(), roots.end());
+  for (const NodeId id : graph.Needs(roots)) {
+    if (graph[id].stage != Stage::kMixed) continue;
+    staged.insert(staged.end(), graph[id].arguments.begin(), graph[id].arguments.end());
+  }
+  std::erase_if(staged, [&](NodeId id) { return graph[id].stage != Stage::kColumn; });
+  std::ranges::sort(staged);
+  staged.erase(std::unique(staged.begin(), staged.end()), staged.end());
+  return staged;
+}
+
 void EvaluateColumns(Graph graph, std::span<const NodeId> roots, const Rows& rows,
                      std::span<double* const> destinations, const Execution& execution) {
   TileProgram::Plan plan{

@@ -23,6 +23,9 @@ struct Rows {
 // The kColumn, kCode and kDate nodes that `roots` need.
 std::vector<NodeId> ColumnsOf(const Graph& graph, std::span<const NodeId> roots);
 
+// The highest nodes under `roots` that depend on columns alone, in order.
+std::vector<NodeId> StagedColumnsOf(const Graph& graph, std::span<const NodeId> roots);
+
 // Writes rows.size() values of each root to its destination. No root may depend on a parameter.
 void EvaluateColumns(Graph graph, std::span<const NodeId> roots, const Rows& rows,
                      std::span<double* const> destinations, const Execution& execution);

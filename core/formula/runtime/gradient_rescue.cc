@@ -23,14 +23,17 @@ NodeId WrittenOut(Graph& graph, const Sum& sum) {
 
 std::shared_ptr<const GradientRescue> GradientRescue::Make(const Graph& graph,
                                                            std::span<const NodeId> outputs,
-                                                           std::span<const NodeId> stored) {
+                                                           const Staging& staging) {
+  const std::vector<NodeId>& stored = staging.stored;
   std::vector<NodeId> leaves = ParametersOf(graph, outputs);
   const std::vector<NodeId> order = graph.Needs(outputs, stored);
-  if (leaves.size() * order.size() > kMostTangents) return nullptr;
+  if ((leaves.size() + staging.gathers.size()) * order.size() > kMostTangents) return nullptr;
 
   auto rescue = std::make_shared<GradientRescue>();
   Graph& own = rescue->graph_;
   for (const NodeId parameter : leaves) rescue->parameters_.push_back(graph[parameter].index);
+  for (const Staging::Gather& gather : staging.gathers) leaves.push_back(gather.leaf);
+  rescue->gathers_ = staging.gathers.size();
   leaves.insert(leaves.end(), stored.begin(), stored.end());
   rescue->first_seed_ = leaves.size();
   absl::flat_hash_map<NodeId, NodeId> copies;
@@ -46,7 +49,7 @@ std::shared_ptr<const GradientRescue> GradientRescue::Make(const Graph& graph,
 }
 
 void GradientRescue::Compile() const {
-  std::vector<NodeId> sums(parameters_.size(), Graph::kZero);
+  std::vector<NodeId> sums(parameters_.size() + gathers_, Graph::kZero);
   for (size_t i = 0; i < sums.size(); ++i) {
     // The backward pass was made from the same rules, so none is missing.
     const std::vector<NodeId> tangents =
@@ -63,17 +66,21 @@ void GradientRescue::Compile() const {
 
 void GradientRescue::Add(std::span<const double> values, std::span<const double* const> columns,
                          std::span<const double* const> seeds, size_t count,
-                         std::span<double> gradient) const {
+                         std::span<double> gradient, double* adjoints) const {
   std::call_once(compiled_, [this] { Compile(); });
   std::vector<double> point(values.begin(), values.end());
   ScalarProgram::Values state;
+  std::vector<double> of_row;
   for (size_t row = 0; row < count; ++row) {
     point.resize(values.size());
     for (const double* rows : columns) point.push_back(rows[row]);
     for (const double* rows : seeds) point.push_back(rows[row]);
     program_.Start(point, state);
     program_.Run(forward_, state);
-    program_.AddDerivatives(tangents_, state, derivatives_, 1, gradient);
+    of_row.assign(derivatives_.size(), 0);
+    program_.AddDerivatives(tangents_, state, derivatives_, 1, of_row);
+    for (size_t i = 0; i < gradient.size(); ++i) gradient[i] += of_row[i];
+    for (size_t i = 0; i < gathers_; ++i) adjoints[i * count + row] = of_row[gradient.size() + i];
   }
 }
 

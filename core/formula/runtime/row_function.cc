@@ -5,6 +5,7 @@
 
 #include "core/base/numbers.h"
 #include "core/formula/transform/exponential.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 
@@ -35,7 +36,7 @@ absl::StatusOr<RowFunction> RowFunction::Compile(std::shared_ptr<const Staging> 
     function.program_totals_ = std::max(function.program_totals_, function.programs_.back().totals);
   }
   if (staging->inputs == 0 && function.programs_.front().checks_totals())
-    function.rescue_ = GradientRescue::Make(graph, versions.back().outputs, staging->stored);
+    function.rescue_ = GradientRescue::Make(graph, versions.back().outputs, *staging);
   function.staging_ = std::move(staging);
   return function;
 }
@@ -65,7 +66,7 @@ void RowFunction::Evaluate(std::span<const double> point, std::span<double* cons
 }
 
 RowFunction::Point::Point(const RowFunction& function, std::span<const double> point, bool gradient)
-    : function_(function), gradient_(gradient) {
+    : function_(function), point_(point), gradient_(gradient) {
   for (const RowProgram& program : function.programs_) {
     program_ = &program;
     program.scalars.Start(point, scalars_);
@@ -102,17 +103,24 @@ void RowFunction::Point::AddGradient(std::span<const double> totals, double weig
                                    gradient);
   for (size_t i = 0; i < parameters_.size(); ++i)
     gradient[function_.rescue_->parameters()[i]] += weight * totals[function_.program_totals_ + i];
+  size_t next = function_.first_member_total();
+  for (const auto& [first, size] : function_.staging_->blocks) {
+    AddScaled(weight, totals.subspan(next, size), gradient.subspan(first, size));
+    next += size;
+  }
 }
 
 RowFunction::Tiles::Tiles(const Point& point, bool backward)
     : point_(point),
       function_(point.function_),
       runner_(point.program_->tiles[point.gradient_ && backward ? 1 : 0], point.scalars_.data(),
-              point.series_.data(), function_.outputs_, point.piecewise_.data()),
+              point.series_.data(), function_.outputs_ + function_.staging_->gathers.size(),
+              point.piecewise_.data()),
       // A costly branch is mostly undefined in the rows that do not take it, and is costly to run
       // twice.
       unmasked_(!point.program_->tiles[1].skips_branches()) {
-  for (size_t i = 0; i < function_.outputs_; ++i) SetInput(function_.staging_->inputs + i, seed(i));
+  const size_t first_seed = function_.staging_->inputs + function_.staging_->gathers.size();
+  for (size_t i = 0; i < function_.outputs_; ++i) SetInput(first_seed + i, seed(i));
 }
 
 void RowFunction::Tiles::Forward(size_t first, size_t count) {
@@ -120,14 +128,37 @@ void RowFunction::Tiles::Forward(size_t first, size_t count) {
   for (size_t i = 0; i < staging.stored.size(); ++i) runner_.SetLeaf(i, staging.column(i) + first);
   first_ = first;
   count_ = count;
+  for (size_t i = 0; i < staging.gathers.size(); ++i) SetInput(staging.inputs + i, Gather(i));
   runner_.Run(TileProgram::kForward, count);
+}
+
+const double* RowFunction::Tiles::Gather(size_t gather) const {
+  const Staging::Gather& of = function_.staging_->gathers[gather];
+  return of.index->Gather(&point_.point_[of.first_element], first_, count_, gathered(gather));
+}
+
+void RowFunction::Tiles::Scatter(size_t gather, const double* adjoints, double* totals) const {
+  const Staging::Gather& of = function_.staging_->gathers[gather];
+  of.index->Scatter(adjoints, first_, count_,
+                    totals + function_.first_member_total() + of.first_total);
 }
 
 void RowFunction::Tiles::Backward(double* totals) {
   for (size_t i = 0; i < function_.outputs_; ++i)
     std::fill(seed(i) + count_, seed(i) + RoundUp(count_, kLanes), 0);
+  if (!point_.program_->checks_totals()) {
+    runner_.Run(TileProgram::kBackward, count_, totals);
+  } else if (!AddCheckedTotals(totals)) {
+    return;
+  }
+  const Staging& staging = *function_.staging_;
+  for (size_t i = 0; i < staging.gathers.size(); ++i)
+    Scatter(i, input_adjoint(staging.inputs + i), totals);
+}
+
+// Runs the backward pass. False if the rescue took its place.
+bool RowFunction::Tiles::AddCheckedTotals(double* totals) {
   const RowProgram& program = *point_.program_;
-  if (!program.checks_totals()) return runner_.Run(TileProgram::kBackward, count_, totals);
 
   absl::InlinedVector<double, RowProgram::kMostCheckedTotals> of_tile;
   const auto is_finite_after = [&](TileProgram::Pass pass) {
@@ -140,8 +171,9 @@ void RowFunction::Tiles::Backward(double* totals) {
     // The backward pass wrote over what the forward one left.
     runner_.Run(TileProgram::kForward, count_);
   }
-  if (!unmasked_ && !is_finite_after(TileProgram::kBackward) && Rescue(totals)) return;
+  if (!unmasked_ && !is_finite_after(TileProgram::kBackward) && Rescue(totals)) return false;
   for (size_t i = 0; i < program.totals; ++i) totals[i] += of_tile[i];
+  return true;
 }
 
 // False where the gradient is lost in any case, since the rescue is slow.
@@ -149,7 +181,7 @@ bool RowFunction::Tiles::Rescue(double* totals) const {
   if (!function_.rescue_) return false;
   const std::span<double> rescued(totals + function_.program_totals_, point_.parameters_.size());
   if (std::ranges::any_of(rescued, [](double total) { return std::isnan(total); })) return false;
-  std::vector<const double*> columns(function_.staging_->stored.size());
+
   std::vector<const double*> seeds;
   for (size_t i = 0; i < function_.outputs_; ++i) {
     seeds.push_back(seed(i));
@@ -157,8 +189,13 @@ bool RowFunction::Tiles::Rescue(double* totals) const {
       if (seed(i)[row] != 0 && !std::isfinite(output(i)[row] + seed(i)[row])) return false;
     }
   }
-  for (size_t i = 0; i < columns.size(); ++i) columns[i] = function_.staging_->column(i) + first_;
-  function_.rescue_->Add(point_.parameters_, columns, seeds, count_, rescued);
+  const Staging& staging = *function_.staging_;
+  std::vector<const double*> leaves;
+  for (size_t i = 0; i < staging.gathers.size(); ++i) leaves.push_back(Gather(i));
+  for (size_t i = 0; i < staging.stored.size(); ++i) leaves.push_back(staging.column(i) + first_);
+  std::vector<double> adjoints(staging.gathers.size() * count_ + kLanes);
+  function_.rescue_->Add(point_.parameters_, leaves, seeds, count_, rescued, adjoints.data());
+  for (size_t i = 0; i < staging.gathers.size(); ++i) Scatter(i, &adjoints[i * count_], totals);
   return true;
 }
 

@@ -42,7 +42,7 @@ class RowFunction {
   size_t bytes() const { return staging_->bytes() + code_bytes(); }
   size_t code_bytes() const;
   // How many sums over rows the gradient is made from.
-  size_t totals() const { return program_totals_ + (rescue_ ? rescue_->parameters().size() : 0); }
+  size_t totals() const { return first_member_total() + staging_->member_totals; }
 
   // Writes rows() values of each output whose destination is not null.
   void Evaluate(std::span<const double> point, std::span<double* const> destinations,
@@ -52,17 +52,23 @@ class RowFunction {
   static absl::StatusOr<RowFunction> Compile(std::shared_ptr<const Staging> staging,
                                              const Graph& graph, std::span<const Version> versions);
 
+  size_t first_member_total() const {
+    return program_totals_ + (rescue_ ? rescue_->parameters().size() : 0);
+  }
+
   std::shared_ptr<const Staging> staging_ = std::make_shared<Staging>();
   size_t outputs_ = 0;
   // One for each version.
   std::vector<RowProgram> programs_;
-  // The totals that a program uses come first. Those of the rescue follow, one for each parameter.
+  // The totals that a program uses come first. Those of the rescue follow, one for each parameter,
+  // and then one for each member that is gathered.
   size_t program_totals_ = 0;
   std::shared_ptr<const GradientRescue> rescue_;
 };
 
 class RowFunction::Point {
  public:
+  // `point` must outlive it.
   Point(const RowFunction& function, std::span<const double> point, bool gradient);
 
   // Adds `weight` times the gradient that `totals` stand for. It is linear in them.
@@ -72,6 +78,7 @@ class RowFunction::Point {
   friend class Tiles;
 
   const RowFunction& function_;
+  std::span<const double> point_;
   const RowProgram* program_ = nullptr;
   bool gradient_;
   // What the rescue reads of the point, if there is a gradient.
@@ -105,7 +112,12 @@ class RowFunction::Tiles {
   }
 
  private:
+  bool AddCheckedTotals(double* totals);
   bool Rescue(double* totals) const;
+  // The spare tile of a gather.
+  double* gathered(size_t gather) const { return runner_.spare(function_.outputs_ + gather); }
+  const double* Gather(size_t gather) const;
+  void Scatter(size_t gather, const double* adjoints, double* totals) const;
 
   const Point& point_;
   const RowFunction& function_;

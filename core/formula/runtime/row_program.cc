@@ -10,10 +10,13 @@ absl::StatusOr<RowProgram> RowProgram::Compile(const Staging& staging, Graph gra
                                                const Version& version) {
   const std::vector<NodeId>& values = version.outputs;
   const std::vector<NodeId> parameters = ParametersOf(graph, values);
-  // The inputs are followed by a seed for each output.
-  std::vector<NodeId> supplied(staging.inputs + values.size());
-  for (size_t i = 0; i < supplied.size(); ++i) supplied[i] = graph.Leaf(Op::kInput, i);
-  const std::span<const NodeId> inputs = std::span(supplied).first(staging.inputs);
+  // The inputs are followed by the gathered members, and then by a seed for each output.
+  std::vector<NodeId> supplied;
+  for (size_t i = 0; i < staging.inputs; ++i) supplied.push_back(graph.Leaf(Op::kInput, i));
+  for (const Staging::Gather& gather : staging.gathers) supplied.push_back(gather.leaf);
+  for (size_t i = 0; i < values.size(); ++i)
+    supplied.push_back(graph.Leaf(Op::kInput, staging.inputs + i));
+  const auto inputs = std::span(supplied).first(supplied.size() - values.size());
   std::vector<NodeId> variables(inputs.begin(), inputs.end());
   variables.insert(variables.end(), parameters.begin(), parameters.end());
   ASSIGN_OR_RETURN(

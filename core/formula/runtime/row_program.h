@@ -39,7 +39,7 @@ struct RowProgram {
   std::vector<ScalarProgram::Derivative> derivatives;
   uint32_t first_total = 0;
   size_t totals = 0;
-  // Further totals, of the inputs' adjoints, which serve only to show a NaN.
+  // Further totals, of the adjoints of inputs and gathers, which serve only to show a NaN.
   size_t check_totals = 0;
 
   std::vector<SharedSeries> curves;

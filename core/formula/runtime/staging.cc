@@ -8,6 +8,7 @@
 #include "core/formula/graph/substitute.h"
 #include "core/formula/kernels/instruction.h"
 #include "core/formula/transform/fuser.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 namespace {
@@ -86,21 +87,8 @@ std::vector<double> DistinctValues(std::span<const double> column) {
   return {values.begin(), std::ranges::unique(values).begin()};
 }
 
-// The column-only results that the mixed stage reads.
-std::vector<NodeId> StagedColumnsOf(const Graph& graph, std::span<const NodeId> outputs) {
-  std::vector<NodeId> staged(outputs.begin(), outputs.end());
-  for (const NodeId id : graph.Needs(outputs)) {
-    if (graph[id].stage != Stage::kMixed) continue;
-    staged.insert(staged.end(), graph[id].arguments.begin(), graph[id].arguments.end());
-  }
-  std::erase_if(staged, [&](NodeId id) { return graph[id].stage != Stage::kColumn; });
-  std::ranges::sort(staged);
-  staged.erase(std::unique(staged.begin(), staged.end()), staged.end());
-  return staged;
-}
-
-// Those results; or, if the quickest version's would take much more memory than the table's own
-// columns, the columns themselves.
+// The column-only results that the mixed stage reads; or, if the quickest version's would take much
+// more memory than the table's own columns, the columns themselves.
 std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
                                    const Version& quickest, size_t rows) {
   std::vector<NodeId> read = ColumnsOf(graph, outputs);
@@ -126,6 +114,44 @@ std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> o
   return read;
 }
 
+// Puts a kGathered leaf in the place of each kMember, and works out which member each row reads.
+void StageGathers(std::span<NodeId> roots, const Rows& rows, const Execution& execution,
+                  Staging& staging) {
+  Graph& graph = staging.graph;
+  // For each node of positions: its index, and whether every row has a position.
+  std::map<NodeId, std::pair<std::shared_ptr<const MemberIndex>, bool>> indices;
+  std::map<uint32_t, size_t> first_totals;
+  absl::flat_hash_map<NodeId, std::optional<NodeId>> staged;
+  for (const NodeId id : graph.Needs(roots)) {
+    if (graph[id].op != Op::kMember) continue;
+    const Node member = graph[id];
+    const NodeId position = member.arguments[0];
+    auto& [index, complete] = indices[position];
+    if (index == nullptr) {
+      const std::vector<double> values = EvaluateColumn(graph, position, rows, execution);
+      std::vector<uint32_t> positions(values.size());
+      for (size_t row = 0; row < values.size(); ++row)
+        positions[row] = std::isnan(values[row]) ? 0 : static_cast<uint32_t>(values[row]);
+      index = std::make_shared<const MemberIndex>(std::move(positions));
+      complete = AllFinite(values);
+      staging.index_bytes += index->bytes();
+    }
+    const auto [entry, is_new] = first_totals.try_emplace(member.index, staging.member_totals);
+    if (is_new) {
+      const auto count = static_cast<size_t>(member.value);
+      staging.blocks.push_back({member.index, count});
+      staging.member_totals += count;
+    }
+    const NodeId leaf = graph.Leaf(Op::kGathered, staging.gathers.size());
+    staging.gathers.push_back({leaf, index, member.index, entry->second});
+    staged[id] = complete ? leaf
+                          : graph.Apply(Op::kIf, {graph.Apply(Op::kIsFinite, {position}), leaf,
+                                                  graph.Constant(kNaN)});
+  }
+  if (staged.empty()) return;
+  for (NodeId& root : roots) root = Substitute(graph, root, [&](NodeId id) { return staged[id]; });
+}
+
 size_t CountInputs(const Graph& graph) {
   size_t count = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -143,6 +169,7 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
   for (NodeId& root : roots) root = WithoutDeadBranches(graph, root, rows, execution);
   Staging staging{.graph = std::move(graph), .rows = rows.size()};
   staging.inputs = CountInputs(staging.graph);
+  StageGathers(roots, rows, execution, staging);
   staging.versions = VersionsOf(staging.graph, roots, rows, execution);
 
   std::vector<NodeId> fused;
@@ -150,7 +177,8 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
     std::ranges::copy(version.outputs, std::back_inserter(fused));
   staging.stored = ColumnsToStore(staging.graph, fused, staging.versions.front(), rows.size());
   const size_t count = rows.size();
-  if (const size_t bytes = staging.stored.size() * count * sizeof(double); bytes > most_bytes) {
+  const size_t bytes = staging.stored.size() * count * sizeof(double) + staging.index_bytes;
+  if (bytes > most_bytes) {
     return OverLimit("its columns need ", FormatBytes(bytes), ", but only ",
                      FormatBytes(most_bytes), " may be used");
   }
@@ -176,7 +204,7 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
 size_t Staging::bytes() const {
   size_t values = columns.size();
   for (const auto& [x, distinct] : abscissas) values += distinct.size();
-  return values * sizeof(double);
+  return values * sizeof(double) + index_bytes;
 }
 
 }  // namespace steelyard

@@ -4,9 +4,11 @@
 #include <span>
 #include <vector>
 
+#include <memory>
 #include "core/base/buffer.h"
 #include "core/base/status.h"
 #include "core/formula/runtime/columns.h"
+#include "core/formula/runtime/gather.h"
 #include "core/formula/transform/fidelity.h"
 
 namespace steelyard {
@@ -19,6 +21,19 @@ struct Version {
 
 // The fused formulas, and the values of their column-only parts.
 struct Staging {
+  // The members of one block of the point, as the rows read them through one index.
+  struct Gather {
+    NodeId leaf;
+    std::shared_ptr<const MemberIndex> index;
+    size_t first_element;
+    // Among the members' totals.
+    size_t first_total;
+  };
+  struct Block {
+    size_t first_element;
+    size_t size;
+  };
+
   static absl::StatusOr<Staging> Build(Graph graph, std::span<const NodeId> outputs,
                                        const Rows& rows, const Execution& execution,
                                        size_t most_bytes);
@@ -37,6 +52,11 @@ struct Staging {
   size_t stride = 0;
   // How many kInput nodes there are.
   size_t inputs = 0;
+  std::vector<Gather> gathers = {};
+  // The blocks that they read. Each member has a total, in this order.
+  std::vector<Block> blocks = {};
+  size_t member_totals = 0;
+  size_t index_bytes = 0;
 };
 
 }  // namespace steelyard

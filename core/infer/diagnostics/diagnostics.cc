@@ -8,7 +8,9 @@
 #include <numbers>
 #include <numeric>
 
+#include <utility>
 #include "core/infer/diagnostics/autocorrelation.h"
+#include "core/simd/arrays.h"
 
 namespace steelyard {
 namespace {
@@ -22,15 +24,10 @@ double NormalScore(double rank, size_t count) {
   return -std::numbers::sqrt2 * boost::math::erfc_inv(2 * below, InDoubles());
 }
 
-double Average(std::span<const double> values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / values.size();
-}
-
-template <typename Function>
-std::vector<double> Mapped(std::span<const double> values, Function function) {
-  std::vector<double> mapped(values.size());
-  std::ranges::transform(values, mapped.begin(), function);
-  return mapped;
+std::vector<double> Less(std::span<const double> values, double amount) {
+  std::vector<double> differences(values.begin(), values.end());
+  AddToEach(-amount, differences);
+  return differences;
 }
 
 // Linear between neighbours: R's type 7.
@@ -79,21 +76,18 @@ Diagnostician::Diagnostician(const ChainShape& shape)
 
 Diagnostics Diagnostician::Diagnose(std::span<const double> values) const {
   Diagnostics result;
-  if (values.empty() || !std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) {
+  if (values.empty() || !AllFinite(values)) {
     return result;
   }
   // About the first value, so that a constant has exactly that mean.
-  result.mean = values[0] + Average(Mapped(values, [&](double x) { return x - values[0]; }));
-  const auto square = [&](double x) { return (x - result.mean) * (x - result.mean); };
-  const std::vector<double> squares = Mapped(values, square);
-  const double variance = Average(squares);
+  result.mean = values[0] + SumOf(Less(values, values[0])) / values.size();
+  std::vector<double> squares = Less(values, result.mean);
+  SetProducts(squares, squares, squares);
+  const double variance = SumOf(squares) / values.size();
   result.sd = std::sqrt(variance * values.size() / static_cast<double>(values.size() - 1));
 
   const std::vector<double> split = Split(values);
-  std::vector<Ranked> ranked(split.size());
-  for (size_t i = 0; i < split.size(); ++i) ranked[i] = {split[i], i};
-  const auto lower = [](const Ranked& a, const Ranked& b) { return a.value < b.value; };
-  boost::sort::pdqsort_branchless(ranked.begin(), ranked.end(), lower);
+  const std::vector<Ranked> ranked = Rank(split, result.mean, result.sd);
   std::vector<double> sorted(values.begin(), values.end());
   if (split.size() == values.size()) {
     std::ranges::transform(ranked, sorted.begin(), &Ranked::value);
@@ -104,23 +98,78 @@ Diagnostics Diagnostician::Diagnose(std::span<const double> values) const {
   if (shape_.draws < kLeastDraws || HasConstantChain(values, shape_)) return result;
 
   result.mcse_mean = result.sd / std::sqrt(EffectiveSize(split, halves_));
-  const double spread =
-      Average(Mapped(squares, [&](double s) { return std::pow(s - variance, 2); }));
+  AddToEach(-variance, squares);
+  const double spread = Dot(squares, squares) / values.size();
   result.mcse_sd = std::sqrt(spread / EffectiveSize(Split(squares), halves_) / variance / 4);
   const auto ess_below = [&](double limit) {
-    return EffectiveSize(Mapped(split, [&](double x) { return x <= limit ? 1.0 : 0.0; }), halves_);
+    std::vector<double> is_below(split.size());
+    const auto end = std::ranges::upper_bound(ranked, limit, {}, &Ranked::value);
+    // Marking the other side instead leaves the effective size as it is, and may be less work.
+    const bool lower = limit <= result.median;
+    for (const Ranked& item : lower ? std::span(ranked.begin(), end) : std::span(end, ranked.end()))
+      is_below[item.index] = 1;
+    return EffectiveSize(is_below, halves_);
   };
   result.ess_tail = std::fmin(ess_below(result.q05), ess_below(result.q95));
   const std::vector<double> scores = NormalScores(ranked);
   result.ess_bulk = EffectiveSize(scores, halves_);
 
-  // Distances from the median: those on each side of it are in order already.
-  const auto middle = std::ranges::lower_bound(ranked, result.median, {}, &Ranked::value);
-  for (Ranked& item : ranked) item.value = std::abs(item.value - result.median);
-  std::reverse(ranked.begin(), middle);
-  std::inplace_merge(ranked.begin(), middle, ranked.end(), lower);
-  result.r_hat = std::fmax(RHat(scores, halves_), RHat(NormalScores(ranked), halves_));
+  result.r_hat = std::fmax(RHat(scores, halves_),
+                           RHat(NormalScores(RankDistances(ranked, result.median)), halves_));
   return result;
+}
+
+// Deals the values into buckets, which leaves most draws all but in order.
+std::vector<Diagnostician::Ranked> Diagnostician::Rank(std::span<const double> values, double mean,
+                                                       double sd) {
+  // The buckets cover this many sd, and those at the ends take the rest.
+  constexpr double kCovered = 7;
+  // Insertion takes the square of a bucket's size.
+  constexpr uint32_t kLargestInserted = 64;
+  const size_t count = 4 * values.size();
+  const double scale = std::isnormal(count / (kCovered * sd)) ? count / (kCovered * sd) : 0;
+  std::vector<uint32_t> buckets(values.size());
+  std::vector<uint32_t> starts(count + 1);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double place = scale == 0 ? 0 : (values[i] - mean) * scale + count / 2.0;
+    buckets[i] = static_cast<uint32_t>(std::min(std::max(place, 0.0), count - 1.0));
+    ++starts[buckets[i]];
+  }
+  uint32_t largest = 0;
+  uint32_t before = 0;
+  for (uint32_t& start : starts) {
+    largest = std::max(largest, start);
+    const uint32_t size = std::exchange(start, before);
+    before += size;
+  }
+  std::vector<Ranked> ranked(values.size());
+  for (size_t i = 0; i < values.size(); ++i) ranked[starts[buckets[i]]++] = {values[i], i};
+  if (largest > kLargestInserted) {
+    boost::sort::pdqsort_branchless(
+        ranked.begin(), ranked.end(),
+        [](const Ranked& a, const Ranked& b) { return a.value < b.value; });
+    return ranked;
+  }
+  for (size_t i = 1; i < ranked.size(); ++i) {
+    for (size_t k = i; k > 0 && ranked[k].value < ranked[k - 1].value; --k)
+      std::swap(ranked[k], ranked[k - 1]);
+  }
+  return ranked;
+}
+
+// The distances on each side of the centre are in order already, so the two sides are merged, from
+// the far ends inwards.
+std::vector<Diagnostician::Ranked> Diagnostician::RankDistances(std::span<const Ranked> sorted,
+                                                                double centre) {
+  std::vector<Ranked> distances(sorted.size());
+  for (size_t low = 0, left = sorted.size(); left > 0; --left) {
+    const size_t high = low + left - 1;
+    const size_t is_low = centre - sorted[low].value > sorted[high].value - centre ? 1 : 0;
+    const Ranked& farther = sorted[high - is_low * (high - low)];
+    distances[left - 1] = {std::abs(farther.value - centre), farther.index};
+    low += is_low;
+  }
+  return distances;
 }
 
 std::vector<double> Diagnostician::Split(std::span<const double> values) const {

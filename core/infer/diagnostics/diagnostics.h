@@ -57,6 +57,8 @@ class Diagnostician {
     size_t index;
   };
 
+  static std::vector<Ranked> Rank(std::span<const double> values, double mean, double sd);
+  static std::vector<Ranked> RankDistances(std::span<const Ranked> sorted, double centre);
   std::vector<double> Split(std::span<const double> values) const;
   std::vector<double> NormalScores(std::span<const Ranked> sorted) const;
 

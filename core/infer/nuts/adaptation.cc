@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace steelyard {
 namespace {
@@ -20,6 +21,14 @@ double TypicalForce(std::span<const Point> draws, const Metric& metric) {
     squares += SquaredNorm(force) / draws.size();
   }
   return std::sqrt(squares);
+}
+
+void ChangeMetric(Metric next, std::span<const Point> draws, Metric& metric, StepSize& step_size) {
+  // A step is limited by the force, which may just have changed by orders of magnitude.
+  const double easing = TypicalForce(draws, metric) / TypicalForce(draws, next);
+  const double old = step_size.value;
+  step_size = {std::isnormal(easing) ? std::min(old * easing, std::max(old, 1.0)) : old};
+  metric = std::move(next);
 }
 
 }  // namespace
@@ -45,12 +54,16 @@ bool UpdatesMetric(int64_t iteration, int64_t warmup) {
 void AdaptMetric(std::vector<Point>& draws, Metric& metric, StepSize& step_size) {
   // The oldest draws may be from before the chain had settled.
   KeepLast(draws.size() * 7 / 8, draws);
-  const double old_force = TypicalForce(draws, metric);
-  metric = EstimateMetric(draws, metric);
-  // A step is limited by the force, which may just have changed by orders of magnitude.
-  const double easing = old_force / TypicalForce(draws, metric);
-  const double old = step_size.value;
-  step_size = {std::isnormal(easing) ? std::min(old * easing, std::max(old, 1.0)) : old};
+  ChangeMetric(EstimateMetric(draws, metric), draws, metric, step_size);
+}
+
+void AdaptMetric(std::array<DrawMoments, 2>& windows, std::span<const Point> draws, Metric& metric,
+                 StepSize& step_size) {
+  DrawMoments both = std::exchange(windows[0], std::exchange(windows[1], {}));
+  both.positions.Merge(windows[0].positions);
+  both.gradients.Merge(windows[0].gradients);
+  draws = draws.last(std::min<size_t>(draws.size(), both.positions.count));
+  ChangeMetric(WithStretches(FitScales(both, metric), draws), draws, metric, step_size);
 }
 
 void KeepLast(size_t count, std::vector<Point>& points) {

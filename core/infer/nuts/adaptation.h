@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <array>
+#include "core/infer/nuts/low_rank.h"
 #include "core/infer/nuts/nuts.h"
 
 namespace steelyard {
@@ -25,6 +27,12 @@ bool UpdatesMetric(int64_t iteration, int64_t warmup);
 
 // Estimates the metric again from the later of `draws`, and fits the step size to the change.
 void AdaptMetric(std::vector<Point>& draws, Metric& metric, StepSize& step_size);
+
+// The same beyond kMaxDenseMetric parameters, where few draws can be kept. The scales come from the
+// moments of the last two windows between updates, and the stretches from `draws`. It then starts a
+// new window.
+void AdaptMetric(std::array<DrawMoments, 2>& windows, std::span<const Point> draws, Metric& metric,
+                 StepSize& step_size);
 
 void KeepLast(size_t count, std::vector<Point>& points);
 

@@ -19,8 +19,7 @@ Nuts::Nuts(const LogDensity& density) : density_(density) {
   const std::vector<double> zeros(density.size());
   candidate_ = {zeros, zeros};
   backward_ = forward_ = trial_ = reverse_ = {candidate_, zeros, zeros};
-  whole_ = {zeros, zeros, zeros};
-  subtrees_.assign(kMaxTreeDepth, whole_);
+  subtrees_.resize(kMaxTreeDepth);
 }
 
 Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
@@ -30,11 +29,12 @@ Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
   execution_ = &execution;
   visited_ = visited;
   forward_.point = point;
-  for (double& momentum : forward_.momentum) momentum = random.Normal();
+  DrawNormals(random, forward_.momentum);
   metric.WhitenGradient(point.gradient, forward_.force);
   initial_energy_ = forward_.energy = SquaredNorm(forward_.momentum) / 2 - point.log_density;
   backward_ = forward_;
-  whole_.first = whole_.last = whole_.sum = forward_.momentum;
+  whole_.first = forward_.momentum;
+  whole_.is_leaf = true;
   transition_ = {.step_size = step_size, .energy = initial_energy_};
   leaves_ = 0;
 
@@ -42,7 +42,8 @@ Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
   bool was_forward = true;
   while (transition_.depth < kMaxTreeDepth) {
     const bool forward = random.Bits() % 2 == 0;
-    if (forward != std::exchange(was_forward, forward)) whole_.first.swap(whole_.last);
+    if (forward != std::exchange(was_forward, forward) && !whole_.is_leaf)
+      whole_.first.swap(whole_.last);
     weight_ = 0;
     Subtree& added = subtrees_[transition_.depth];
     if (!Build(transition_.depth, forward ? step_size : -step_size, forward ? forward_ : backward_,
@@ -65,9 +66,8 @@ Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
 bool Nuts::Build(int depth, double step, Phase& end, Subtree& subtree) {
   if (depth == 0) {
     if (!AddLeaf(step, end)) return false;
-    for (size_t i = 0; i < end.momentum.size(); ++i) {
-      subtree.first[i] = subtree.last[i] = subtree.sum[i] = end.momentum[i];
-    }
+    subtree.first = end.momentum;
+    subtree.is_leaf = true;
     return true;
   }
   Subtree& next = subtrees_[depth - 1];
@@ -112,30 +112,23 @@ bool Nuts::AddLeaf(double step, Phase& end) {
 
 // Whether 2^halvings leapfrog steps cover `step` within the tolerance. The range of the energy is
 // the same in both directions, which makes the answer reversible.
-Nuts::Step Nuts::Integrate(const Phase& from, double step, int halvings, Phase& to) {
+Nuts::Step Nuts::Integrate(Phase& from, double step, int halvings, Phase& to) {
   const double tolerance = halvings < kMaxHalvings ? kEnergyTolerance : kDivergence;
   const int steps = 1 << halvings;
   const double half = step / (2 * steps);
   const size_t size = from.momentum.size();
+  const double* const scales = metric_->diagonal() ? metric_->factor().data() : nullptr;
   double lowest = from.energy;
   double highest = from.energy;
   for (int done = 0; done < steps; ++done) {
     if (execution_->stopped()) return Step::kInaccurate;
-    const Phase& source = done == 0 ? from : to;
-    for (size_t i = 0; i < size; ++i) {
-      to.momentum[i] = source.momentum[i] + half * source.force[i];
-      to.point.position[i] = source.point.position[i];
-    }
-    metric_->Move(2 * half, to.momentum, to.point.position);
+    KickAndDrift((done == 0 ? from : to).arrays(), half, scales, size, to.arrays());
+    if (scales == nullptr) metric_->Move(2 * half, to.momentum, to.point.position);
     to.point.log_density = density_.Evaluate(to.point.position, to.point.gradient, *execution_);
     ++transition_.gradients;
-    metric_->WhitenGradient(to.point.gradient, to.force);
-    double squares = 0;
-    for (size_t i = 0; i < size; ++i) {
-      to.momentum[i] += half * to.force[i];
-      squares += to.momentum[i] * to.momentum[i];
-    }
-    to.energy = squares / 2 - to.point.log_density;
+    if (scales == nullptr) metric_->WhitenGradient(to.point.gradient, to.force);
+    to.energy =
+        Kick(to.point.gradient.data(), half, scales, size, to.arrays()) - to.point.log_density;
     if (!std::isfinite(to.energy)) {
       return density_.Excludes(to.point.position) ? Step::kExcluded : Step::kInaccurate;
     }
@@ -146,24 +139,14 @@ Nuts::Step Nuts::Integrate(const Phase& from, double step, int halvings, Phase& 
   return Step::kAccurate;
 }
 
-// Appends `next`, whose vectors it may take. Looks for a U-turn over the whole, and over each
-// part with the nearest point of the other, which catches a trajectory that has come full circle.
+// Appends `next`, whose vectors it may take.
 bool Nuts::Join(Subtree& subtree, Subtree& next) {
-  double whole_first = 0, whole_last = 0, left_first = 0, left_last = 0;
-  double right_first = 0, right_last = 0;
-  for (size_t i = 0; i < subtree.sum.size(); ++i) {
-    const double left = subtree.sum[i] + next.first[i];
-    const double right = subtree.last[i] + next.sum[i];
-    const double whole = subtree.sum[i] += next.sum[i];
-    whole_first += whole * subtree.first[i];
-    whole_last += whole * next.last[i];
-    left_first += left * subtree.first[i];
-    left_last += left * next.first[i];
-    right_first += right * subtree.last[i];
-    right_last += right * next.last[i];
-  }
-  subtree.last.swap(next.last);
-  return std::min({whole_first, whole_last, left_first, left_last, right_first, right_last}) > 0;
+  const size_t size = subtree.first.size();
+  subtree.sum.resize(size);
+  const bool turns = MakesUTurn(subtree.momenta(), next.momenta(), size, subtree.sum.data());
+  subtree.last.swap(next.is_leaf ? next.first : next.last);
+  subtree.is_leaf = false;
+  return !turns;
 }
 
 }  // namespace steelyard

@@ -13,6 +13,7 @@
 #include "core/base/random.h"
 #include "core/infer/density.h"
 #include "core/infer/metric.h"
+#include "core/infer/nuts/leapfrog.h"
 
 namespace steelyard {
 
@@ -30,7 +31,7 @@ struct Transition {
   double energy = 0;
 };
 
-// Holds only scratch memory, all of it taken at construction.
+// Holds only scratch memory, which grows with the deepest tree so far.
 class Nuts {
  public:
   explicit Nuts(const LogDensity& density);
@@ -42,21 +43,29 @@ class Nuts {
  private:
   // Momenta and forces are in whitened coordinates, where the mass is 1.
   struct Phase {
+    PhaseArrays arrays() { return {point.position.data(), momentum.data(), force.data()}; }
+
     Point point;
     std::vector<double> momentum;
     std::vector<double> force;
     double energy = 0;
   };
 
-  // The momenta of a subtree, in the order in which it was built.
+  // Holds Momenta. A single leaf has only its first, which serves for all three.
   struct Subtree {
+    Momenta momenta() const {
+      return is_leaf ? Momenta{first.data(), first.data(), first.data()}
+                     : Momenta{first.data(), last.data(), sum.data()};
+    }
+
     std::vector<double> first;
     std::vector<double> last;
     std::vector<double> sum;
+    bool is_leaf = true;
   };
 
   enum class Step : uint8_t { kAccurate, kInaccurate, kExcluded };
-  Step Integrate(const Phase& from, double step, int halvings, Phase& to);
+  Step Integrate(Phase& from, double step, int halvings, Phase& to);
 
   // Each of these is false if the trajectory must end.
   bool Build(int depth, double step, Phase& end, Subtree& subtree);

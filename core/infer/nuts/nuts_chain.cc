@@ -10,6 +10,11 @@ namespace {
 // Bound the memory of a long warm-up, and the time of its fits.
 constexpr size_t kMaxWarmupDraws = 600;
 constexpr size_t kMaxVisited = 600;
+// The same for a model that is too large for a dense metric: in draws, and in their coordinates.
+constexpr size_t kMaxDrawsForStretches = 128;
+constexpr size_t kMaxCoordinatesForStretches = 2'000'000;
+// A shorter warm-up, such as that of a pilot, learns only the scales.
+constexpr int64_t kLeastWarmupForStretches = 150;
 // One move in so many is NUTS beside a stand-in. Warm-up needs more, to tune the step size.
 constexpr int64_t kNutsPeriod = 40;
 constexpr int64_t kWarmupNutsPeriod = 10;
@@ -105,10 +110,24 @@ void NutsChain::Prefetch(const StandIn& stand_in, const Execution& execution) {
   prefetcher_->Prefetch(std::move(ends), execution);
 }
 
-void NutsChain::Learn() {
-  if (state_.iteration % DivideUp(options_.warmup, kMaxWarmupDraws) == 0) {
-    state_.draws.push_back(state_.point);
+void NutsChain::RecordDraw() {
+  if (density_.size() <= kMaxDenseMetric) {
+    if (state_.iteration % DivideUp(options_.warmup, kMaxWarmupDraws) == 0)
+      state_.draws.push_back(state_.point);
+    return;
   }
+  state_.windows[1].Add(state_.point);
+  const size_t room =
+      std::min(kMaxDrawsForStretches, kMaxCoordinatesForStretches / density_.size());
+  // A few draws also gauge the force.
+  constexpr size_t kLeastKept = 4;
+  state_.draws.push_back(state_.point);
+  KeepLast(std::max(options_.warmup < kLeastWarmupForStretches ? 0 : room, kLeastKept),
+           state_.draws);
+}
+
+void NutsChain::Learn() {
+  RecordDraw();
   // A few points of each trajectory: more would add little that is new.
   const size_t stride = DivideUp(trajectory_.size(), 7);
   for (size_t k = 0; k < trajectory_.size(); k += stride) {
@@ -117,7 +136,11 @@ void NutsChain::Learn() {
   if (state_.visited.size() > 2 * kMaxVisited) KeepLast(kMaxVisited, state_.visited);
 
   if (UpdatesMetric(state_.iteration, options_.warmup)) {
-    AdaptMetric(state_.draws, state_.metric, state_.step_size);
+    if (density_.size() <= kMaxDenseMetric) {
+      AdaptMetric(state_.draws, state_.metric, state_.step_size);
+    } else {
+      AdaptMetric(state_.windows, state_.draws, state_.metric, state_.step_size);
+    }
     KeepLast(kMaxVisited, state_.visited);
     if (options_.stand_in) state_.stand_in = FitStandIn(state_.visited, state_.metric);
     state_.trial = {};
@@ -128,6 +151,7 @@ void NutsChain::Learn() {
     state_.trial.refusals = 0;
     state_.draws = {};
     state_.visited = {};
+    state_.windows = {};
   }
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include <array>
 #include "core/infer/modes/jumps.h"
 #include "core/infer/nuts/adaptation.h"
 #include "core/infer/stand_in/prefetcher.h"
@@ -37,6 +38,8 @@ struct NutsState {
   // Recent warm-up draws, for the metric, and recent points of trajectories, for the stand-in.
   std::vector<Point> draws = {};
   std::vector<Point> visited = {};
+  // Beyond kMaxDenseMetric parameters: of the last window between updates, and of the current one.
+  std::array<DrawMoments, 2> windows = {};
   std::optional<StandIn> stand_in = {};
   StandInTrial trial = {};
   // If the chain changed its moves after warm-up: when. Its draws until then count as warm-up.
@@ -62,6 +65,7 @@ class NutsChain {
   bool StandInsTurn(int64_t iteration) const;
   void Prefetch(const StandIn& stand_in, const Execution& execution);
   void Learn();
+  void RecordDraw();
 
   const LogDensity& density_;
   NutsOptions options_;

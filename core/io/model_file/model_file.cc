@@ -115,8 +115,9 @@ void ReadParameter(const TomlValue& value, v1::ParameterSpec& parameter) {
     value.As("prior");
     return ReadPrior(value, parameter);
   }
-  const TomlSection keys(value, "a parameter",
-                         {"prior", "min", "max", "start", "truth", "label", "by", "periodic"});
+  const TomlSection keys(
+      value, "a parameter",
+      {"prior", "min", "max", "start", "truth", "label", "by", "periodic", "save"});
   if (const auto prior = keys.Need("prior")) ReadPrior(*prior, parameter);
   if (const auto min = keys.Find("min")) parameter.set_min(min->Number());
   if (const auto max = keys.Find("max")) parameter.set_max(max->Number());
@@ -125,6 +126,7 @@ void ReadParameter(const TomlValue& value, v1::ParameterSpec& parameter) {
   if (const auto label = keys.Find("label")) parameter.set_label(label->String());
   if (const auto by = keys.Find("by")) parameter.set_by(by->String());
   if (const auto periodic = keys.Find("periodic")) parameter.set_periodic(periodic->Boolean());
+  if (const auto save = keys.Find("save")) parameter.set_unsaved(!save->Boolean());
 }
 
 void ReadFormula(const TomlValue& value, v1::NamedFormula& formula) {

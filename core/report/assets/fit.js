@@ -246,6 +246,14 @@ function fitPage(content) {
       ),
     );
   }
+  for (const line of summary.unsaved ?? []) {
+    add(
+      note(
+        `${line.name} is not saved. At worst over its ${count(Number(line.members))} members, ` +
+          `the ESS is ${count(Math.round(line.ess))} and R-hat ${Number(line.r_hat).toFixed(3)}.`,
+      ),
+    );
+  }
   addModes(summary);
   addChecks(summary);
   addPosterior(content);

@@ -59,9 +59,9 @@ absl::Status GroupedSum::AddBank(Source source, const TermContext& context) {
     negative_rows.push_back(source.table->indices[i]);
     negative_groups.push_back(std::exchange(source.groups[i], kNoGroup));
   }
-  strands_.Append(source.table->indices, std::exchange(source.groups, {}));
+  strands_.Append(source.table->indices, std::exchange(source.groups, {}), context.free_parameters);
   const size_t positive_strands = strands_.size();
-  strands_.Append(negative_rows, negative_groups);
+  strands_.Append(negative_rows, negative_groups, context.free_parameters);
   for (size_t i = positive_strands; i < strands_.size(); ++i) strands_.negatives.push_back(i);
   // Padding repeats the row before it in its lane, so that it takes no slow path.
   std::vector<uint32_t> rows(strands_.rows.begin() + first, strands_.rows.end());

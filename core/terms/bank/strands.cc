@@ -20,14 +20,15 @@ struct Run {
 
 }  // namespace
 
-void Strands::Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row) {
+void Strands::Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row,
+                     size_t totals) {
   std::vector<size_t> counts(leaders.size());
   for (const uint32_t group : group_of_row) {
     if (group != kNoGroup) ++counts[group];
   }
   const size_t total = std::accumulate(counts.begin(), counts.end(), size_t{0});
   if (total == 0) return;
-  const size_t block_rows = RowsOfABlock(total);
+  const size_t block_rows = RowsOfABlock(total, totals);
   const size_t lanes_of_a_run = one_group_a_block ? kLanes : 1;
   const size_t longest = one_group_a_block
                              ? block_rows

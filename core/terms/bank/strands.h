@@ -41,7 +41,9 @@ struct Strands {
       : leaders(group_count, kPadding), one_group_a_block(one_group_a_block) {}
 
   // Lays out more rows, in blocks of their own. Those whose group is kNoGroup are left out.
-  void Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row);
+  // Each block will have up to `totals` sums for the gradient.
+  void Append(std::span<const uint32_t> table_rows, std::span<const uint32_t> group_of_row,
+              size_t totals);
 
   size_t size() const { return lengths.size(); }
   size_t block_count() const { return blocks.size() - 1; }

@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <span>
 
+#include "core/simd/arrays.h"
+
 namespace steelyard {
 
 struct Strands;
@@ -21,8 +23,6 @@ inline bool IsWellScaled(double sum) { return sum > 1e-90 && sum < 1e90; }
 
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
 inline constexpr double kLogOfNothing = -1e300;
-
-double SumOf(std::span<const double> values);
 
 // Writes (value + before) * factor + after, for each value.
 void Rescale(std::span<const double> values, double before, double factor, double after,

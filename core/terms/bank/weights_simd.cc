@@ -136,12 +136,6 @@ HWY_INLINE auto RelativeTo(Vec shift) {
 
 }  // namespace
 
-double SumOf(std::span<const double> values) {
-  const auto add = [](Vec a, Vec b) HWY_ATTR { return a + b; };
-  return LaneSum(Reduce(values.data(), values.size() / kWidth, kWidth, Splat(0), add) +
-                 Tail(values, 0));
-}
-
 void Rescale(std::span<const double> values, double before, double factor, double after,
              double* result) {
   size_t i = 0;
@@ -228,7 +222,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace steelyard {
 
-HWY_EXPORT(SumOf);
 HWY_EXPORT(Rescale);
 HWY_EXPORT(LargestOf);
 HWY_EXPORT(SumWeights);
@@ -236,7 +229,6 @@ HWY_EXPORT(SumStrands);
 HWY_EXPORT(FinishSums);
 HWY_EXPORT(ScaleShares);
 
-double SumOf(std::span<const double> values) { return HWY_DYNAMIC_DISPATCH(SumOf)(values); }
 void Rescale(std::span<const double> values, double before, double factor, double after,
              double* result) {
   HWY_DYNAMIC_DISPATCH(Rescale)(values, before, factor, after, result);

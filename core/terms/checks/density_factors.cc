@@ -194,13 +194,6 @@ std::optional<DensityFactor> MixtureOf(Graph& graph, NodeId summand, const Densi
 
 }  // namespace
 
-NodeId FixParameters(Graph& graph, NodeId root, std::span<const double> point) {
-  return Substitute(graph, root, [&](NodeId id) -> std::optional<NodeId> {
-    if (graph[id].op != Op::kParameter) return std::nullopt;
-    return graph.Constant(point[graph[id].index]);
-  });
-}
-
 std::vector<size_t> ColumnsUnder(const Graph& graph, std::span<const NodeId> roots) {
   std::set<size_t> columns;
   for (const NodeId leaf : ColumnsOf(graph, roots)) columns.insert(graph[leaf].index);

@@ -6,12 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "core/formula/graph/members.h"
 #include "core/model/term.h"
 
 namespace steelyard {
-
-// `root`, with the values of `point` in place of the parameters.
-NodeId FixParameters(Graph& graph, NodeId root, std::span<const double> point);
 
 // The columns of their table that `roots` read.
 std::vector<size_t> ColumnsUnder(const Graph& graph, std::span<const NodeId> roots);

@@ -22,7 +22,7 @@ class GaussianTerm::AtPoint {
           const Execution& execution)
       : term_(term),
         rows_(term.rows()),
-        blocks_(DivideUp(rows_, RowsOfABlock(rows_))),
+        blocks_(DivideUp(rows_, RowsOfABlock(rows_, term.of_rows_.totals()))),
         workspace_(term.WorkSize()),
         arguments_(workspace_.Take(term.argument_count_)),
         residuals_(workspace_.Take(rows_)),
@@ -33,7 +33,7 @@ class GaussianTerm::AtPoint {
     const Outputs outputs = MakeRoom(inputs_);
     execution.For(blocks_, [&](size_t block) {
       RowFunction::Tiles tiles(at_, /*backward=*/false);
-      ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
+      ForEachTileOfBlock(block, rows_, term_.of_rows_.totals(), [&](size_t first, size_t count) {
         tiles.Forward(first, count);
         for (size_t i = 0; i < outputs.size(); ++i) {
           std::copy_n(tiles.output(i), count, outputs[i] + first);
@@ -64,7 +64,7 @@ class GaussianTerm::AtPoint {
     if (!std::isfinite(value)) return value;
     const auto pull_back = [&](size_t block, std::span<double> totals) {
       RowFunction::Tiles tiles(at_);
-      ForEachTileOfBlock(block, rows_, [&](size_t first, size_t count) {
+      ForEachTileOfBlock(block, rows_, term_.of_rows_.totals(), [&](size_t first, size_t count) {
         tiles.Forward(first, count);
         for (size_t i = 0; i < seeds.size(); ++i)
           std::copy_n(seeds[i] + first, count, tiles.seed(i));

@@ -3,8 +3,7 @@
 #include <cmath>
 
 #include "core/formula/runtime/scalar_function.h"
-#include "core/model/blocks.h"
-#include "core/terms/bank/weights.h"
+#include "core/model/row_sum.h"
 #include "core/terms/rows/rows_checks.h"
 
 namespace steelyard {
@@ -12,40 +11,27 @@ namespace {
 
 class RowsTerm final : public SinglePointTerm {
  public:
-  RowsTerm(const TermScope& scope, std::string formula, RowFunction log_density, KeptRows data)
+  RowsTerm(const TermScope& scope, std::string formula, RowFunction log_density, KeptRows data,
+           std::vector<uint32_t> order)
       : scope_(scope),
         formula_(std::move(formula)),
         log_density_(std::move(log_density)),
-        data_(std::move(data)) {}
+        data_(std::move(data)),
+        order_(std::move(order)) {}
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
-    const bool with_gradient = !gradient.empty();
-    const RowFunction::Point at(log_density_, point, with_gradient);
-    const size_t rows = log_density_.rows();
-    // The value, then the gradient's totals.
-    const auto sum_block = [&](size_t block, std::span<double> sums) {
-      RowFunction::Tiles tiles(at);
-      if (with_gradient) std::fill_n(tiles.seed(0), std::min(rows, kTileRows), 1);
-      return ForEachTileOfBlock(block, rows, [&](size_t first, size_t count) {
-        tiles.Forward(first, count);
-        sums[0] += SumOf({tiles.output(0), count});
-        if (with_gradient) tiles.Backward(sums.data() + 1);
-        return std::isfinite(sums[0]);
-      });
-    };
-    const BlockSums blocks(DivideUp(rows, RowsOfABlock(rows)),
-                           1 + (with_gradient ? log_density_.totals() : 0), execution, sum_block);
-    const std::span<const double> sums = blocks.Fold();
-    if (with_gradient && std::isfinite(sums[0])) at.AddGradient(sums.subspan(1), weight, gradient);
-    return sums[0];
+    return SumRows(log_density_, point, weight, gradient, execution);
   }
 
   std::vector<double> Pointwise(std::span<const double> point,
                                 const Execution& execution) const override {
     std::vector<double> values(log_density_.rows());
     log_density_.Evaluate(point, {{values.data()}}, execution);
-    return values;
+    if (order_.empty()) return values;
+    std::vector<double> as_in_table(values.size());
+    for (size_t i = 0; i < values.size(); ++i) as_in_table[order_[i]] = values[i];
+    return as_in_table;
   }
 
   std::string Explain(std::span<const double> point) const override {
@@ -67,7 +53,7 @@ class RowsTerm final : public SinglePointTerm {
   std::vector<const RowFunction*> row_functions() const override { return {&log_density_}; }
   size_t cost() const override { return log_density_.rows(); }
   size_t bytes() const override {
-    return log_density_.bytes() + data_.indices.size() * sizeof(uint32_t);
+    return log_density_.bytes() + (data_.indices.size() + order_.size()) * sizeof(uint32_t);
   }
 
  private:
@@ -75,6 +61,8 @@ class RowsTerm final : public SinglePointTerm {
   std::string formula_;
   RowFunction log_density_;
   KeptRows data_;
+  // As OrderByMembers gives it.
+  std::vector<uint32_t> order_;
 };
 
 // A term without data: an outside constraint.
@@ -110,9 +98,14 @@ absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_densi
                                                     const TermContext& context) {
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId root, context.Bind(graph, "log_density", log_density, &data));
-  ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, data.rows()));
+  std::vector<uint32_t> order = OrderByMembers(graph, root, data.rows(), context.execution);
+  std::vector<uint32_t> ordered = order;
+  for (uint32_t& row : ordered) row = data.indices[row];
+  const Rows rows = order.empty() ? data.rows() : Rows{data.table.get(), ordered};
+  ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, rows));
   context.info.set_data_rows(data.indices.size());
-  return std::make_unique<RowsTerm>(context, log_density, std::move(function), data);
+  return std::make_unique<RowsTerm>(context, log_density, std::move(function), data,
+                                    std::move(order));
 }
 
 TermTables TablesOfRowsTerm(const v1::TermSpec& term) { return {term.rows().data()}; }

@@ -30,7 +30,7 @@ TEST(Functions, SeeTheirArgumentsFirstAndThenEveryOtherName) {
 TEST(Functions, MayTakeAColumnOfText) {
   Workbench bench(
       {Column{.name = "band", .numbers = {kNaN, kNaN}, .codes = {0, 1}, .labels = {"g", "r"}}});
-  bench.scope.families["zero"].members = {{"g", {.index = 0}}, {"r", {.index = 1}}};
+  bench.scope.families["zero"] = Family::Of({{"g", {.index = 0}}, {"r", {.index = 1}}});
   Must(Define(bench, "f(g)", "zero[g] + 10 * (g == 'r')"));
   EXPECT_THAT(bench.Evaluate("f(band)", {1, 2, 0}), ElementsAre(1, 12));
 }

@@ -131,8 +131,8 @@ TEST(Language, TextIsComparedWithQuotedStrings) {
 
 TEST(Language, AFamilyIsIndexedByTextOrNumbers) {
   Workbench bench({Surveys(), {.name = "id", .numbers = {7, 8, 7, 7}}});
-  bench.scope.families["offset"].members = {
-      {"PS1", {.index = 0}}, {"SDSS", {.value = 9}}, {"7", {.index = 2}}};
+  bench.scope.families["offset"] =
+      Family::Of({{"PS1", {.index = 0}}, {"SDSS", {.value = 9}}, {"7", {.index = 2}}});
   EXPECT_THAT(bench.Evaluate("offset[survey]", {1, 2, 3}), ElementsAre(1, 9, 3, 1));
   EXPECT_THAT(bench.Evaluate("offset[id]", {1, 2, 3}), ElementsAre(3, ::testing::IsNan(), 3, 3));
   EXPECT_EQ(bench.Evaluate("offset[PS1] + offset['SDSS'] + offset[7]", {1, 2, 3})[0], 13);

@@ -41,6 +41,38 @@ NutsState AtOrigin(const Target& target) {
                           Metric::Identity(target.size()));
 }
 
+TEST(Nuts, StretchesTheOneWideDirectionOfALargeDensity) {
+  // A unit normal, but for the mean of the coordinates, whose sd is 20 times as large.
+  constexpr size_t kSize = 150;
+  const Target target(kSize, [](const double* x, double* gradient) {
+    const double eased = (1 - 1 / 400.0) * SumOf({x, kSize}) / kSize;
+    for (size_t i = 0; i < kSize; ++i) gradient[i] = eased - x[i];
+    return Dot({x, kSize}, {gradient, kSize}) / 2;
+  });
+  const NutsRun run = RunNuts(target, {.warmup = 300}, AtOrigin(target), 1000);
+  const Metric& metric = run.state.metric;
+  ASSERT_EQ(metric.stretches().size(), 1);
+  EXPECT_NEAR(std::sqrt(metric.Covariance(3, 77) * kSize), 20, 4);
+  ExpectMoments(run.Of(5), 0, std::sqrt(1 + 399.0 / kSize));
+  EXPECT_GT(run.Of(5).ess_bulk, 500);
+
+  const std::vector<double> origin(kSize), z = run.state.point.position;
+  std::vector<double> x = origin;
+  metric.Move(1, z, x);
+  const std::vector<double> again = metric.Whiten(x, origin);
+  for (size_t i = 0; i < kSize; ++i) EXPECT_NEAR(again[i], z[i], 1e-10);
+}
+
+TEST(Nuts, DrawsIndependentNormalMomenta) {
+  Random random(1, Purpose::kTest);
+  std::vector<double> values(100'003);
+  DrawNormals(random, values);
+  const Diagnostics found = Diagnostician({1, values.size()}).Diagnose(values);
+  ExpectMoments(found, 0, 1);
+  EXPECT_NEAR(found.q95, 1.6449, 0.025);
+  EXPECT_NEAR(found.ess_bulk, values.size(), 5000);
+}
+
 TEST(Nuts, LearnsADenseMetricForScalesFarApart) {
   const std::vector<double> scales = {1e-5, 1, 300, 2, 0.5};
   const Target target = CorrelatedNormal(scales, 0.99);

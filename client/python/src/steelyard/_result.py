@@ -4,6 +4,7 @@ import html
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, SupportsIndex, TypeVar
 
 from steelyard._files import PathLike, write_files
@@ -14,6 +15,7 @@ from steelyard.v1.table_pb2 import FileChunk
 Row = TypeVar("Row")
 Export = Callable[[], Iterable[FileChunk]]
 
+_LONG_TABLE, _MANY_MEMBERS, _FIRST_MEMBERS = 100, 16, 3
 _MOST_SHOWN_ROWS = 60
 
 
@@ -96,8 +98,22 @@ class Result:
         chunks = self._files()
         write_files(folder, self._origin.beside(chunks, folder) if self._origin else chunks)
 
+    def _shown_rows(self) -> Sequence[Sequence[str]]:
+        """In a long table, a `by` with many members shows only its first few."""
+        head, *rows = self._rows()
+        if len(rows) <= _LONG_TABLE:
+            return [head, *rows]
+        shown = [head]
+        for _, group in groupby(rows, lambda row: row[0].partition("[")[0]):
+            members = list(group)
+            if len(members) > _MANY_MEMBERS and "[" in members[0][0]:
+                note = f"({len(members) - _FIRST_MEMBERS:,} more)"
+                members[_FIRST_MEMBERS:] = [[note, *[""] * (len(head) - 1)]]
+            shown += members
+        return shown
+
     def _text(self) -> str:
-        rows = self._rows()
+        rows = self._shown_rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
@@ -106,7 +122,7 @@ class Result:
         return "\n".join([self._verdict(), "", *lines, "", *self._remarks()]).rstrip()
 
     def _repr_html_(self) -> str | None:
-        head, *rows = self._rows()
+        head, *rows = self._shown_rows()
         if len(rows) > _MOST_SHOWN_ROWS:
             rows[_MOST_SHOWN_ROWS:] = [["..."] * len(head)]
 

@@ -40,6 +40,11 @@ def _row(p: ParameterSummary) -> list[str]:
 
 def _facts(summary: FitSummary) -> Iterable[str]:
     """The lines under the table."""
+    for line in summary.unsaved:
+        yield (
+            f"{line.name} is not saved. At worst over its {line.members:,} members, "
+            f"the ESS is {line.ess:,.0f} and R-hat {line.r_hat:.3f}."
+        )
     yield from (f"{check.term}, {check.name}: {check.detail}." for check in summary.checks)
     if summary.discarded_draws:
         yield f"The first {summary.discarded_draws:,} draws count as warm-up: the moves changed."

@@ -189,7 +189,7 @@ class Likelihood:
         if points.ndim == 1:
             return send(points, 1)
         most = _BATCH_POINTS_WITH_HEALTH if bank_health else _BATCH_POINTS
-        size = min(most, _BATCH_VALUES // max(points.shape[1], 1))
+        size = min(most, max(_BATCH_VALUES // max(points.shape[1], 1), 1))
         whole = EvaluateResponse()
         for first in range(0, len(points), size):
             batch = points[first : first + size]

@@ -11,8 +11,23 @@ from steelyard._record import Origin
 from steelyard.errors import Error, error_for, warn_of
 from steelyard.fit import Fit
 from steelyard.v1 import run_pb2
-from steelyard.v1.fit_pb2 import FitOptions
+from steelyard.v1.fit_pb2 import DrawBlock, FitOptions
 from steelyard.v1.service_pb2 import Empty, Id, ResumeRunRequest, WatchRunRequest, WatchRunResponse
+
+
+def _values_of(block: DrawBlock) -> Floats:
+    """They end the message's bytes, from which they are read many times as fast as one by one."""
+    data = block.SerializeToString()
+    return np.frombuffer(data, "<f8", offset=len(data) - 8 * len(block.values))
+
+
+def _with_room(values: Floats, rows: int) -> Floats:
+    """The same chains, in an array that has at least so many rows for each."""
+    if rows <= values.shape[1]:
+        return values
+    longer = np.empty((values.shape[0], 2 * rows, values.shape[2]))
+    longer[:, : values.shape[1]] = values
+    return longer
 
 
 def _show(run: run_pb2.Run, update: Update) -> None:
@@ -68,17 +83,20 @@ class Run:
     def _collect(self, progress: bool | None) -> Fit:
         run = self.status()
         width = len(run.columns)
-        blocks: list[list[Floats]] = [[] for _ in range(run.options.chains)]
+        walkers = max(run.options.walkers, 1)
+        values = np.empty((run.options.chains, run.options.draws * walkers, width))
         request = WatchRunRequest(
-            id=self.id, draws=True, rows_seen=[0] * len(blocks), drops_discarded=True
+            id=self.id, draws=True, rows_seen=[0] * len(values), drops_discarded=True
         )
         replies = self._connection.stream("WatchRun", request, WatchRunResponse, resumable=True)
         with progress_bar(progress) as update:
             for reply in replies:
                 if reply.HasField("draws"):
-                    rows = np.array(reply.draws.values).reshape(-1, width)
-                    blocks[reply.draws.chain].append(rows)
-                    request.rows_seen[reply.draws.chain] += len(rows)
+                    rows = _values_of(reply.draws).reshape(-1, width)
+                    chain, first = reply.draws.chain, request.rows_seen[reply.draws.chain]
+                    values = _with_room(values, first + len(rows))
+                    values[chain, first : first + len(rows)] = rows
+                    request.rows_seen[chain] += len(rows)
                 else:
                     run = reply.run
                     _show(run, update)
@@ -86,6 +104,5 @@ class Run:
             raise error_for(run.error_code, run.error)
         if run.state != run_pb2.Run.FINISHED:
             raise Error(f"the run {self.id} was cancelled: resume() continues it")
-        discarded = run.summary.discarded_draws * max(run.options.walkers, 1)
-        values = np.array([np.concatenate(chain)[discarded:] for chain in blocks])
+        values = values[:, run.summary.discarded_draws * walkers : request.rows_seen[0]]
         return Fit(self._connection, run, values, origin=self._origin)

@@ -1,0 +1,24 @@
+// Vector arithmetic on whole arrays. The arrays of one call are equally long.
+#pragma once
+
+#include <span>
+
+namespace steelyard {
+
+void AddToEach(double addend, std::span<double> y);
+
+// y += scale x.
+void AddScaled(double scale, std::span<const double> x, std::span<double> y);
+
+// y += scale a b, and y = a b.
+void AddProducts(double scale, std::span<const double> a, std::span<const double> b,
+                 std::span<double> y);
+void SetProducts(std::span<const double> a, std::span<const double> b, std::span<double> y);
+
+double Dot(std::span<const double> a, std::span<const double> b);
+
+double SumOf(std::span<const double> values);
+
+bool AllFinite(std::span<const double> values);
+
+}  // namespace steelyard
