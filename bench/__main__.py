@@ -14,6 +14,7 @@ NAMES = [
     "gaussian",
     "scaling",
     "sampling",
+    "hierarchies",
     "curved",
     "false_alarms",
     "profiles",
