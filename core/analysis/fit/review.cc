@@ -37,6 +37,13 @@ int64_t DrawsWanted(int64_t draws, double growth, int64_t most) {
   return std::min<int64_t>(most, RoundUp(wanted, 100));
 }
 
+std::string DescribeUnmixedModes(std::string_view count) {
+  return Cat("The posterior has ", count,
+             " modes, and the chains moved between them too seldom to establish their shares. Draw "
+             "more, keep one mode with `min`, `max` or `require`, or fit each apart and compare "
+             "the evidence.");
+}
+
 // Without any chains. With `whole`, it has the unsaved parameters too.
 DrawTable LayoutOfDraws(const Model& model, const v1::FitOptions& options, bool whole) {
   const v1::ModelInfo& info = model.info();
@@ -143,6 +150,7 @@ class Reviewer {
     const DrawComparer comparer(posterior, plan_, draws_, summary_);
 
     CheckEntries(comparer);
+    if (posterior.size() > kMaxDenseMetric) CheckRivals(posterior);
     const bool slow = !stored_.revision_tried() && posterior.size() <= kMostSizeForJumps &&
                       (verdict_.apart || (GoesOn() && verdict_.growth > kSlowGrowth));
     if (!plan_.jumps.empty() && verdict_.problems.empty()) AskForPrecision(posterior);
@@ -199,6 +207,31 @@ class Reviewer {
     }
   }
 
+  // A large model's chains start from its rival peaks in turn. If they are fewer than those, each
+  // of the rest must lie near the draws, or near a peak that a chain left for them.
+  void CheckRivals(const Posterior& posterior) {
+    // In sd. A peak's place is only that of a rough approximation.
+    constexpr double kFarFromDraws = 8;
+    std::vector<std::vector<double>> covered = {{}, posterior.Constrained(plan_.peaks.front())};
+    for (size_t i = 0; i < posterior.size(); ++i)
+      covered[0].push_back(summary_.parameters(i).mean());
+    for (size_t k = 0; k < plan_.minor_peaks.size() && plan_.regions.count() == 1; ++k) {
+      std::vector<double> rival = posterior.Constrained(plan_.minor_peaks[k].centre);
+      const auto is_far = [&](const std::vector<double>& other) {
+        for (size_t i = 0; i < rival.size(); ++i) {
+          if (std::abs(rival[i] - other[i]) > kFarFromDraws * summary_.parameters(i).sd())
+            return true;
+        }
+        return false;
+      };
+      if (k + 1 < checkpoints_.size()) {
+        covered.push_back(std::move(rival));
+      } else if (std::ranges::all_of(covered, is_far)) {
+        return verdict_.problems.push_back(DescribeUnmixedModes("2 or more"));
+      }
+    }
+  }
+
   // R-hat cannot tell if all chains keep to one mode, or if there is only one chain.
   void CheckEntries(const DrawComparer& comparer) {
     for (size_t k = 0; k < plan_.regions.count() && plan_.regions.count() > 1; ++k) {
@@ -206,11 +239,7 @@ class Reviewer {
       // The chains enter the heaviest mode as often as they leave it for the others.
       if (k == 0 || share < kLeastEstablishedShare || comparer.entries()[k] >= kLeastEntries)
         continue;
-      verdict_.problems.push_back(Cat(
-          "The posterior has ", plan_.regions.count(),
-          " modes, and the chains moved between them too seldom to establish their shares. Draw "
-          "more, keep one mode with `min`, `max` or `require`, or fit each apart and compare "
-          "the evidence."));
+      verdict_.problems.push_back(DescribeUnmixedModes(Cat(plan_.regions.count())));
       if (comparer.entries()[k] > 0) verdict_.growth = std::max(verdict_.growth, 3.0);
       return;
     }
