@@ -8,7 +8,6 @@
 #include "core/formula/graph/substitute.h"
 #include "core/formula/kernels/instruction.h"
 #include "core/formula/transform/fuser.h"
-#include "core/simd/arrays.h"
 
 namespace steelyard {
 namespace {
@@ -114,26 +113,43 @@ std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> o
   return read;
 }
 
+// Whether any of `rows` may take a branch that reads the node.
+bool IsReadIn(Graph& graph, std::span<const NodeId> roots, NodeId node, const Rows& rows,
+              const Execution& execution) {
+  if (rows.size() == 0) return false;
+  // Unlike the node itself, a leaf stays the same when branches are removed.
+  const NodeId mark = graph.Leaf(Op::kVariable, graph.size());
+  const auto marked = [&](NodeId root) {
+    return Substitute(graph, root,
+                      [&](NodeId id) { return id == node ? std::optional(mark) : std::nullopt; });
+  };
+  return std::ranges::any_of(roots, [&](NodeId root) {
+    const NodeId taken = WithoutDeadBranches(graph, marked(root), rows, execution);
+    return std::ranges::binary_search(graph.Needs({{taken}}), mark);
+  });
+}
+
 // Puts a kGathered leaf in the place of each kMember, and works out which member each row reads.
 void StageGathers(std::span<NodeId> roots, const Rows& rows, const Execution& execution,
                   Staging& staging) {
   Graph& graph = staging.graph;
-  // For each node of positions: its index, and whether every row has a position.
-  std::map<NodeId, std::pair<std::shared_ptr<const MemberIndex>, bool>> indices;
+  // For each node of positions: its index, and the rows that have no position.
+  std::map<NodeId, std::pair<std::shared_ptr<const MemberIndex>, std::vector<uint32_t>>> indices;
   std::map<uint32_t, size_t> first_totals;
   absl::flat_hash_map<NodeId, std::optional<NodeId>> staged;
   for (const NodeId id : graph.Needs(roots)) {
     if (graph[id].op != Op::kMember) continue;
     const Node member = graph[id];
     const NodeId position = member.arguments[0];
-    auto& [index, complete] = indices[position];
+    auto& [index, lacking] = indices[position];
     if (index == nullptr) {
       const std::vector<double> values = EvaluateColumn(graph, position, rows, execution);
       std::vector<uint32_t> positions(values.size());
-      for (size_t row = 0; row < values.size(); ++row)
+      for (size_t row = 0; row < values.size(); ++row) {
+        if (std::isnan(values[row])) lacking.push_back(rows.indices[row]);
         positions[row] = std::isnan(values[row]) ? 0 : static_cast<uint32_t>(values[row]);
+      }
       index = std::make_shared<const MemberIndex>(std::move(positions));
-      complete = AllFinite(values);
       staging.index_bytes += index->bytes();
     }
     const auto [entry, is_new] = first_totals.try_emplace(member.index, staging.member_totals);
@@ -144,6 +160,8 @@ void StageGathers(std::span<NodeId> roots, const Rows& rows, const Execution& ex
     }
     const NodeId leaf = graph.Leaf(Op::kGathered, staging.gathers.size());
     staging.gathers.push_back({leaf, index, member.index, entry->second});
+    // A NaN in a branch that is not taken would cost a second backward pass.
+    const bool complete = !IsReadIn(graph, roots, id, {rows.table, lacking}, execution);
     staged[id] = complete ? leaf
                           : graph.Apply(Op::kIf, {graph.Apply(Op::kIsFinite, {position}), leaf,
                                                   graph.Constant(kNaN)});

@@ -92,9 +92,14 @@ Metric WithStretches(Metric diagonal, std::span<const Point> draws) {
       projected[n].gradient.push_back(Dot(unit, whitened[n].gradient));
     }
   }
+  const std::vector<Stretch> axes = PrincipalAxes(projected);
+  const auto change = [](const Stretch& axis) { return std::max(axis.factor, 1 / axis.factor); };
+  // The directions that were not found are about as bad as the mildest that was, and they remain.
+  const double remaining =
+      axes.size() < kMostStretches ? 1 : change(*std::ranges::min_element(axes, {}, change));
   std::vector<Stretch> stretches;
-  for (const Stretch& axis : PrincipalAxes(projected)) {
-    if (!(std::max(axis.factor, 1 / axis.factor) > kLeastStretch)) continue;
+  for (const Stretch& axis : axes) {
+    if (!(change(axis) > kLeastStretch * remaining)) continue;
     stretches.push_back({axis.factor, std::vector<double>(diagonal.size())});
     for (size_t k = 0; k < basis.size(); ++k)
       AddScaled(axis.direction[k], basis[k], stretches.back().direction);
