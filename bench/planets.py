@@ -311,8 +311,8 @@ def evidence(server: sy.Server) -> bool:
         "nautilus",
         "Ratio",
     )
-    # Its networks cost more than this likelihood does, so fewer of them and of live points may pay.
-    for live, networks in ((2000, 4), (1000, 1), (1000, 0)):
+    # Its networks cost far more than this likelihood, so its default of four is its slowest form.
+    for live, networks in ((1000, 0), (1000, 1)):
         start = time.process_time()
         sampler = nautilus.Sampler(
             prior,
