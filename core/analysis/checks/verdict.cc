@@ -194,4 +194,16 @@ Verdict JudgeChains(const DrawTable& draws, const v1::FitSummary& summary) {
   return ChainJudge(draws, summary).Run();
 }
 
+std::string DescribeNoisySds(const v1::FitSummary& summary) {
+  // Four times that of a normal at the least ESS that passes.
+  constexpr double kNoisySdError = 0.15;
+  const Entries noisy =
+      Failing(summary, [](const auto& e) { return e.mcse_sd() / e.sd() - kNoisySdError; });
+  if (noisy.empty()) return "";
+  return absl::StrFormat(
+      "The sd of %s is uncertain by up to %.0f%%, because of a heavy tail or a light, far mode. "
+      "Quote the median and an interval.",
+      Listed(noisy), 100 * noisy.front()->mcse_sd() / noisy.front()->sd());
+}
+
 }  // namespace steelyard

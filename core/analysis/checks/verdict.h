@@ -23,4 +23,7 @@ struct Verdict {
 
 Verdict JudgeChains(const DrawTable& draws, const v1::FitSummary& summary);
 
+// A caution, or nothing. The chains must have passed, so that only a heavy tail can be the cause.
+std::string DescribeNoisySds(const v1::FitSummary& summary);
+
 }  // namespace steelyard

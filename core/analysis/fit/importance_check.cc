@@ -17,9 +17,8 @@ constexpr int kLeastAdaptations = 6, kMostAdaptations = 16;
 // A round takes this many points for each parameter of each component, up to a count beyond which
 // another round gains more.
 constexpr size_t kAdaptingPoints = 10, kMostAdaptingDraws = 2500;
-// A routine check with uneven weights goes on, up to this many values for each of the chains'
-// gradients.
-constexpr double kValuesForEachGradient = 0.25;
+// A routine check with uneven weights goes on, up to this part of the chains' evaluations.
+constexpr double kShareOfChains = 0.4;
 // Enough for a first sample to measure a thin tail.
 constexpr double kRidgeComponentWeight = 0.04;
 // A thorough check's last sample measures an sd to about 1%, even with a long tail.
@@ -141,7 +140,7 @@ class ImportanceChecker {
       // A larger sample may still give the evidence.
       count *= 2;
       if (sample_.integral.reliable() ||
-          sampler_.drawn() + count > kValuesForEachGradient * options_.chain_gradients)
+          sampler_.drawn() + count > kShareOfChains * options_.chain_evaluations)
         break;
     }
     return hinted;

@@ -24,7 +24,7 @@ struct ImportanceOptions {
   // Keeps apart the checks of one fit. Not 0, which is the plan's.
   uint64_t stream = 1;
   // What the chains have spent. Chains that were slow earn a larger check.
-  int64_t chain_gradients = 0;
+  int64_t chain_evaluations = 0;
   // Adapts the proposal whatever the first sample shows.
   bool thorough = false;
   // If set, sampling goes on until the error of the log-evidence is under this, or effort runs out.

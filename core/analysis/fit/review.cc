@@ -27,6 +27,8 @@ constexpr double kLeastJumpEfficiency = 0.05;
 // A long tail or a light mode makes an sd noisy, so chains that jump go on to this relative error,
 // and until they have entered each far tail often enough to measure it to about 15%.
 constexpr double kWantedSdError = 0.03, kWantedTailEntries = 40;
+// An sd that is noisier than this even at the most draws may not exist at all.
+constexpr double kMostSdError = 0.06;
 // Chains must have moved this often into each mode with this share, for the shares to mean much.
 constexpr int64_t kLeastEntries = 10;
 constexpr double kLeastEstablishedShare = 0.02;
@@ -169,7 +171,7 @@ class Reviewer {
         posterior, plan_, draws_, summary_, comparer,
         {.seed = options_.seed(),
          .stream = static_cast<uint64_t>(held_),
-         .chain_gradients = ChainCounts().gradients,
+         .chain_evaluations = ChainCounts().gradients + ChainCounts().values,
          .thorough = slow,
          .wanted_error =
              options_.has_evidence() && !slow ? std::optional(options_.evidence()) : std::nullopt},
@@ -203,32 +205,8 @@ class Reviewer {
     }
     for (const v1::ParameterSummary& entry : summary_.parameters()) {
       const double error = entry.derived() ? 0 : entry.mcse_sd() / entry.sd();
-      verdict_.growth = std::fmax(verdict_.growth, std::pow(error / kWantedSdError, 2));
-    }
-  }
-
-  // A large model's chains start from its rival peaks in turn. If they are fewer than those, each
-  // of the rest must lie near the draws, or near a peak that a chain left for them.
-  void CheckRivals(const Posterior& posterior) {
-    // In sd. A peak's place is only that of a rough approximation.
-    constexpr double kFarFromDraws = 8;
-    std::vector<std::vector<double>> covered = {{}, posterior.Constrained(plan_.peaks.front())};
-    for (size_t i = 0; i < posterior.size(); ++i)
-      covered[0].push_back(summary_.parameters(i).mean());
-    for (size_t k = 0; k < plan_.minor_peaks.size() && plan_.regions.count() == 1; ++k) {
-      std::vector<double> rival = posterior.Constrained(plan_.minor_peaks[k].centre);
-      const auto is_far = [&](const std::vector<double>& other) {
-        for (size_t i = 0; i < rival.size(); ++i) {
-          if (std::abs(rival[i] - other[i]) > kFarFromDraws * summary_.parameters(i).sd())
-            return true;
-        }
-        return false;
-      };
-      if (k + 1 < checkpoints_.size()) {
-        covered.push_back(std::move(rival));
-      } else if (std::ranges::all_of(covered, is_far)) {
-        return verdict_.problems.push_back(DescribeUnmixedModes("2 or more"));
-      }
+      if (summary_.draws() * std::pow(error / kMostSdError, 2) < options_.max_draws())
+        verdict_.growth = std::max(verdict_.growth, std::pow(error / kWantedSdError, 2));
     }
   }
 
@@ -369,6 +347,7 @@ class Reviewer {
     }
     if (verdict_.problems.empty()) {
       caution(DescribePressedBounds(model_, draws_, summary_, execution_));
+      caution(DescribeNoisySds(summary_));
       caution(DescribeMissedTruths(model_, means, sds));
     }
 

@@ -29,8 +29,11 @@ constexpr double kDrawShare = 0.5, kDrawMaximizationShare = 0.15, kScanShare = 0
 constexpr double kHopelessScore = 25;
 // A peak within this of the best would change the answer.
 constexpr double kWeightyScore = 5;
-// With this many peaks the posterior is rugged, and any new one calls for a larger round.
+// With this many peaks the posterior is rugged, and any new one that is not hopeless calls for a
+// larger round.
 constexpr int kRuggedPeaks = 20;
+// Rival peaks alone earn the search this part of its limit.
+constexpr double kShareForRivals = 0.125;
 
 // No draw from a prior of so many dimensions comes near the posterior, so more would be no better.
 constexpr double kDrawsOfALargePrior = 32;
@@ -76,19 +79,21 @@ class Searcher {
     const int64_t most = std::max(any_proper ? effort.most : effort.most / 16, 4 * effort.search);
     for (int64_t size = effort.search; !execution_.stopped();) {
       const double best = peaks().front().score;
-      new_peaks_ = 0;
       best_new_score_ = -kInfinity;
       const bool unfinished = RunRound(size);
       const bool improved = peaks().front().score > best + kWeightyScore;
       const bool weighty = best_new_score_ > peaks().front().score - kWeightyScore;
-      const bool rugged = unfinished || (new_peaks_ > 0 && list_.count() >= kRuggedPeaks);
-      if (!rugged && !improved && !weighty && (!HasRivals() || Spent() > most / 8)) return false;
+      const bool rugged = unfinished || (best_new_score_ > peaks().front().score - kHopelessScore &&
+                                         list_.count() >= kRuggedPeaks);
+      const bool quiet = !rugged && !improved && !weighty;
+      const auto for_rivals = static_cast<int64_t>(kShareForRivals * most);
+      if (quiet && (!HasRivals() || Spent() > for_rivals)) return false;
       // A peak that matters earns the search more than its usual limit.
       const int64_t limit = weighty || improved ? 2 * most : most;
       if (Spent() >= limit * 3 / 4) return weighty;
       // Mending a poor maximisation takes another round, but no larger one.
       if (rugged || !improved) size *= kRoundGrowth;
-      size = std::min(size, limit - Spent());
+      size = std::min(size, quiet ? for_rivals : limit - Spent());
     }
     return false;
   }
@@ -107,7 +112,7 @@ class Searcher {
         const bool converged = peak.top.converged;
         const double score = peak.score;
         if (!list_.Add(std::move(peak), density_, execution_) || !converged) continue;
-        ++new_peaks_;
+
         best_new_score_ = std::max(best_new_score_, score);
       }
     }
@@ -239,7 +244,7 @@ class Searcher {
   PeakList list_;
   int maximizations_ = 0;
   // Of the round under way.
-  int new_peaks_ = 0;
+
   double best_new_score_ = -kInfinity;
 };
 

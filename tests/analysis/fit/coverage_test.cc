@@ -244,6 +244,14 @@ TEST(Cautions, NameABoundThatSetsTheAnswer) {
   EXPECT_EQ(beyond("exponential(100)", 0.5), "");
 }
 
+TEST(Cautions, NameAnSdThatDoesNotExist) {
+  const v1::FitSummary summary = PassingFit(*Built(LoadModelText(R"toml(
+    parameters = { x = "uniform(-30, 30)", c = "cauchy(0, 1)" }
+    terms.t = { kind = "rows", log_density = "logaddexp(-(x + 5)^2, -(x - 5)^2)" }
+  )toml")));
+  EXPECT_THAT(summary.cautions(), ::testing::Contains(HasSubstr("The sd of c is uncertain")));
+}
+
 TEST(Cautions, NameAMissedTruth) {
   const auto model = ModelOfFormula("a = { prior = 'flat()', truth = 7 }", "normal_lpdf(a, 0, 1)");
   EXPECT_THAT(CautionsOf(PassingFit(*model)), HasSubstr("truth of a is missed by"));
