@@ -93,7 +93,8 @@ struct Overlap {
   HWY_INLINE Hidden OfMu() const {
     // The integrals diverge as log kc at a contact, but only as factors of kc^2.
     constexpr double kLeastSquare = 1e-17;
-    // Where the disc's edge crosses the star's centre, two jumps cancel. One side is taken.
+    // Where the disc's edge crosses the star's centre, two terms jump by opposite amounts.
+    // A nudge puts both on the same side of their jumps.
     constexpr double kNudge = -1e-17;
     const Mask within = outer < Splat(0);
     const Vec per_larger = Splat(1) / hn::IfThenElse(within, inner, Splat(4) * z * r);

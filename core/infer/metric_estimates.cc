@@ -10,6 +10,10 @@
 namespace steelyard {
 namespace {
 
+// Differences were taken at the right scale if the whitened Hessian is within this of the identity,
+// or if its rough diagonal is within this factor of it.
+constexpr double kSettledHessian = 0.3, kSettledFactor = 10;
+
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
@@ -215,7 +219,8 @@ Curvature DenseCurvature(const LogDensity& density, const Point& at, const Metri
   const MatrixXd root = scales.asDiagonal() * solver.eigenvectors() * spread.asDiagonal();
   return {.metric = Compose(initial, root),
           .concave = concave,
-          .settled = (hessian - MatrixXd::Identity(size, size)).cwiseAbs().maxCoeff() < 0.3};
+          .settled =
+              (hessian - MatrixXd::Identity(size, size)).cwiseAbs().maxCoeff() < kSettledHessian};
 }
 
 // For random signs v, the mean of (H v)_i^2 is the squared norm of H's row i.
@@ -240,7 +245,7 @@ Curvature DiagonalCurvature(const LogDensity& density, const Point& at, const Me
     const double curvature = std::max(std::sqrt(squares[i]), kLeastCurvature);
     scales[i] /= std::sqrt(curvature);
     result.concave = result.concave && curvature > kLeastCurvature && curvature < kMostCurvature;
-    result.settled = result.settled && curvature > 0.1 && curvature < 10;
+    result.settled = result.settled && curvature > 1 / kSettledFactor && curvature < kSettledFactor;
   }
   result.metric = Metric(size, std::move(scales));
   return result;

@@ -18,11 +18,12 @@ constexpr double kHighestShownFall = 16;
 
 // The least fall at each point of two axes, with x varying fastest. If the two are one axis, there
 // is a single row.
-std::vector<double> LeastFalls(const GridAxes& axes, std::span<const double> falls, int x, int y) {
+std::vector<double> LeastDeltaChi2(const GridAxes& axes, std::span<const double> delta_chi2, int x,
+                                   int y) {
   const size_t width = axes[x].points();
   std::vector<double> least(width * (x == y ? 1 : axes[y].points()), kInfinity);
   std::vector<int> index(axes.size());
-  for (const double fall : falls) {
+  for (const double fall : delta_chi2) {
     double& cell = least[index[x] + (x == y ? 0 : index[y] * width)];
     cell = std::min(cell, fall);
     AdvanceIndex(axes, index);
@@ -61,10 +62,10 @@ Json DescribeCurve(const v1::ScanAxis& axis, std::span<const double> curve) {
   kept.erase(std::unique(kept.begin(), kept.end()), kept.end());
 
   std::vector<double> x;
-  std::vector<double> falls;
+  std::vector<double> delta_chi2;
   for (const uint32_t i : kept) {
     x.push_back(GridValue(axis, i));
-    falls.push_back(curve[i]);
+    delta_chi2.push_back(curve[i]);
   }
   return {{"name", Clipped(axis.parameter())},
           {"first", axis.min()},
@@ -72,7 +73,7 @@ Json DescribeCurve(const v1::ScanAxis& axis, std::span<const double> curve) {
           {"points", axis.points()},
           {"best", GridValue(axis, best)},
           {"x", x},
-          {"falls", Packed(falls)},
+          {"delta_chi2", Packed(delta_chi2)},
           {"intervals", {IntervalOnGrid(axis, curve, 1), IntervalOnGrid(axis, curve, 2)}}};
 }
 
@@ -88,13 +89,15 @@ void AdvanceIndex(const GridAxes& axes, std::vector<int>& index) {
     index[axis] = 0;
 }
 
-Json DescribeGrid(const GridAxes& axes, std::span<const double> falls, const v1::ModelInfo& model) {
+Json DescribeGrid(const GridAxes& axes, std::span<const double> delta_chi2,
+                  const v1::ModelInfo& model) {
   Json described = Json::array();
   std::vector<int> shown;
   for (int y = 0; y < axes.size() && shown.size() < kMostGridAxes; ++y) {
     if (axes[y].points() < 2) continue;
-    Json axis = DescribeCurve(axes[y], LeastFalls(axes, falls, y, y));
-    for (const int x : shown) axis["maps"].push_back(Packed(LeastFalls(axes, falls, x, y)));
+    Json axis = DescribeCurve(axes[y], LeastDeltaChi2(axes, delta_chi2, y, y));
+    for (const int x : shown)
+      axis["maps"].push_back(Packed(LeastDeltaChi2(axes, delta_chi2, x, y)));
     for (const v1::ParameterInfo& parameter : model.parameters()) {
       if (parameter.name() != axes[y].parameter()) continue;
       axis["label"] = Clipped(parameter.label());

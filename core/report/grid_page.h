@@ -17,7 +17,8 @@ double GridValue(const v1::ScanAxis& axis, int index);
 void AdvanceIndex(const GridAxes& axes, std::vector<int>& index);
 
 // For each axis with several points, as assets/scan.js draws it: its curve and its maps with the
-// earlier axes, each with the least of `falls` over the rest, and the intervals of that curve.
-Json DescribeGrid(const GridAxes& axes, std::span<const double> falls, const v1::ModelInfo& model);
+// earlier axes, each with the least of `delta_chi2` over the rest, and the intervals of that curve.
+Json DescribeGrid(const GridAxes& axes, std::span<const double> delta_chi2,
+                  const v1::ModelInfo& model);
 
 }  // namespace steelyard

@@ -10,12 +10,12 @@ absl::Status WriteProfileFiles(const ProfileResult& result, const v1::ModelInfo&
   RETURN_IF_ERROR(WriteBytes("profile.json", MessageJson(profile, /*indented=*/true), sink));
   RETURN_IF_ERROR(WriteCsv("profile.csv", result.path, sink));
 
-  const std::vector<double> falls(profile.delta_chi2().begin(), profile.delta_chi2().end());
+  const std::vector<double> delta_chi2(profile.delta_chi2().begin(), profile.delta_chi2().end());
   profile.clear_delta_chi2();
   Json content = {{"kind", "profile"},
                   {"name", name},
-                  {"axes", DescribeGrid(profile.axes(), falls, model)},
-                  {"points", falls.size()},
+                  {"axes", DescribeGrid(profile.axes(), delta_chi2, model)},
+                  {"points", delta_chi2.size()},
                   {"profile", ToJson(profile)}};
   // The exact numbers take the place of the grid's.
   const Json intervals = content["profile"]["intervals"];

@@ -31,12 +31,12 @@ absl::Status WriteScanFiles(const v1::ScanGrid& grid, const v1::ModelInfo& model
   RETURN_IF_ERROR(WriteScanCsv(grid, sink));
   double best = -kInfinity;
   for (const double value : grid.log_likelihood()) best = std::max(best, value);
-  std::vector<double> falls;
-  for (const double value : grid.log_likelihood()) falls.push_back(2 * (best - value));
+  std::vector<double> delta_chi2;
+  for (const double value : grid.log_likelihood()) delta_chi2.push_back(2 * (best - value));
   const Json content = {{"kind", "scan"},
                         {"name", name},
-                        {"axes", DescribeGrid(grid.axes(), falls, model)},
-                        {"points", falls.size()},
+                        {"axes", DescribeGrid(grid.axes(), delta_chi2, model)},
+                        {"points", delta_chi2.size()},
                         {"best", best}};
   return WritePage("scan.html", content, sink);
 }

@@ -162,7 +162,7 @@ void ReportEstimates(const Model& model, const Laplace& laplace, v1::Optimum& op
 }  // namespace
 
 absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptions& options,
-                                     const Execution& execution) {
+                                     const Execution& execution, LaplaceRemarks remarks) {
   const size_t size = model.parameters().size();
   if (size == 0) return BadInput("there is nothing to optimise: the model has no free parameter");
   if (options.has_starts() && (options.starts() < 1 || options.starts() > kMostStarts)) {
@@ -192,11 +192,13 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   *optimum.mutable_search() = search.width;
   RecordFixed(model, *optimum.mutable_fixed());
   ReportEstimates(model, laplace, optimum);
-  for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
-  for (const std::string& caution : laplace.cautions) optimum.add_cautions(caution);
-  if (large) {
-    *optimum.add_modes() = ModeAt(model, laplace.point, 1, execution);
-  } else {
+  if (remarks == LaplaceRemarks::kIncluded) {
+    for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
+    for (const std::string& caution : laplace.cautions) optimum.add_cautions(caution);
+    if (large) {
+      *optimum.add_modes() = ModeAt(model, laplace.point, 1, execution);
+    } else {
+    }
     ReportPeaks(posterior, search.peaks, laplace, execution, optimum);
   }
   for (const std::string& caution :

@@ -62,12 +62,6 @@ absl::StatusOr<std::vector<ProfileAxis>> ReadProfileAxes(const Model& model,
   return axes;
 }
 
-// A profile needs no Laplace errors, and checks its own convergence.
-bool ConcernsOnlyLaplace(const std::string& sentence) {
-  return sentence.starts_with("The optimum lies on") ||
-         sentence.starts_with("The search did not converge");
-}
-
 class Profiler {
  public:
   Profiler(const Model& model, const BoundedFit& fit, std::vector<ProfileAxis> axes,
@@ -251,7 +245,8 @@ absl::StatusOr<ProfileResult> ProfileLikelihood(const Model& model,
   if (const size_t size = model.parameters().size(); size > kMostWithHessian)
     return OverLimit("a profile takes at most ", kMostWithHessian, " parameters, not ", size);
   ASSIGN_OR_RETURN(std::vector<ProfileAxis> axes, ReadProfileAxes(model, options));
-  ASSIGN_OR_RETURN(const v1::Optimum optimum, Optimize(model, options.optimize(), execution));
+  ASSIGN_OR_RETURN(const v1::Optimum optimum,
+                   Optimize(model, options.optimize(), execution, LaplaceRemarks::kOmitted));
   std::optional<ScalarFunction> own_priors;
   if (options.optimize().objective() == v1::OptimizeOptions::MAP) {
     std::vector<size_t> profiled(axes.size());
@@ -275,12 +270,8 @@ absl::StatusOr<ProfileResult> ProfileLikelihood(const Model& model,
 
   ProfileResult result;
   v1::Profile& profile = result.profile;
-  for (const std::string& problem : optimum.problems()) {
-    if (!ConcernsOnlyLaplace(problem)) profile.add_problems(problem);
-  }
-  for (const std::string& caution : optimum.cautions()) {
-    if (!ConcernsOnlyLaplace(caution)) profile.add_cautions(caution);
-  }
+  *profile.mutable_problems() = optimum.problems();
+  *profile.mutable_cautions() = optimum.cautions();
   profiler.Report(result);
   profile.set_objective(options.optimize().objective());
   *profile.mutable_axes() = options.axes();

@@ -242,14 +242,15 @@ class Quadrature {
           gauss += kRule.gauss[k] * term;
         }
         estimate.error = std::abs(estimate.integral - gauss);
-        if (output == 0) estimate.error += Unseen(panels_[chosen[i]], &places_[i * kNodes], values);
+        if (output == 0)
+          estimate.error += EdgeError(panels_[chosen[i]], &places_[i * kNodes], values);
         estimates_[chosen[i] * outputs_ + output] = estimate;
       }
     }
   }
 
   // What may lie between an edge and the nearest node, such as the flank of a narrow peak.
-  static double Unseen(const Panel& panel, const double* places, const double* values) {
+  static double EdgeError(const Panel& panel, const double* places, const double* values) {
     double unseen = 0;
     for (const size_t side : {0, 1}) {
       const size_t nearest = side == 0 ? 0 : kNodes - 1;

@@ -78,7 +78,7 @@ Guards SupportsOf(const Graph& graph, std::span<const NodeId> backward) {
 }
 
 // The outcomes without which a node has no use for one of its arguments.
-Guard Occasion(const Node& node, size_t argument, const Guards& supports, bool backward) {
+Guard GuardOfArgument(const Node& node, size_t argument, const Guards& supports, bool backward) {
   const auto of = [&](size_t other) { return Find(supports, node.arguments[other]); };
   if (node.op == Op::kIf && argument > 0) return {{node.arguments[0], argument == 1}};
   if (node.op == Op::kIf && backward && std::ranges::count(node.arguments, Graph::kZero) == 1)
@@ -100,7 +100,7 @@ Guards GuardsOf(const Graph& graph, const std::array<std::vector<NodeId>, 2>& or
       const Node& node = graph[id];
       const Guard own = guards.at(id);
       for (size_t i = 0; i < node.arguments.size(); ++i) {
-        const Guard use = Joined(own, Occasion(node, i, supports, pass == 1));
+        const Guard use = Joined(own, GuardOfArgument(node, i, supports, pass == 1));
         const auto [entry, is_new] = guards.try_emplace(node.arguments[i], use);
         if (!is_new) entry->second = Common(entry->second, use);
       }

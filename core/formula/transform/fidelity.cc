@@ -65,7 +65,7 @@ bool IsSquare(const Node& node) {
 }
 
 // The arguments that the result is made of, which leaves out the test of an `if`.
-std::span<const NodeId> Ingredients(const Node& node) {
+std::span<const NodeId> ValueArguments(const Node& node) {
   return std::span(node.arguments).subspan(node.op == Op::kIf ? 1 : 0);
 }
 
@@ -121,8 +121,8 @@ bool Fidelity::FindsNoise(const Node& node) const {
     case Response::kSum:
       return std::ranges::any_of(node.arguments, is_noisy);
     case Response::kChoice:
-      return std::ranges::any_of(Ingredients(node), is_noisy) &&
-             std::ranges::all_of(Ingredients(node),
+      return std::ranges::any_of(ValueArguments(node), is_noisy) &&
+             std::ranges::all_of(ValueArguments(node),
                                  [&](NodeId id) { return is_noisy(id) || graph_.AsConstant(id); });
     case Response::kThreshold:
       return false;
@@ -146,7 +146,7 @@ int Fidelity::DemandOn(NodeId id, size_t argument) {
   if (IsLiteral(id)) {
     // An exact power is worth its cost where it alone is set against a number, as in 100 - x^a.
     const auto varies = [&](NodeId part) { return graph_[part].stage == Stage::kMixed; };
-    const bool alone = std::ranges::count_if(Ingredients(node), varies) == 1;
+    const bool alone = std::ranges::count_if(ValueArguments(node), varies) == 1;
     return kLiteral | (alone ? own & kAtEdge : 0);
   }
   switch (response) {
@@ -193,7 +193,7 @@ bool Fidelity::MayBeTakenAsNotNegative(NodeId id) {
     if (node.op == Op::kPower) return MayBeTakenAsNotNegative(node.arguments[0]);
     return (node.op == Op::kAdd || node.op == Op::kMultiply || node.op == Op::kDivide ||
             ResponseOf(node.op) == Response::kChoice) &&
-           std::ranges::all_of(Ingredients(node),
+           std::ranges::all_of(ValueArguments(node),
                                [&](NodeId part) { return MayBeTakenAsNotNegative(part); });
   }();
   return not_negative_[id] = verdict;
@@ -206,7 +206,7 @@ void Fidelity::AssumeNotNegative(NodeId id) {
   if (node.stage == Stage::kParameter)
     return premises_.assumptions->push_back({id, Assumption::kNotNegative});
   if (node.op == Op::kPower) return AssumeNotNegative(node.arguments[0]);
-  for (const NodeId part : Ingredients(node)) AssumeNotNegative(part);
+  for (const NodeId part : ValueArguments(node)) AssumeNotNegative(part);
 }
 
 }  // namespace steelyard

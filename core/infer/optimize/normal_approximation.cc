@@ -10,6 +10,13 @@
 namespace steelyard {
 namespace {
 
+// Some tens of units in the last place.
+constexpr double kLeastRelativeWidth = 1e-14;
+// Halvings: enough for a width that is 1e9 times too large, and for a draw to round to its centre.
+constexpr int kMostNarrowings = 30, kMostRetreats = 50;
+// A normal's draw lies a half for each parameter below its peak. One this far below is an outlier.
+constexpr double kMostDrop = 10, kMostDropEach = 2;
+
 // The mean of a log-density over a fixed pair of opposite draws about a position.
 class Smoothed : public LogDensity {
  public:
@@ -42,7 +49,7 @@ double Elbo(const LogDensity& density, const Point& centre, const Metric& metric
             const Random& random, const Execution& execution) {
   // Draws that round to the centre would make the neck of a funnel look wide.
   for (size_t i = 0; i < metric.size(); ++i) {
-    if (metric.at(i, i) < 1e-14 * std::abs(centre.position[i])) return -kInfinity;
+    if (metric.at(i, i) < kLeastRelativeWidth * std::abs(centre.position[i])) return -kInfinity;
   }
   // Draws beyond a wall only cut the approximation, so that a peak on one still has a weight.
   constexpr int kPairs = 3;
@@ -69,7 +76,7 @@ double Elbo(const LogDensity& density, const Point& centre, const Metric& metric
 NormalApproximation FitWidth(const LogDensity& density, const Point& centre, Metric metric,
                              const Random& random, const Execution& execution) {
   NormalApproximation best{.centre = centre, .metric = metric};
-  for (int halvings = 0; halvings < 30; ++halvings, metric = metric.Scaled(0.5)) {
+  for (int halvings = 0; halvings < kMostNarrowings; ++halvings, metric = metric.Scaled(0.5)) {
     const double elbo = Elbo(density, centre, metric, random, execution);
     if (elbo < best.elbo) break;
     best.metric = metric;
@@ -108,8 +115,8 @@ NormalApproximation FitMeanField(const LogDensity& density, const Point& start,
 
 Point DrawInitialPoint(const LogDensity& density, const NormalApproximation& normal, Random& random,
                        const Execution& execution) {
-  const double lowest = normal.centre.log_density - 10 - 2.0 * density.size();
-  for (int halvings = 0; halvings < 50; ++halvings) {
+  const double lowest = normal.centre.log_density - kMostDrop - kMostDropEach * density.size();
+  for (int halvings = 0; halvings < kMostRetreats; ++halvings) {
     const Metric metric = normal.metric.Scaled(std::ldexp(1.0, -halvings));
     Point point{.position = metric.Draw(normal.centre.position, random)};
     point.Evaluate(density, execution);

@@ -18,7 +18,7 @@ function onAxis(value, axis) {
 }
 
 function curvePanel(axis, isFirst) {
-  const columns = { x: axis.x, y: axis.falls.map((fall) => Math.min(fall, 1e4)) };
+  const columns = { x: axis.x, y: axis.delta_chi2.map((fall) => Math.min(fall, 1e4)) };
   const legend = [
     ["68.27%", GREY, DASHES],
     ["95.45%", RED, DASHES],
@@ -40,8 +40,8 @@ function curvePanel(axis, isFirst) {
 
 // Contours are interpolated in the root of the fall, which is linear near a peak. So a coarse
 // grid places them better than it would in the log-likelihood itself.
-function mapPanel(x, y, falls) {
-  const values = falls.map((fall) => -Math.min(Math.sqrt(Math.max(fall, 0)), 1e3));
+function mapPanel(x, y, delta_chi2) {
+  const values = delta_chi2.map((fall) => -Math.min(Math.sqrt(Math.max(fall, 0)), 1e3));
   const grid = { width: x.points, height: y.points, values, domain: gridDomain(x) };
   const far = [100, 30, 10, 5].map((root) =>
     contour(grid, -root, { fill: BLUE, fillOpacity: 0.04, stroke: PALE_BLUE }),
@@ -100,7 +100,7 @@ function addGridWarnings(axes) {
   const atEdge = ({ best, first, last }) => best === first || best === last;
   warn(atEdge, "The best point lies on the edge of the grid.", "Widen the range of");
   warn(
-    (axis) => !atEdge(axis) && axis.falls.filter((fall) => fall < 9).length < 3,
+    (axis) => !atEdge(axis) && axis.delta_chi2.filter((fall) => fall < 9).length < 3,
     "The grid is too coarse to measure the peak's width.",
     "Narrow the range of",
   );

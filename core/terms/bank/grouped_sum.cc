@@ -159,7 +159,7 @@ GroupWeights GroupedSum::Weigh(std::span<const double> point, const Execution& e
 
 void GroupedSum::VisitShares(std::span<const double> point, const GroupWeights& weights,
                              absl::FunctionRef<void(const Shares&)> visit) const {
-  const Triple of_strands(strands_.size());
+  const ScratchArrays of_strands(strands_.size());
   const auto factors = of_strands.As<ShareFactors>();
   const bool plain = weights.kind == Weights::kPlain;
   for (size_t i = 0; i < strands_.size(); ++i) {
@@ -186,7 +186,7 @@ void GroupedSum::VisitShares(std::span<const double> point, const GroupWeights& 
 
 std::vector<double> GroupedSum::ExpectedCounts(const GroupWeights& weights) const {
   const std::vector<uint32_t>& order = formula_.order();
-  const Triple work(order.size());
+  const ScratchArrays work(order.size());
   formula_.Expect({Pick(weights.log_total, order).data(), nullptr}, work[0], work[1]);
   std::vector<double> counts(groups_.size());
   for (size_t i = 0; i < order.size(); ++i) counts[order[i]] = work[0][i];

@@ -8,7 +8,8 @@
 
 namespace steelyard {
 
-Triple::Triple(size_t size) : stride_(RoundUp(size, kLanes) + kLanes), scratch_(3 * stride_) {
+ScratchArrays::ScratchArrays(size_t size)
+    : stride_(RoundUp(size, kLanes) + kLanes), scratch_(3 * stride_) {
   for (size_t i = 0; i < 3; ++i) std::fill((*this)[i] + size, (*this)[i] + stride_, 1);
 }
 

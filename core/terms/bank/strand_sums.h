@@ -14,9 +14,9 @@
 namespace steelyard {
 
 // Three arrays of working memory, with the room that vector loops need.
-class Triple {
+class ScratchArrays {
  public:
-  explicit Triple(size_t size);
+  explicit ScratchArrays(size_t size);
 
   double* operator[](size_t index) const { return scratch_.data() + index * stride_; }
   template <typename View>
@@ -54,8 +54,8 @@ class StrandSums {
   const Strands& strands_;
   std::span<const uint32_t> leaders_;
   Weights kind_;
-  Triple of_strands_;
-  Triple of_groups_;
+  ScratchArrays of_strands_;
+  ScratchArrays of_groups_;
 };
 
 }  // namespace steelyard

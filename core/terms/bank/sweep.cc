@@ -121,7 +121,7 @@ void Sweep::EndFirstPass() {
   GroupFormula::Arrays arrays = sums_.arrays();
   if (!totals_) return Finish(formula.Evaluate(at_.point, arrays));
 
-  const Triple slopes(sum_.leaders_.size());
+  const ScratchArrays slopes(sum_.leaders_.size());
   arrays.by_log_total = slopes[0];
   arrays.by_spread = slopes[1];
   if (formula.reads_parameters()) formula_gradient_.resize(at_.gradient.size());

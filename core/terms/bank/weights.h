@@ -17,9 +17,10 @@ struct Strands;
 
 enum class Weights : uint8_t { kPlain, kLog };
 
-// Whether a sum of plain weights is good to the last digit, whatever underflowed within it. The
-// margin to kUnseenWeight is 1e30, and its square stays far from overflow.
-inline bool IsWellScaled(double sum) { return sum > 1e-90 && sum < 1e90; }
+// A sum of plain weights within these limits is good to the last digit: weights that underflowed
+// are far too small to matter, and its square neither underflows nor overflows.
+inline constexpr double kLeastPlainSum = 1e-90, kMostPlainSum = 1e90;
+inline bool IsWellScaled(double sum) { return sum > kLeastPlainSum && sum < kMostPlainSum; }
 
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
 inline constexpr double kLogOfNothing = -1e300;

@@ -40,7 +40,7 @@ Finding JudgeSize(const ResidualSource& residuals, double chi_square, size_t deg
   const std::string scatter =
       absl::StrFormat("The data scatter %.3g times as much as the model says", std::sqrt(ratio));
   if (ratio > 1) {
-    finding.concern = ConcernIf(Felt(context, ratio) > kMostDispersion);
+    finding.concern = ConcernIf(WeightedMisfit(context, ratio) > kMostDispersion);
     finding.advice = scatter +
                      ", so the error bars may be too small. Check the stated errors and the model, "
                      "or fit an extra scatter.";
@@ -115,8 +115,8 @@ Finding CompareShape(const ResidualSource& residuals, std::span<const double> va
   const std::vector<Tally> tallies = TallyAgainstNormal(values, 1);
   const double distance = LargestGap(tallies);
   // Outliers that widen a fitted scatter widen the error bars with it, so the bulk must be off too.
-  const bool harmful = Felt(context, distance) > kLargestDistance &&
-                       Felt(context, LargestGapOfBulk(values)) > kLargestDistance;
+  const bool harmful = WeightedMisfit(context, distance) > kLargestDistance &&
+                       WeightedMisfit(context, LargestGapOfBulk(values)) > kLargestDistance;
   const CountPools pools(tallies, /*matched=*/true);
   if (pools.degrees() == 0) return Finding::NotChecked(kResiduals, "there are too few rows");
   return {.name = kResiduals,
@@ -189,7 +189,7 @@ Finding FindTrend(const ResidualSource& residuals, const Column& column,
                                     Quoted(column.name), residuals.name, inflation),
           .statistic = inflation,
           .p_value = std::min(tries * least_tail, 1.0),
-          .concern = ConcernIf(Felt(context, of_all_scatter) > kMostInflation),
+          .concern = ConcernIf(WeightedMisfit(context, of_all_scatter) > kMostInflation),
           .advice =
               "The model misses a trend, or the noise is correlated, so the error bars may be "
               "too small. Add the trend to the model, or the correlation with a `kernel`."};

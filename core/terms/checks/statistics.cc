@@ -53,7 +53,7 @@ size_t FittedDegrees(const CheckContext& context, size_t values, double at_best,
   return std::lround(std::clamp<double>(mean, 0, std::min(parameters, values - 1)));
 }
 
-double Felt(const CheckContext& context, double misfit) {
+double WeightedMisfit(const CheckContext& context, double misfit) {
   return std::min(context.weight, 1.0) * misfit;
 }
 

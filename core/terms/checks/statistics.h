@@ -22,7 +22,7 @@ size_t FittedDegrees(const CheckContext& context, size_t values, double at_best,
                      absl::FunctionRef<double(std::span<const double>)> chi_square);
 
 // The part of a misfit that reaches the error bars: a weight under 1 has widened them already.
-double Felt(const CheckContext& context, double misfit);
+double WeightedMisfit(const CheckContext& context, double misfit);
 
 // A problem if `harmful`, and otherwise a caution.
 Finding::Concern ConcernIf(bool harmful);

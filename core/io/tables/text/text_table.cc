@@ -25,7 +25,7 @@ constexpr size_t kTextBlockBytes = size_t{256} << 10;
 constexpr size_t kSearchBytes = size_t{4} << 20;
 // A block stops trying TakePlainLines while the rows that it turned down exceed half of the rows
 // so far by this many, since each failed try is wasted work.
-constexpr size_t kFreeOddRows = 16;
+constexpr size_t kToleratedRefusals = 16;
 
 // What a column holds, in rising order of what it must keep.
 enum class CellKind : uint8_t { kNumbers, kText, kDeclaredText };
@@ -187,7 +187,7 @@ void ParseNumbers(const TextSource& source, TextBlock& block, Table& table) {
   };
   if (!block.plain) return ForEachRow(source, block, parse_row);
   for (size_t position = 0, odd_rows = 0; row < block.rows && block.error.ok(); ++odd_rows) {
-    if (odd_rows < kFreeOddRows + row / 2)
+    if (odd_rows < kToleratedRefusals + row / 2)
       TakePlainLines(block.text, dialect, targets, position, row);
     const size_t end = block.text.find('\n', position);
     block.error_line = row;

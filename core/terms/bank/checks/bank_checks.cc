@@ -48,7 +48,7 @@ Finding CompareAlong(std::string_view name, const std::string& direction,
   Finding finding = JudgeCounts(name, found, pools.degrees(), describe);
   finding.detail = Cat("the data and the bank differ most along ", direction, ": ", finding.detail);
   finding.concern =
-      ConcernIf(Felt(context, found.lesser() - pools.degrees()) > kMostMisplaced * data);
+      ConcernIf(WeightedMisfit(context, found.lesser() - pools.degrees()) > kMostMisplaced * data);
   return finding;
 }
 
@@ -89,7 +89,8 @@ Finding CompareBins(const BankAndData& term, std::span<const Tally> tallies,
   });
   finding.detail += Cat(", in ", tallies.size(), " bins",
                         pools.size() < tallies.size() ? Cat(" pooled into ", pools.size()) : "");
-  finding.concern = ConcernIf(Felt(context, found.lesser() / degrees) > kMostDispersionOfCounts);
+  finding.concern =
+      ConcernIf(WeightedMisfit(context, found.lesser() / degrees) > kMostDispersionOfCounts);
   return finding;
 }
 
@@ -202,7 +203,7 @@ absl::StatusOr<std::vector<Finding>> CheckBinned(const BankAndData& term,
   std::vector<DirectionFormulas> formulas(1 + term.sum.banks().size());
   RETURN_IF_ERROR(AddAxesAsDirections(term, names, formulas));
   const auto directions = MeasureDirections(term, names, formulas, {}, weights, context);
-  findings.push_back(CheckBankCoverage(term, weights, directions, {}, FewOf(term.data)));
+  findings.push_back(CheckBankCoverage(term, weights, directions, {}, HarmlessCount(term.data)));
 
   const v1::BinnedTerm& spec = context.term.binned();
   for (size_t i = 0; i < term.sum.banks().size(); ++i) {

@@ -47,9 +47,9 @@ Finding CheckEmptyBins(const BankAndData& term, const GroupWeights& weights) {
           .advice = AdviceNaming(term.data, term.uncovered.indices)};
 }
 
-// Ruler 0 is of the whole sample.
-Finding JudgeGap(const BankAndData& term, const Direction& direction, size_t ruler,
-                 std::span<const uint32_t> strata, const Ruler::Gap& gap, double harmless) {
+// Interleaving 0 is of the whole sample.
+Finding JudgeGap(const BankAndData& term, const Direction& direction, size_t interleaving,
+                 std::span<const uint32_t> strata, const Interleaving::Gap& gap, double harmless) {
   Finding finding{.name = kCoverage,
                   .detail = Cat(DataLie(gap.data),
                                 gap.outer ? " beyond the bank's range" : " in a gap of the bank",
@@ -57,12 +57,13 @@ Finding JudgeGap(const BankAndData& term, const Direction& direction, size_t rul
                   .statistic = static_cast<double>(gap.data),
                   .p_value = gap.chance,
                   .concern = ConcernIf(gap.data > harmless)};
-  if (ruler > 0)
-    finding.detail += Cat(", for ", term.sum.grid().Describe(term.sum.groups()[ruler - 1].cell));
+  if (interleaving > 0)
+    finding.detail +=
+        Cat(", for ", term.sum.grid().Describe(term.sum.groups()[interleaving - 1].cell));
   if (gap.chance >= kChanceOfACaution) return finding;
   std::vector<uint32_t> rows;
   for (size_t i = 0; i < direction.values.size(); ++i) {
-    if (gap.Holds(direction.values[i]) && (ruler == 0 || strata[i] == ruler - 1))
+    if (gap.Holds(direction.values[i]) && (interleaving == 0 || strata[i] == interleaving - 1))
       rows.push_back(term.data.indices[i]);
   }
   finding.advice = AdviceNaming(term.data, rows);
@@ -76,10 +77,11 @@ Finding CheckBankCoverage(const BankAndData& term, const GroupWeights& weights,
                           double harmless) {
   std::vector<Finding> findings = {CheckEmptyBins(term, weights)};
   for (const Direction& direction : directions) {
-    for (size_t i = 0; i < direction.rulers.size(); ++i) {
-      const Ruler& ruler = direction.rulers[i];
-      findings.push_back(JudgeGap(term, direction, i, strata, ruler.Outer(), harmless));
-      findings.push_back(JudgeGap(term, direction, i, strata, ruler.Inner(), FewOf(term.data)));
+    for (size_t i = 0; i < direction.interleavings.size(); ++i) {
+      const Interleaving& interleaving = direction.interleavings[i];
+      findings.push_back(JudgeGap(term, direction, i, strata, interleaving.Outer(), harmless));
+      findings.push_back(
+          JudgeGap(term, direction, i, strata, interleaving.Inner(), HarmlessCount(term.data)));
     }
   }
   Finding gravest = Gravest(std::move(findings));

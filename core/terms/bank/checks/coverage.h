@@ -14,6 +14,7 @@ Finding CheckBankCoverage(const BankAndData& term, const GroupWeights& weights,
                           double harmless);
 
 // A few data in a gap that has rows on both sides, or in part of a bin, barely move a fit.
-inline double FewOf(const KeptRows& data) { return 0.01 * data.indices.size(); }
+inline constexpr double kHarmlessShare = 0.01;
+inline double HarmlessCount(const KeptRows& data) { return kHarmlessShare * data.indices.size(); }
 
 }  // namespace steelyard

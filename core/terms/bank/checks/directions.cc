@@ -46,10 +46,10 @@ Direction LayOutData(std::string name, std::vector<double> values, std::span<con
   for (const double value : values) {
     if (!std::isnan(value)) ++direction.tallies[FindBin(direction.edges, value)].observed;
   }
-  direction.rulers.emplace_back(values);
+  direction.interleavings.emplace_back(values);
   std::vector<std::vector<double>> of_strata(strata.empty() ? 0 : stratum_count);
   for (size_t i = 0; i < strata.size(); ++i) of_strata[strata[i]].push_back(values[i]);
-  for (std::vector<double>& own : of_strata) direction.rulers.emplace_back(std::move(own));
+  for (std::vector<double>& own : of_strata) direction.interleavings.emplace_back(std::move(own));
   direction.values = std::move(values);
   return direction;
 }
@@ -66,8 +66,9 @@ void AddBatch(const BankBatch& batch, std::span<const double> values, Direction&
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::isnan(values[i])) continue;
     const double count = batch.counts[i];
-    direction.rulers[0].Add(values[i], count);
-    if (direction.rulers.size() > 1) direction.rulers[1 + batch.groups[i]].Add(values[i], count);
+    direction.interleavings[0].Add(values[i], count);
+    if (direction.interleavings.size() > 1)
+      direction.interleavings[1 + batch.groups[i]].Add(values[i], count);
     Tally& tally = direction.tallies[FindBin(direction.edges, values[i])];
     tally.expected += count;
     tally.variance += count * count;

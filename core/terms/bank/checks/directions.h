@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/terms/bank/checks/bank_checks.h"
-#include "core/terms/bank/checks/ruler.h"
+#include "core/terms/bank/checks/interleaving.h"
 #include "core/terms/checks/counts.h"
 
 namespace steelyard {
@@ -22,7 +22,7 @@ struct Direction {
   // For each datum.
   std::vector<double> values = {};
   // For the whole sample, and then for each stratum if those are told apart.
-  std::vector<Ruler> rulers = {};
+  std::vector<Interleaving> interleavings = {};
   // Bins that hold about equally many data, from -inf to inf.
   std::vector<double> edges = {};
   std::vector<Tally> tallies = {};

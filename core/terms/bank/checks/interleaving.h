@@ -11,7 +11,7 @@
 
 namespace steelyard {
 
-class Ruler {
+class Interleaving {
  public:
   struct Gap {
     bool Holds(double value) const {
@@ -23,12 +23,12 @@ class Ruler {
     double low = -kInfinity;
     double high = kInfinity;
     size_t data = 0;
-    // Of so many data, anywhere along the ruler.
+    // Of so many data, anywhere along the interleaving.
     double chance = 1;
   };
 
   // Values that are not finite are ignored, here and in Add.
-  explicit Ruler(std::vector<double> data);
+  explicit Interleaving(std::vector<double> data);
 
   // A row of the bank, which stands for `count` data.
   void Add(double value, double count);

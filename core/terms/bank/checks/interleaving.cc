@@ -1,4 +1,4 @@
-#include "core/terms/bank/checks/ruler.h"
+#include "core/terms/bank/checks/interleaving.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 namespace steelyard {
 
-Ruler::Ruler(std::vector<double> data) {
+Interleaving::Interleaving(std::vector<double> data) {
   // Few enough marks to stay in the cache. The outermost data are all marked, as gaps are likeliest
   // there.
   constexpr size_t kOutermostMarks = 128;
@@ -30,7 +30,7 @@ Ruler::Ruler(std::vector<double> data) {
   edges_.push_back(kInfinity);
 }
 
-void Ruler::Add(double value, double count) {
+void Interleaving::Add(double value, double count) {
   if (!std::isfinite(value)) return;
   const size_t bin = FindBin(edges_, value);
   Slot& slot = slots_[2 * bin - (value == edges_[bin] ? 1 : 0)];
@@ -39,7 +39,7 @@ void Ruler::Add(double value, double count) {
 }
 
 // Where the model fits badly, the data beside the rows say more than their weights do.
-double Ruler::ChanceOfADatum(ptrdiff_t first, ptrdiff_t step) const {
+double Interleaving::ChanceOfADatum(ptrdiff_t first, ptrdiff_t step) const {
   // The heaviest of this many rows is seldom lighter than a typical one, however weights scatter.
   constexpr size_t kNeighbours = 20;
   Slot near;
@@ -54,20 +54,20 @@ double Ruler::ChanceOfADatum(ptrdiff_t first, ptrdiff_t step) const {
 }
 
 // Data that tie only because they were rounded are one piece of evidence, not many.
-std::pair<size_t, size_t> Ruler::CountData(size_t first, size_t last, bool discrete) const {
+std::pair<size_t, size_t> Interleaving::CountData(size_t first, size_t last, bool discrete) const {
   size_t data = 0;
   for (size_t i = first; i < last; ++i) data += slots_[i].data;
   return {data, discrete ? data : last / 2 - first / 2};
 }
 
-bool Ruler::IsDiscrete() const {
+bool Interleaving::IsDiscrete() const {
   ptrdiff_t on_marks_less_between = 0;
   for (size_t i = 0; i < slots_.size(); ++i)
     on_marks_less_between += (i % 2 == 1 ? 1 : -1) * static_cast<ptrdiff_t>(slots_[i].rows);
   return on_marks_less_between > 0;
 }
 
-Ruler::Gap Ruler::Outer() const {
+Interleaving::Gap Interleaving::Outer() const {
   size_t first = 0;
   size_t last = slots_.size();
   while (first < last && slots_[first].rows == 0) ++first;
@@ -87,7 +87,7 @@ Ruler::Gap Ruler::Outer() const {
           .chance = std::min(chance, 1.0)};
 }
 
-Ruler::Gap Ruler::Inner() const {
+Interleaving::Gap Interleaving::Inner() const {
   const bool discrete = IsDiscrete();
   const size_t marks = edges_.size() - 2;
   Gap least_likely;
