@@ -31,10 +31,13 @@ void CollectNames(const Syntax& syntax, std::vector<std::string>& names) {
   for (const Syntax& child : syntax.children) CollectNames(child, names);
 }
 
-// The blinded parameters, and the definitions and derived values that lead to one.
-class SecretNames {
+bool IsBlinded(const v1::ParameterInfo& parameter) { return parameter.blind_scale() > 0; }
+
+// The names of the chosen parameters, and of the definitions that read them.
+class DependentNames {
  public:
-  SecretNames(const v1::ModelSpec& spec, const v1::ModelInfo& info) {
+  DependentNames(const v1::ModelSpec& spec, const v1::ModelInfo& info,
+                 bool (*chosen)(const v1::ParameterInfo&)) {
     std::multimap<std::string, std::string> readers;
     for (const auto* section : {&spec.define(), &spec.derived()}) {
       for (const v1::NamedFormula& entry : *section) {
@@ -44,7 +47,7 @@ class SecretNames {
     }
     std::vector<std::string> open;
     for (const v1::ParameterInfo& parameter : info.parameters()) {
-      if (parameter.blind_scale() > 0) open.push_back(StemOf(parameter.name()));
+      if (chosen(parameter)) open.push_back(StemOf(parameter.name()));
     }
     while (!open.empty()) {
       const auto [name, is_new] = names_.insert(open.back());
@@ -109,7 +112,7 @@ absl::Status MarkBlinded(const v1::ModelSpec& spec, const Parameters& parameters
 }
 
 void MarkBlindedDerived(const v1::ModelSpec& spec, v1::ModelInfo& info) {
-  const SecretNames secrets(spec, info);
+  const DependentNames secrets(spec, info, IsBlinded);
   for (const v1::NamedFormula& derived : spec.derived()) {
     if (secrets.AreReadBy(derived.formula())) info.add_blinded_derived(derived.name());
   }
@@ -135,7 +138,13 @@ double OffsetOf(const v1::Blind& blind, const v1::ParameterInfo& parameter) {
 
 bool ReadsBlinded(const std::string& formula, const v1::ModelSpec& spec,
                   const v1::ModelInfo& info) {
-  return SecretNames(spec, info).AreReadBy(formula);
+  return DependentNames(spec, info, IsBlinded).AreReadBy(formula);
+}
+
+bool ReadsUnsaved(const std::string& formula, const v1::ModelSpec& spec,
+                  const v1::ModelInfo& info) {
+  const auto is_unsaved = [](const v1::ParameterInfo& parameter) { return parameter.unsaved(); };
+  return DependentNames(spec, info, is_unsaved).AreReadBy(formula);
 }
 
 absl::Status ReplaceStarts(const v1::ModelSpec& spec, v1::ModelInfo& info) {

@@ -26,6 +26,8 @@ double OffsetOf(const v1::Blind& blind, const v1::ParameterInfo& parameter);
 
 // Whether a formula reads a blinded parameter, itself or through definitions.
 bool ReadsBlinded(const std::string& formula, const v1::ModelSpec& spec, const v1::ModelInfo& info);
+// The same, for a parameter with `save = false`.
+bool ReadsUnsaved(const std::string& formula, const v1::ModelSpec& spec, const v1::ModelInfo& info);
 
 // Puts spec.start() into `info`, as true values.
 absl::Status ReplaceStarts(const v1::ModelSpec& spec, v1::ModelInfo& info);

@@ -91,7 +91,9 @@ absl::Status AddDraws(const Model& model, const Table& draws, size_t most, Point
 
 std::string FillMissing(const Model& model, double position,
                         std::span<std::vector<double>> points) {
-  std::vector<double> values(model.parameters().size(), position);
+  // No two members get the same value, or a contrast of them would not move.
+  std::vector<double> values(model.parameters().size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = position * (1 + std::sin(i + 1.0) / 2);
   model.parameters().Constrain(values, values);
   std::string first;
   for (std::vector<double>& point : points) {

@@ -27,8 +27,8 @@ absl::Status AddDraws(const Model& model, const Table& draws, size_t most, Point
 absl::Status AddDraws(const v1::ModelInfo& model, const v1::Run& run, const v1::ModelInfo& origin,
                       std::span<const double> rows, size_t most, Points& points);
 
-// Puts a value within its bounds in the place of each NaN: that of the unconstrained `position`.
-// Returns the name of the first such parameter, or nothing.
+// Puts a value within its bounds in the place of each NaN: that of an unconstrained coordinate near
+// `position`. Returns the name of the first such parameter, or nothing.
 std::string FillMissing(const Model& model, double position, std::span<std::vector<double>> points);
 
 }  // namespace steelyard::server

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/analysis/predict/predict.h"
@@ -13,18 +14,25 @@ namespace {
 
 // Fills in the unsaved parameters that the draws lack, and returns whether there are any. Fails if
 // the prediction changes with them.
-absl::StatusOr<bool> DoWithoutMissing(const Model& model,
+absl::StatusOr<bool> DoWithoutMissing(const Model& model, const std::string& formula,
                                       absl::FunctionRef<absl::StatusOr<Table>(Draws)> predict_at,
                                       Points& points) {
-  // Two unconstrained positions, which no formula is likely to treat alike.
-  constexpr double kOne = 0.73, kOther = -1.31;
-  Points other = {points.front()};
-  const std::string missing = FillMissing(model, kOne, points);
+  // Unconstrained positions, near and far, which no term is likely to treat alike.
+  constexpr double kFilled = 0.73;
+  constexpr std::array kOthers = {-1.31, 17.0, -19.0};
+  const std::vector<double> incomplete = points.front();
+  const std::string missing = FillMissing(model, kFilled, points);
   if (missing.empty()) return false;
-  FillMissing(model, kOther, other);
   const absl::StatusOr<Table> first = predict_at(Draws(points).first(1));
-  const absl::StatusOr<Table> second = predict_at(other);
-  if (first.ok() ? second.ok() && first->HasSameCells(*second) : !second.ok()) return true;
+  const auto is_same_at = [&](double position) {
+    Points other = {incomplete};
+    FillMissing(model, position, other);
+    const absl::StatusOr<Table> second = predict_at(other);
+    return first.ok() ? second.ok() && first->HasSameCells(*second) : !second.ok();
+  };
+  if (!ReadsUnsaved(formula, model.spec(), model.info()) &&
+      std::ranges::all_of(kOthers, is_same_at))
+    return true;
   return BadInput("the prediction reads parameters with save = false, and the draws have none of ",
                   "them, such as ", Quoted(missing), ". Predict from the run itself, or save them");
 }
@@ -98,7 +106,8 @@ absl::Status Service::Predict(const Caller& caller, const v1::PredictRequest& re
     return steelyard::Predict(*model, request.options(), inputs, some, caller.execution,
                               budget_.limit());
   };
-  ASSIGN_OR_RETURN(const bool incomplete, DoWithoutMissing(*model, predict_at, points));
+  ASSIGN_OR_RETURN(const bool incomplete,
+                   DoWithoutMissing(*model, request.options().formula(), predict_at, points));
   absl::StatusOr<Table> prediction = predict_at(points);
   RETURN_IF_ERROR(blinding.Hide(prediction.status()));
   RETURN_IF_ERROR(caller.execution.status());

@@ -262,6 +262,18 @@ def test_unsaved_members_that_do_not_mix_fail_the_fit(server):
     assert any("disagree about a[7]" in " ".join(fit.problems) for fit in fits)
 
 
+def test_unsaved_members_that_differ_only_in_their_spread_fail_the_fit(server):
+    """Two of them lie in a core or on a ring about it, with the same mean."""
+    parameters = {"m": "normal(0, 1)", "a": by("g", "normal(0, 3)", save=False)}
+    ring = "logaddexp(2 - r^2 / 0.08, -2.5 - (r - 4)^2 / 0.245)".replace("r", "hypot(a[7], a[8])")
+    terms = {
+        "t": rows("if(g == 7 or g == 8, 0, -a[g]^2 / 2)"),
+        "ring": {"kind": "rows", "log_density": ring},
+    }
+    model = model_of(server, parameters, terms, t={"g": np.arange(600)})
+    assert "disagree about a[" in " ".join(model.fit(seed=1, draws=2000, progress=False).problems)
+
+
 def test_a_folder_without_the_unsaved_members(cli, tmp_path):
     case = OneWay(700, centred=True, save=False)
     path = case.write(tmp_path, 'derived.first = "a[0] - level"\n')
@@ -273,8 +285,9 @@ def test_a_folder_without_the_unsaved_members(cli, tmp_path):
     assert np.loadtxt(tmp_path / "out/getdist_1.txt").shape == (1000, 4)
     assert "(696 more)" in cli("check", path).out
     cli("predict", path, "--from", "out", "--formula", "2 * level", "-o", "twice")
-    refused = cli("predict", path, "--from", "out", "--formula", "a[g]", "-o", "no", exits=2)
-    assert "save = false" in refused.err
+    for formula in ("a[g]", "a[3] - a[4]", "a[g] > 3e10"):
+        refused = cli("predict", path, "--from", "out", "--formula", formula, "-o", "no", exits=2)
+        assert "save = false" in refused.err
     cli("rerun", "out", "-o", "again")
     assert (tmp_path / "again/chain_1.csv").read_text() == (
         tmp_path / "out/chain_1.csv"
@@ -333,6 +346,13 @@ def test_a_large_model_without_a_peak_has_no_optimum(server, prior, term):
     table = {"g": np.arange(1100), "y": np.random.default_rng(7).normal(size=1100)}
     scale = {"prior": "flat()", "min": 0}
     assert not model_of(server, {"s": scale, "a": by("g", prior)}, term, t=table).optimize().ok
+
+
+@pytest.mark.parametrize("mean", ["if(g == 7 or g == 8, a[7] + a[8], a[g])", "if(g == 7, 0, a[g])"])
+def test_a_large_optimum_names_a_member_that_is_not_determined(server, mean):
+    table = {"g": np.arange(1100), "y": np.random.default_rng(7).normal(size=1100)}
+    model = model_of(server, {"a": by("g", "flat()")}, f"normal_lpdf(y, {mean}, 1)", t=table)
+    assert any(f"a[{i}] is not determined" in model.optimize().problems[0] for i in (7, 8))
 
 
 @pytest.mark.parametrize("bounds", [{"min": 0}, {"min": 0, "max": 9}])

@@ -210,6 +210,31 @@ class Reviewer {
     }
   }
 
+  // A large model's chains start from its rival peaks in turn. If they are fewer than those, each
+  // of the rest must lie near the draws, or near a peak that a chain left for them.
+  void CheckRivals(const Posterior& posterior) {
+    // In sd. A peak's place is only that of a rough approximation.
+    constexpr double kFarFromDraws = 8;
+    std::vector<std::vector<double>> covered = {{}, posterior.Constrained(plan_.peaks.front())};
+    for (size_t i = 0; i < posterior.size(); ++i)
+      covered[0].push_back(summary_.parameters(i).mean());
+    for (size_t k = 0; k < plan_.minor_peaks.size() && plan_.regions.count() == 1; ++k) {
+      std::vector<double> rival = posterior.Constrained(plan_.minor_peaks[k].centre);
+      const auto is_far = [&](const std::vector<double>& other) {
+        for (size_t i = 0; i < rival.size(); ++i) {
+          if (std::abs(rival[i] - other[i]) > kFarFromDraws * summary_.parameters(i).sd())
+            return true;
+        }
+        return false;
+      };
+      if (k + 1 < checkpoints_.size()) {
+        covered.push_back(std::move(rival));
+      } else if (std::ranges::all_of(covered, is_far)) {
+        return verdict_.problems.push_back(DescribeUnmixedModes("2 or more"));
+      }
+    }
+  }
+
   // R-hat cannot tell if all chains keep to one mode, or if there is only one chain.
   void CheckEntries(const DrawComparer& comparer) {
     for (size_t k = 0; k < plan_.regions.count() && plan_.regions.count() > 1; ++k) {

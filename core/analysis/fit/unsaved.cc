@@ -36,6 +36,25 @@ struct Scatter {
   double within = 0;
 };
 
+// R-hat of the squared distances from the `mean`, which shows chains that agree in their means and
+// not in their spreads.
+double RHatOfSpread(std::span<const RunningMoments> halves, size_t element, double mean) {
+  // The variance of a square over its mean squared. Batches do not hold it, so this allows for
+  // tails somewhat heavier than a Laplace distribution's, which has 5.
+  constexpr double kRelativeVariance = 6;
+  double sum = 0, squares = 0;
+  for (const RunningMoments& half : halves) {
+    if (half.count == 0) return kNaN;
+    const double spread =
+        half.squares[element] / half.count + std::pow(half.means[element] - mean, 2);
+    sum += spread;
+    squares += spread * spread;
+  }
+  const double count = halves.size();
+  const double between = (squares - sum * sum / count) / (count - 1);
+  return std::sqrt(1 + between / (kRelativeVariance * squares / count));
+}
+
 }  // namespace
 
 size_t CountUnsaved(const v1::ModelInfo& model) {
@@ -173,17 +192,19 @@ void AddUnsavedEntries(const v1::ModelInfo& model, std::span<const UnsavedRecord
       continue;
     }
     const Scatter batches(of_batches, element), split(of_halves, element);
-    ++element;
     const double count = batches.count;
     const double variance = (batches.between + batches.within) / (count - 1);
     entry.set_name(parameter.name());
+    entry.set_periodic(parameter.periodic());
     entry.set_mean(batches.mean);
     entry.set_sd(std::sqrt(variance));
     // The method of batch means. Anticorrelated draws are not counted as more than they are.
     entry.set_ess_bulk(count * std::min(1.0, variance * (of_batches.size() - 1) / batches.between));
     entry.set_ess_tail(kNaN);
     const double pooled = split.within + split.between * halves.size() / (halves.size() - 1);
-    entry.set_r_hat(std::sqrt(pooled / split.within * (count - halves.size()) / count));
+    entry.set_r_hat(std::max(std::sqrt(pooled / split.within * (count - halves.size()) / count),
+                             RHatOfSpread(halves, element, batches.mean)));
+    ++element;
   }
   for (; next != saved.end(); ++next) *summary.add_parameters() = std::move(*next);
 }

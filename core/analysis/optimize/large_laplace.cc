@@ -144,13 +144,8 @@ std::string ReportLargeErrors(const Posterior& posterior, const Folded& folded, 
   for (size_t i = 0; i < result.point.size() && chosen.size() < kMostLargeErrors; ++i) {
     if (!result.at_bound[i] && !model.parameters().is_in_large_block(i)) chosen.push_back(i);
   }
-  const size_t shown = chosen.size();
-  // The first member of each large block is tried too, since two blocks may trade off.
-  for (const auto& [name, family] : model.scope().families) {
-    const std::optional<size_t> first = family.members.front().index;
-    if (first && !result.at_bound[*first] && model.parameters().is_in_large_block(*first))
-      chosen.push_back(*first);
-  }
+  if (const std::optional<size_t> loose = FindLooseCoordinate(folded, peak, execution))
+    return model.info().parameters(*loose).name();
   std::vector<std::optional<double>> variances(chosen.size());
   execution.For(chosen.size(),
                 [&](size_t k) { variances[k] = VarianceAt(folded, peak, chosen[k], execution); });
@@ -158,15 +153,15 @@ std::string ReportLargeErrors(const Posterior& posterior, const Folded& folded, 
       loose != variances.end())
     return model.info().parameters(chosen[loose - variances.begin()]).name();
   const std::vector<double> slopes = posterior.Slopes(folded.Unfolded(peak.point.position));
-  for (size_t k = 0; k < shown; ++k) {
+  for (size_t k = 0; k < chosen.size(); ++k) {
     const size_t i = chosen[k];
     result.sds[i] = std::abs(slopes[i] * folded.Slope(i, peak.point.position[i])) *
                     std::sqrt(variances[k].value_or(kNaN));
   }
-  result.cautions.push_back(Cat("With over ", kMostWithHessian, " parameters, only ", shown,
-                                " get an error, and no member of a large `by` does",
-                                model.has_bank() ? "; nor is the bank audited" : "",
-                                ". Sample with `fit` for the rest."));
+  result.cautions.push_back(Cat(
+      "With over ", kMostWithHessian, " parameters, at most ", kMostLargeErrors,
+      " get an error, and no member of a large `by` does",
+      model.has_bank() ? "; nor is the bank audited" : "", ". Sample with `fit` for the rest."));
   return "";
 }
 

@@ -130,14 +130,15 @@ class Searcher {
     constexpr size_t kMostScanned = 8;
     const std::vector<FoundPeak> bases(peaks().begin(),
                                        peaks().begin() + std::min(kMostScanned, peaks().size()));
-    const double rest = (1 - kDrawShare - kDrawMaximizationShare) * size;
+    // The scans also get the effort that a large prior's draws left.
+    const double scans = (kScanShare + kDrawShare) * size - draws;
+    const double rest = (1 - kDrawMaximizationShare) * size - draws;
     const double limit = Spent() + rest;
     bool unfinished = false;
     for (const FoundPeak& base : bases) {
-      CandidateFinder::Scanned scanned = finder_.FromLines(base, kScanShare * size, most);
+      CandidateFinder::Scanned scanned = finder_.FromLines(base, scans, most);
       unfinished = unfinished || scanned.unfinished;
-      MaximizeFrom(scanned.candidates,
-                   (rest - kScanShare * size) / std::min<size_t>(2, bases.size()));
+      MaximizeFrom(scanned.candidates, (rest - scans) / std::min<size_t>(2, bases.size()));
       if (Spent() >= limit || execution_.stopped()) break;
     }
     return unfinished;

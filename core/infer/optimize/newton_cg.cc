@@ -15,6 +15,9 @@ constexpr int kMostConjugateSteps = 1000;
 // In whitened coordinates. Differences of gradients cannot tell less from none.
 constexpr double kLeastResolvedCurvature = 1e-8;
 
+// A variance's error goes as the square of this.
+constexpr double kFineTolerance = 1e-4;
+
 struct Solution {
   std::vector<double> x;
   bool converged = false;
@@ -97,13 +100,23 @@ Peak PolishWithoutHessian(const LogDensity& density, Peak rough, const Execution
 
 std::optional<double> VarianceAt(const LogDensity& density, const Peak& peak, size_t coordinate,
                                  const Execution& execution) {
-  // The variance's error goes as the square of this.
-  constexpr double kTolerance = 1e-4;
   std::vector<double> unit(density.size());
   unit[coordinate] = 1;
-  const Solution column = SolveAt(density, peak, std::move(unit), kTolerance, execution);
+  const Solution column = SolveAt(density, peak, std::move(unit), kFineTolerance, execution);
   if (!column.converged) return std::nullopt;
   return column.x[coordinate] * peak.curvature.metric.Covariance(coordinate, coordinate);
+}
+
+// A random right-hand side has a part in every direction, so it has no solution if one is flat.
+std::optional<size_t> FindLooseCoordinate(const LogDensity& density, const Peak& peak,
+                                          const Execution& execution) {
+  Random random(0, Purpose::kStart);
+  std::vector<double> side(density.size());
+  for (double& value : side) value = random.Normal();
+  const Solution solution = SolveAt(density, peak, std::move(side), kFineTolerance, execution);
+  if (solution.converged) return std::nullopt;
+  return std::ranges::max_element(solution.x, {}, [](double x) { return std::abs(x); }) -
+         solution.x.begin();
 }
 
 }  // namespace steelyard

@@ -20,4 +20,9 @@ Peak PolishWithoutHessian(const LogDensity& density, Peak rough, const Execution
 std::optional<double> VarianceAt(const LogDensity& density, const Peak& peak, size_t coordinate,
                                  const Execution& execution);
 
+// A coordinate with a large part in a direction in which the density is flat or curves up, if there
+// is such a direction.
+std::optional<size_t> FindLooseCoordinate(const LogDensity& density, const Peak& peak,
+                                          const Execution& execution);
+
 }  // namespace steelyard
