@@ -21,6 +21,8 @@ constexpr double kFineTolerance = 1e-4;
 struct Solution {
   std::vector<double> x;
   bool converged = false;
+  // The last that was tried. The flattest directions are left till last.
+  std::vector<double> direction = {};
 };
 
 // Solves H x = b in the whitened coordinates of a peak, with H minus the Hessian, until the
@@ -29,7 +31,8 @@ Solution SolveAt(const LogDensity& density, const Peak& peak, std::vector<double
                  double tolerance, const Execution& execution) {
   const Metric& metric = peak.curvature.metric;
   Solution solution{std::vector<double>(b.size())};
-  std::vector<double> residual = std::move(b), direction = residual, product(residual.size());
+  std::vector<double>& direction = solution.direction = b;
+  std::vector<double> residual = std::move(b), product(residual.size());
   const double goal = tolerance * tolerance * SquaredNorm(residual);
   std::array<Point, 2> sides;
   double squared = SquaredNorm(residual);
@@ -115,8 +118,8 @@ std::optional<size_t> FindLooseCoordinate(const LogDensity& density, const Peak&
   for (double& value : side) value = random.Normal();
   const Solution solution = SolveAt(density, peak, std::move(side), kFineTolerance, execution);
   if (solution.converged) return std::nullopt;
-  return std::ranges::max_element(solution.x, {}, [](double x) { return std::abs(x); }) -
-         solution.x.begin();
+  return std::ranges::max_element(solution.direction, {}, [](double x) { return std::abs(x); }) -
+         solution.direction.begin();
 }
 
 }  // namespace steelyard
