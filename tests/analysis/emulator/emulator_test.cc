@@ -20,12 +20,25 @@ bool IsEmulated(const std::string& checkpoint) {
   return Must(ParseCheckpoint(checkpoint)).plan().has_emulator();
 }
 
-TEST(Emulator, SamplesACurvedPosteriorForAValueADraw) {
-  // Most seeds go on to jumps for the sake of the tail, and those take more gradients.
-  const FitResult fit = Must(Fit(*ModelWithMean("u + exp(v)"), Seeded(4)));
+// Before any review, which may add jumps for the sake of this posterior's tail.
+TEST(Emulator, TakesUnderAGradientADraw) {
+  const auto model = ModelWithMean("u + exp(v)");
+  for (const uint64_t seed : {1, 2, 3}) {
+    const v1::FitOptions options = Must(ResolveFitOptions(*model, Seeded(seed)));
+    const auto chain =
+        Must(Chain::Resume(*model, options, 0, Must(StartChains(*model, options))[0]));
+    std::vector<double> rows;
+    while (chain->iterations() < options.warmup() + 1000) Must(chain->Advance({}, rows));
+    const v1::ChainCheckpoint end = Must(ParseCheckpoint(chain->Checkpoint()));
+    EXPECT_LT(end.plan().gradient_evaluations() + 4 * end.gradient_evaluations(), 4000);
+  }
+}
+
+TEST(Emulator, SamplesACurvedPosterior) {
+  const FitResult fit = Must(Fit(*ModelWithMean("u + exp(v)"), Seeded(1)));
   EXPECT_TRUE(fit.summary.ok()) << ProblemsOf(fit.summary);
   EXPECT_TRUE(IsEmulated(fit.chains[0].checkpoint));
-  EXPECT_LT(fit.summary.gradient_evaluations(), 4000);
+
   EXPECT_LT(fit.summary.nuts_transitions(), fit.summary.draws() / 5);
   const v1::ParameterSummary v = Named(fit.summary, "v"), mean = Named(fit.summary, "mean");
   EXPECT_NEAR(v.mean(), 0.5, 4 * v.mcse_mean());
