@@ -53,6 +53,7 @@ std::vector<uint32_t> OrderByMembers(const Graph& graph, NodeId root, const Rows
   // The first key is the index of the most gathers. Of equals, one with a member for each row
   // needs no copy at all, and otherwise the fewest members make the longest runs.
   std::vector<Index> indices;
+  indices.reserve(by_node.size());
   for (const auto& [node, index] : by_node) indices.push_back(index);
   std::ranges::stable_sort(indices, {}, [&](const Index& index) {
     return std::tuple(-index.gathers, index.members < rows.size(), index.members);

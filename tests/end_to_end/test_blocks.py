@@ -265,7 +265,8 @@ def test_unsaved_members_that_do_not_mix_fail_the_fit(server):
 def test_unsaved_members_that_differ_only_in_their_spread_fail_the_fit(server):
     """Two of them lie in a core or on a ring about it, with the same mean."""
     parameters = {"m": "normal(0, 1)", "a": by("g", "normal(0, 3)", save=False)}
-    ring = "logaddexp(2 - r^2 / 0.08, -2.5 - (r - 4)^2 / 0.245)".replace("r", "hypot(a[7], a[8])")
+    r = "sqrt(a[7]^2 + a[8]^2)"
+    ring = f"logaddexp(2 - {r}^2 / 0.08, -2.5 - ({r} - 4)^2 / 0.245)"
     terms = {
         "t": rows("if(g == 7 or g == 8, 0, -a[g]^2 / 2)"),
         "ring": {"kind": "rows", "log_density": ring},

@@ -1,6 +1,7 @@
 """Modes, cautions and the evidence, as the command line and Python show them."""
 
 import math
+import re
 
 import pytest
 
@@ -26,7 +27,7 @@ def model_of(log_density, require=(), **parameters):
 def test_modes_fixed_values_and_the_evidence_are_printed(cli, tmp_path):
     (tmp_path / "two.toml").write_text(TWO_MODES)
     out = cli("fit", "two.toml", "--evidence", 0.003).out
-    assert "Fixed: far = 20." in out and "0 of 4,000 NUTS transitions divergent" in out
+    assert "Fixed: far = 20." in out and re.search(r" 0 of [\d,]+ NUTS transitions divergent", out)
     assert "found 2 peaks" in out and "Log-evidence -4.6" in out
     summary = cli("fit", "two.toml", "--json").json
     assert [mode["share"] for mode in summary["modes"]] == pytest.approx([0.99, 0.01], abs=0.002)

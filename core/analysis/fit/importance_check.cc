@@ -72,10 +72,9 @@ class ImportanceChecker {
                            (options_.thorough ? kDrawsFactorOfATree : 1);
       std::vector<Point> points = SomeDraws(posterior_, draws, count);
       bulk = FitComponent(points, bulk);
-      check_.proposal =
-          WithMinorPeaks(options_.thorough ? FitTree(std::move(points), bulk, execution_)
-                                           : FitSlices(std::move(points), bulk),
-                         plan.minor_peaks);
+      const Mixture fitted = options_.thorough ? FitTree(std::move(points), bulk, execution_)
+                                               : FitSlices(std::move(points), bulk);
+      check_.proposal = WithMinorPeaks(fitted, plan.minor_peaks);
     }
     if (posterior_.size() <= kMostSizeForJumps && (plan.jumps.empty() || plan.regions.count() > 1))
       AddThinTails(FindThinTails(posterior_, density_, draws, summary, bulk, execution_));

@@ -85,10 +85,14 @@ NodeId Graph::Apply(Op op, std::vector<NodeId> arguments) {
 NodeId Graph::Insert(Node node) {
   node.stage = StageOf(node, *this);
   if (const std::optional<NodeId> simpler = Simplify(node)) return *simpler;
-  std::vector<uint64_t> key = {static_cast<uint64_t>(node.op), std::bit_cast<uint64_t>(node.value),
-                               node.index, reinterpret_cast<uintptr_t>(node.curve),
-                               reinterpret_cast<uintptr_t>(node.routine.get())};
+  const std::span<const double> table =
+      node.routine ? node.routine->table() : std::span<const double>();
+  std::vector<uint64_t> key = {
+      static_cast<uint64_t>(node.op), std::bit_cast<uint64_t>(node.value), node.index,
+      reinterpret_cast<uintptr_t>(node.curve),
+      table.empty() ? reinterpret_cast<uintptr_t>(node.routine.get()) : table.size()};
   key.insert(key.end(), node.arguments.begin(), node.arguments.end());
+  for (const double value : table) key.push_back(std::bit_cast<uint64_t>(value));
   const auto [entry, is_new] = ids_.try_emplace(std::move(key), nodes_.size());
   if (is_new) nodes_.push_back(std::move(node));
   return entry->second;

@@ -11,21 +11,22 @@ namespace {
 
 class Entries final : public Routine {
  public:
-  Entries(std::vector<double> values, double otherwise)
-      : values_(std::move(values)), otherwise_(otherwise) {}
+  // The last stands for any position that is not listed.
+  explicit Entries(std::vector<double> values) : values_(std::move(values)) {}
+
+  std::span<const double> table() const override { return values_; }
 
   void Run(std::span<const Argument> arguments, size_t count,
            const Outputs& outputs) const override {
     for (size_t row = 0; row < count; ++row) {
       const double position = arguments[0][row];
-      const bool is_listed = position >= 0 && position < static_cast<double>(values_.size());
-      outputs[0][row] = is_listed ? values_[static_cast<size_t>(position)] : otherwise_;
+      const bool is_listed = position >= 0 && position < static_cast<double>(values_.size() - 1);
+      outputs[0][row] = is_listed ? values_[static_cast<size_t>(position)] : values_.back();
     }
   }
 
  private:
   std::vector<double> values_;
-  double otherwise_;
 };
 
 }  // namespace
@@ -38,9 +39,10 @@ NodeId MemberAt(Graph& graph, NodeId position, size_t first, size_t count) {
 }
 
 NodeId EntryAt(Graph& graph, NodeId position, std::vector<double> values, double otherwise) {
+  values.push_back(otherwise);
   return graph.Insert({.op = Op::kRoutine,
                        .arguments = {position},
-                       .routine = std::make_shared<const Entries>(std::move(values), otherwise)});
+                       .routine = std::make_shared<const Entries>(std::move(values))});
 }
 
 NodeId FixParameters(Graph& graph, NodeId root, std::span<const double> point) {

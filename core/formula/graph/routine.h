@@ -39,6 +39,9 @@ class Routine {
 
   virtual Shape shape() const { return Shape::kUnknown; }
 
+  // If a routine only looks numbers up, those. A graph takes two with equal tables for one.
+  virtual std::span<const double> table() const { return {}; }
+
   // The same as Run, for the nodes of a series. The last digits of a row may depend on the others.
   virtual void Sample(std::span<const Argument> arguments, size_t count,
                       const Outputs& outputs) const {

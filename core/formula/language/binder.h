@@ -153,7 +153,7 @@ class Binder {
   std::vector<Local> locals_;
   std::map<std::string, NodeId, std::less<>> bound_definitions_;
   std::map<std::pair<std::string, std::vector<Local>>, NodeId> bound_calls_;
-  // Tables of numbers are not compared, so equal ones must be made once to be one node.
+  // These take as long to make as a family is large.
   std::map<std::pair<const LevelSet*, size_t>, NodeId> places_of_labels_;
   std::map<std::pair<const Family*, NodeId>, NodeId> picked_;
   std::set<std::string, std::less<>> open_definitions_;

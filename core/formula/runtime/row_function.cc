@@ -191,6 +191,7 @@ bool RowFunction::Tiles::Rescue(double* totals) const {
   }
   const Staging& staging = *function_.staging_;
   std::vector<const double*> leaves;
+  leaves.reserve(staging.gathers.size() + staging.stored.size());
   for (size_t i = 0; i < staging.gathers.size(); ++i) leaves.push_back(Gather(i));
   for (size_t i = 0; i < staging.stored.size(); ++i) leaves.push_back(staging.column(i) + first_);
   std::vector<double> adjoints(staging.gathers.size() * count_ + kLanes);

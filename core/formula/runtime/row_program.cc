@@ -12,6 +12,7 @@ absl::StatusOr<RowProgram> RowProgram::Compile(const Staging& staging, Graph gra
   const std::vector<NodeId> parameters = ParametersOf(graph, values);
   // The inputs are followed by the gathered members, and then by a seed for each output.
   std::vector<NodeId> supplied;
+  supplied.reserve(staging.inputs + staging.gathers.size());
   for (size_t i = 0; i < staging.inputs; ++i) supplied.push_back(graph.Leaf(Op::kInput, i));
   for (const Staging::Gather& gather : staging.gathers) supplied.push_back(gather.leaf);
   for (size_t i = 0; i < values.size(); ++i)
