@@ -104,6 +104,7 @@ class Trainer {
     });
     gradients_ += fresh_.size();
     std::vector<double> errors;
+    errors.reserve(fresh_.size());
     for (const Point& point : fresh_) {
       errors.push_back(LogPosterior(point) +
                        peak_.metric.SquaredDistance(point.position, peak_.centre) / 2);
@@ -217,6 +218,7 @@ class Trainer {
     double correlation = 0;
     for (size_t i = 0; i < jumps_.size(); ++i) {
       std::vector<double> values;
+      values.reserve(tuning_.draws.size());
       for (const Point& draw : tuning_.draws) values.push_back(draw.position[i]);
       correlation = std::fmax(correlation, 1 - jumps_[i] / (2 * VarianceOfValues(values)));
     }

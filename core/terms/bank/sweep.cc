@@ -111,7 +111,7 @@ bool Sweep::VisitTile(Cursor& cursor) {
         tiles.seed(0)[i] = 0;
     }
   }
-  tiles.Backward((*totals_)[cursor.block].data());
+  if (totals_) tiles.Backward((*totals_)[cursor.block].data());
   return true;
 }
 
