@@ -6,7 +6,6 @@ from the posterior's mean. `python -m bench.curved CASE...` runs some of the cas
 
 import re
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,8 +20,8 @@ from bench.bank_peers import Columns, Distances
 from bench.big_banks import largest_gap
 from bench.contenders import Floats, Likelihood
 from bench.effective_draws import Yield, measure, steelyard_sampler
-from bench.harness import ROOT, SHARED, Table, cores, time_together
-from bench.sampling import compare, new_table
+from bench.harness import ROOT, SHARED, Table, time_together
+from bench.sampling import compare, new_table, run_cases
 from bench.sampling_peers import nutpie_on_function
 
 MODEL = SHARED / "models/pantheon_full.toml"
@@ -182,13 +181,7 @@ CASES: dict[str, Callable[[sy.Server], bool]] = {"seeds": seeds, "speed": speed}
 
 
 def main(names: list[str] | None = None) -> bool:
-    if not SHARED.exists():
-        print("curved: skipped, since it needs the reference data in ../shared")
-        return True
-    warnings.simplefilter("ignore")
-    with cores(1), sy.connect("", threads=1) as server:
-        met = [CASES[name](server) for name in names or CASES]
-    return all(met)
+    return run_cases(CASES, names)
 
 
 if __name__ == "__main__":

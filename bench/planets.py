@@ -6,7 +6,6 @@ Steelyard's from the prior. `python -m bench.planets CASE...` runs some of the c
 
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -29,8 +28,8 @@ from scipy.linalg import lapack
 import steelyard as sy
 from bench.contenders import Floats
 from bench.effective_draws import Sampler, cpu_seconds, measure, steelyard_sampler
-from bench.harness import SHARED, Table, cores, duration
-from bench.sampling import compare, new_table
+from bench.harness import SHARED, Table, duration
+from bench.sampling import compare, new_table, run_cases
 from bench.sampling_peers import numpyro_samplers
 
 jax.config.update("jax_enable_x64", True)
@@ -344,13 +343,7 @@ CASES: dict[str, Callable[[sy.Server], bool]] = {
 
 
 def main(names: list[str] | None = None) -> bool:
-    if not SHARED.exists():
-        print("planets: skipped, since it needs the reference data in ../shared")
-        return True
-    warnings.simplefilter("ignore")
-    with cores(1), sy.connect("", threads=1) as server:
-        met = [CASES[name](server) for name in names or CASES]
-    return all(met)
+    return run_cases(CASES, names)
 
 
 if __name__ == "__main__":

@@ -164,14 +164,18 @@ CASES: dict[str, Callable[[sy.Server], bool]] = {
 }
 
 
-def main(names: list[str] | None = None) -> bool:
+def run_cases(cases: dict[str, Callable[[sy.Server], bool]], names: list[str] | None) -> bool:
     if not SHARED.exists():
-        print("sampling: skipped, since it needs the reference data in ../shared")
+        print("Skipped, since this needs the reference data in ../shared")
         return True
     warnings.simplefilter("ignore")
     with cores(1), sy.connect("", threads=1) as server:
-        met = [CASES[name](server) for name in names or CASES]
+        met = [cases[name](server) for name in names or cases]
     return all(met)
+
+
+def main(names: list[str] | None = None) -> bool:
+    return run_cases(CASES, names)
 
 
 if __name__ == "__main__":

@@ -176,7 +176,10 @@ def planet_evidence(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
 
 
 def no_planet_evidence(server: sy.Server, seed: int) -> tuple[sy.Fit, str]:
-    model = server.model(SHARED / "models/eprv3.toml", fixed={"k_plus_1": 1})
+    """Without its planet the model misfits, as it should."""
+    spec = shared_model("models/eprv3.toml")
+    spec["terms"]["star"]["accept"] = ["misfit"]
+    model = server.model(spec, fixed={"k_plus_1": 1})
     fit = model.fit(seed=seed, evidence=0.01, progress=False)
     return fit, misses(log_evidence=(fit.log_evidence, -488.096, 0.035))
 
