@@ -111,7 +111,8 @@ HWY_INLINE void SumGroup(const PiecewiseSeries::Group& group, double end, const 
     std::array<Vec, 2> sums = {Splat(0), Splat(0)};
 #pragma GCC unroll 16
     for (size_t k = 1; k <= PiecewiseSeries::kTerms; ++k)
-      sums[k % 2] = hn::MulAdd(sums[k % 2], t * t, Pick(piece, group.coefficients.end()[-k]));
+      sums[k % 2] = hn::MulAdd(sums[k % 2], t * t,
+                               Pick(piece, group.coefficients[group.coefficients.size() - k]));
     Put(hn::IfThenElse(inside, hn::MulAdd(t, sums[1], sums[0]), Get(result + i)), result + i);
   }
 }
