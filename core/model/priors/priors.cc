@@ -8,7 +8,7 @@
 
 #include "core/base/spelling.h"
 #include "core/base/text.h"
-#include "core/model/conditions.h"
+#include "core/model/priors/conditions.h"
 #include "core/model/priors/grouping.h"
 #include "core/model/priors/prior.h"
 #include "core/model/scopes.h"

@@ -1,4 +1,4 @@
-#include "core/model/conditions.h"
+#include "core/model/priors/conditions.h"
 
 #include <algorithm>
 #include <array>
