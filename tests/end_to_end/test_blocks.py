@@ -240,6 +240,15 @@ def test_two_modes_of_a_large_model_are_not_passed(server):
         assert not fit.ok and "different modes: k" in fit.problems[0]
 
 
+def test_a_narrow_mode_of_a_large_model_is_found(server):
+    case = OneWay(150, centred=True)
+    density = "logaddexp(normal_lpdf(k, 0, 1), log(7) + normal_lpdf(k, 6, 0.05))"
+    terms = {"t": rows(case.term), "k": {"kind": "rows", "log_density": density}}
+    model = model_of(server, case.parameters | {"k": "normal(0, 3)"}, terms, t=case.table)
+    for seed in range(5):
+        assert "different modes: k" in model.fit(seed=seed, draws=200, progress=False).problems[0]
+
+
 def test_unsaved_members_change_no_draw_and_are_checked(server):
     saved, unsaved = (
         OneWay(20, save=save).model(server).fit(seed=1, progress=False) for save in (True, False)

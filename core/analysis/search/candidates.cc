@@ -161,8 +161,10 @@ CandidateFinder::Scanned CandidateFinder::FromLines(const FoundPeak& peak, int64
   // that the base is no peak. The centre of a funnel is not its top either.
   constexpr double kFarHigher = 10;
   if (lines_.empty()) return {};
+  // A large model has hardly any draws from the prior, so only its grids can land on a narrow mode.
+  const size_t grids_in_effort = posterior_.size() > kMaxDenseMetric ? 1 : kGridsInEffort;
   const size_t grid_size =
-      std::clamp(effort / kGridsInEffort / lines_.size(), kLeastGrid, kMostGrid);
+      std::clamp(effort / grids_in_effort / lines_.size(), kLeastGrid, kMostGrid);
   std::vector<std::vector<double>> grids(lines_.size());
   for (size_t n = 0; n < grid_size; ++n) {
     const std::vector<double> position = Draw(kFirstGridDraw + grid_draws_++);
