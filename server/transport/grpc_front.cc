@@ -21,6 +21,9 @@ namespace health = grpc::health::v1;
 // Only reflection runs on gRPC's own threads.
 constexpr int kReflectionThreads = 8;
 constexpr int kShortestPingIntervalMs = 100;
+// gRPC widens a busy connection's window, and then keeps up to 8 MB of buffers for it. A smaller
+// budget than this cannot spare them, and would refuse work by the luck of the timing.
+constexpr size_t kLeastBudgetForWideWindows = 256'000'000;
 
 // The kind of Call that a handler needs.
 template <typename Request, typename Response>
@@ -54,7 +57,8 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<Tls>&
   return grpc::SslServerCredentials(options);
 }
 
-void SetTransportOptions(grpc::ServerBuilder& builder) {
+void SetTransportOptions(size_t budget, grpc::ServerBuilder& builder) {
+  if (budget < kLeastBudgetForWideWindows) builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   // Or a second server would share the port without a word.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients' keepalive pings must not end a long silent call.
@@ -86,7 +90,7 @@ class GrpcFront : public Front {
     if (address.is_unix()) RETURN_IF_ERROR(CheckSocketIsFree(address.path));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    SetTransportOptions(builder);
+    SetTransportOptions(backend_.service.budget().limit(), builder);
     int port = 0;
     builder.AddListeningPort(address.Text(), CredentialsOf(backend_.tls), &port);
     builder.RegisterService(&steelyard_);

@@ -173,6 +173,14 @@ def test_what_cannot_be_rebuilt_is_kept_and_more_is_refused_with_the_sizes(serve
     assert api.upload(np.full(ROWS_IN_8_MB, 2)).rows == ROWS_IN_8_MB
 
 
+@pytest.mark.usefixtures("own_memory")
+def test_a_connection_keeps_little_of_a_small_budget_after_an_upload(serve, lab):
+    server, api = serve("--memory", "30MB", "--http", "127.0.0.1:0")
+    for i in range(30):
+        api.DeleteTable(id=api.upload(np.full(ROWS_IN_8_MB, i)).id)
+        assert lab.metric(server, "steelyard_memory_bytes") < 3e6
+
+
 def rows_model(formula, more=""):
     return f"""
         [parameters]
