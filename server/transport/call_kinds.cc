@@ -43,20 +43,32 @@ void UploadCall::Begin() {
 }
 
 void UploadCall::ReadPart() {
-  const auto finish = [this](bool connected) {
-    if (!connected) return End(CallerGone());
-    const auto read_table = [this](const Caller& caller) {
-      ASSIGN_OR_RETURN(response_, table_->Finish(caller.execution));
-      return absl::OkStatus();
-    };
-    Compute(read_table, [this] { End(absl::OkStatus()); });
-  };
-  reader_.Read(&part_, StreamTag([this, finish](bool more) {
-    // A stream that broke looks like one that ended. Only a write tells them apart, and half an
-    // upload must not become a table.
-    if (!more) return reader_.SendInitialMetadata(StreamTag(finish));
-    Compute([this](const Caller&) { return table_->Add(part_); }, [this] { ReadPart(); });
+  reader_.Read(&arriving_, StreamTag([this](bool more) {
+    more_ = more;
+    Advance();
   }));
+}
+
+void UploadCall::Advance() {
+  if (--steps_under_way_ > 0) return;
+  // A stream that broke looks like one that ended. Only a write tells them apart, and half an
+  // upload must not become a table.
+  if (!more_) {
+    return reader_.SendInitialMetadata(
+        StreamTag([this](bool connected) { connected ? ReadTable() : End(CallerGone()); }));
+  }
+  part_.Swap(&arriving_);
+  steps_under_way_ = 2;
+  ReadPart();
+  Compute([this](const Caller&) { return table_->Add(part_); }, [this] { Advance(); });
+}
+
+void UploadCall::ReadTable() {
+  const auto finish = [this](const Caller& caller) {
+    ASSIGN_OR_RETURN(response_, table_->Finish(caller.execution));
+    return absl::OkStatus();
+  };
+  Compute(finish, [this] { End(absl::OkStatus()); });
 }
 
 void UploadCall::Finish(const grpc::Status& status, void* tag) {

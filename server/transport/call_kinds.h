@@ -5,6 +5,7 @@
 #include <grpcpp/support/async_stream.h>
 #include <grpcpp/support/async_unary_call.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -108,10 +109,16 @@ class UploadCall : public Call {
  private:
   void Begin() override;
   void ReadPart();
+  // Each part is added while the next arrives. Both steps end here, and the later one goes on.
+  void Advance();
+  void ReadTable();
   void Finish(const grpc::Status& status, void* tag) override;
 
   std::unique_ptr<Tables::Incoming> table_;
   v1::UploadTableRequest part_;
+  v1::UploadTableRequest arriving_;
+  bool more_ = false;
+  std::atomic<int> steps_under_way_ = 1;
   v1::TableInfo response_;
   grpc::ServerAsyncReader<v1::TableInfo, v1::UploadTableRequest> reader_{&context()};
 };

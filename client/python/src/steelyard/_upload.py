@@ -17,7 +17,7 @@ from steelyard._connection import Connection
 from steelyard._files import distinct_names, find_files
 from steelyard.errors import BadInput, NotFound
 from steelyard.v1.service_pb2 import Empty, Id, TableList, UploadTableRequest
-from steelyard.v1.table_pb2 import ColumnChunk, FileChunk, TableFormat, TableInfo
+from steelyard.v1.table_pb2 import ColumnChunk, TableFormat, TableInfo
 
 # With its name and framing, a piece stays under 1 MiB.
 _PIECE_BYTES = 1_000_000
@@ -80,7 +80,11 @@ def _text_pieces(cells: list[str]) -> Iterator[list[str]]:
 def _requests(name: str, part: Part) -> Iterator[UploadTableRequest]:
     if isinstance(part, Path | bytes):
         for data in _read(part):
-            yield UploadTableRequest(file=FileChunk(name=name, data=data))
+            # A FileChunk of its own would be copied once more.
+            request = UploadTableRequest()
+            request.file.name = name
+            request.file.data = data
+            yield request
     elif isinstance(part, np.ndarray):
         rows = _PIECE_BYTES // part.itemsize
         for first in range(0, max(len(part), 1), rows):
