@@ -17,14 +17,14 @@ struct PhaseArrays {
   double* force;
 };
 
-// The first half of a leapfrog step under a diagonal metric: a kick for `half`, and a drift for
-// twice that. `to` may be `from`. Without `scales`, the position is only copied.
-void KickAndDrift(const PhaseArrays& from, double half, const double* scales, size_t size,
-                  const PhaseArrays& to);
+// The start of a stage under a diagonal metric: a kick and a drift, each for its time. `to` may be
+// `from`. Without `scales`, the position is only copied.
+void KickAndDrift(const PhaseArrays& from, double kick, double drift, const double* scales,
+                  size_t size, const PhaseArrays& to);
 
-// The second half. Unless `scales` is null, it first sets the force from `gradient`. Returns the
+// The end of a stage. Unless `scales` is null, it first sets the force from `gradient`. Returns the
 // kinetic energy.
-double Kick(const double* gradient, double half, const double* scales, size_t size,
+double Kick(const double* gradient, double kick, const double* scales, size_t size,
             const PhaseArrays& at);
 
 // The momenta of a subtree, in the order in which it was built.
@@ -36,8 +36,9 @@ struct Momenta {
 
 // Whether there is a U-turn over two subtrees together, or over either with the nearest point of
 // the other, which catches a trajectory that has come full circle. Writes the sum of all the
-// momenta, perhaps over that of `before`.
-bool MakesUTurn(const Momenta& before, const Momenta& after, size_t size, double* sum);
+// momenta, perhaps over that of `before`. With `trapezoid`, the test gives the ends half weight.
+bool MakesUTurn(const Momenta& before, const Momenta& after, bool trapezoid, size_t size,
+                double* sum);
 
 // Independent standard normal values.
 void DrawNormals(Random& random, std::span<double> values);

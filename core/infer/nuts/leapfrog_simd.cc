@@ -15,23 +15,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE {
 
-void KickAndDrift(PhaseArrays from, double half, const double* scales, size_t size,
+void KickAndDrift(PhaseArrays from, double kick, double drift, const double* scales, size_t size,
                   PhaseArrays to) {
   ForEachElement(size, [=](auto at) HWY_ATTR {
-    const auto momentum = at(from.momentum) + at(half) * at(from.force);
+    const auto momentum = at(from.momentum) + at(kick) * at(from.force);
     at.Set(to.momentum, momentum);
-    at.Set(to.position, scales == nullptr
-                            ? at(from.position)
-                            : at(from.position) + at(2 * half) * at(scales) * momentum);
+    at.Set(to.position, scales == nullptr ? at(from.position)
+                                          : at(from.position) + at(drift) * at(scales) * momentum);
   });
 }
 
-double Kick(const double* gradient, double half, const double* scales, size_t size,
+double Kick(const double* gradient, double kick, const double* scales, size_t size,
             PhaseArrays phase) {
   Tally squares;
   ForEachElement(size, [=, &squares](auto at) HWY_ATTR {
     const auto force = scales == nullptr ? at(phase.force) : at(scales) * at(gradient);
-    const auto momentum = at(phase.momentum) + at(half) * force;
+    const auto momentum = at(phase.momentum) + at(kick) * force;
     at.Set(phase.force, force);
     at.Set(phase.momentum, momentum);
     squares += momentum * momentum;
@@ -39,19 +38,23 @@ double Kick(const double* gradient, double half, const double* scales, size_t si
   return squares.total() / 2;
 }
 
-bool MakesUTurn(Momenta before, Momenta after, size_t size, double* sum) {
+bool MakesUTurn(Momenta before, Momenta after, bool trapezoid, size_t size, double* sum) {
+  const double trim = trapezoid ? 0.5 : 0;
   Tally whole_first, whole_last, left_first, left_last, right_first, right_last;
   ForEachElement(size, [&](auto at) HWY_ATTR {
-    const auto left = at(before.sum) + at(after.first);
-    const auto right = at(before.last) + at(after.sum);
-    const auto whole = at(before.sum) + at(after.sum);
+    const auto sum_of_all = at(before.sum) + at(after.sum);
+    const auto trimmed = [&](auto total, const double* one_end, const double* other_end)
+                             HWY_ATTR { return total - at(trim) * (at(one_end) + at(other_end)); };
+    const auto left = trimmed(at(before.sum) + at(after.first), before.first, after.first);
+    const auto right = trimmed(at(before.last) + at(after.sum), before.last, after.last);
+    const auto whole = trimmed(sum_of_all, before.first, after.last);
     whole_first += whole * at(before.first);
     whole_last += whole * at(after.last);
     left_first += left * at(before.first);
     left_last += left * at(after.first);
     right_first += right * at(before.last);
     right_last += right * at(after.last);
-    at.Set(sum, whole);
+    at.Set(sum, sum_of_all);
   });
   return !(whole_first.total() > 0 && whole_last.total() > 0 && left_first.total() > 0 &&
            left_last.total() > 0 && right_first.total() > 0 && right_last.total() > 0);
@@ -96,18 +99,19 @@ HWY_EXPORT(Kick);
 HWY_EXPORT(MakesUTurn);
 HWY_EXPORT(DrawNormals);
 
-void KickAndDrift(const PhaseArrays& from, double half, const double* scales, size_t size,
-                  const PhaseArrays& to) {
-  HWY_DYNAMIC_DISPATCH(KickAndDrift)(from, half, scales, size, to);
+void KickAndDrift(const PhaseArrays& from, double kick, double drift, const double* scales,
+                  size_t size, const PhaseArrays& to) {
+  HWY_DYNAMIC_DISPATCH(KickAndDrift)(from, kick, drift, scales, size, to);
 }
 
-double Kick(const double* gradient, double half, const double* scales, size_t size,
+double Kick(const double* gradient, double kick, const double* scales, size_t size,
             const PhaseArrays& at) {
-  return HWY_DYNAMIC_DISPATCH(Kick)(gradient, half, scales, size, at);
+  return HWY_DYNAMIC_DISPATCH(Kick)(gradient, kick, scales, size, at);
 }
 
-bool MakesUTurn(const Momenta& before, const Momenta& after, size_t size, double* sum) {
-  return HWY_DYNAMIC_DISPATCH(MakesUTurn)(before, after, size, sum);
+bool MakesUTurn(const Momenta& before, const Momenta& after, bool trapezoid, size_t size,
+                double* sum) {
+  return HWY_DYNAMIC_DISPATCH(MakesUTurn)(before, after, trapezoid, size, sum);
 }
 
 void DrawNormals(Random& random, std::span<double> values) {
