@@ -9,6 +9,11 @@
 namespace steelyard {
 namespace {
 
+// Enough to keep a large machine busy.
+constexpr size_t kLeastTasks = 32;
+// Their copies still fit a core's own cache.
+constexpr size_t kMostColumnsTogether = 16;
+
 // Moves each value by whole periods to within half a period of the mean direction, and then all
 // together so that their mean lies from `low` to `high`.
 void Unwrap(double low, double high, std::vector<double>& values) {
@@ -21,6 +26,24 @@ void Unwrap(double low, double high, std::vector<double>& values) {
   for (double& value : values) value -= period * std::floor((mean - low) / period);
 }
 
+void Record(const Diagnostics& found, const ChainShape& shape, v1::ParameterSummary& entry) {
+  entry.set_mean(found.mean);
+  entry.set_sd(found.sd);
+  entry.set_median(found.median);
+  entry.set_q05(found.q05);
+  entry.set_q95(found.q95);
+  entry.set_hdi_low(found.hdi_low);
+  entry.set_hdi_high(found.hdi_high);
+  entry.set_mcse_mean(found.mcse_mean);
+  entry.set_mcse_sd(found.mcse_sd);
+  entry.set_ess_bulk(found.ess_bulk);
+  entry.set_ess_tail(found.ess_tail);
+  entry.set_r_hat(found.r_hat);
+  if (shape.walkers > 1) {
+    entry.set_autocorrelation_time(shape.size() * std::pow(found.mcse_mean / found.sd, 2));
+  }
+}
+
 }  // namespace
 
 std::span<const double> DrawTable::Parameters(size_t row) const {
@@ -29,16 +52,19 @@ std::span<const double> DrawTable::Parameters(size_t row) const {
                                          columns.size() - statistics - derived);
 }
 
-std::vector<double> DrawTable::Gather(size_t column) const {
-  std::vector<double> values;
-  values.reserve(shape().size());
+std::vector<std::vector<double>> DrawTable::Gather(size_t first, size_t count) const {
+  std::vector<std::vector<double>> gathered(count, std::vector<double>(shape().size()));
+  size_t row = 0;
   for (const std::span<const double> rows : chains) {
-    for (size_t i = column; i < rows.size(); i += columns.size()) values.push_back(rows[i]);
+    for (size_t i = first; i < rows.size(); i += columns.size(), ++row) {
+      for (size_t k = 0; k < count; ++k) gathered[k][row] = rows[i + k];
+    }
   }
-  if (const auto circle = circles.find(column); circle != circles.end()) {
-    Unwrap(circle->second.first, circle->second.second, values);
+  for (size_t k = 0; k < count; ++k) {
+    if (const auto circle = circles.find(first + k); circle != circles.end())
+      Unwrap(circle->second.first, circle->second.second, gathered[k]);
   }
-  return values;
+  return gathered;
 }
 
 std::vector<double> DrawTable::Statistic(std::string_view name) const {
@@ -66,24 +92,14 @@ v1::FitSummary SummarizeDraws(const DrawTable& draws, const Execution& execution
   }
 
   const Diagnostician diagnostician(shape);
-  execution.For(summary.parameters_size(), [&](size_t index) {
-    const Diagnostics found = diagnostician.Diagnose(draws.Gather(draws.statistics + index));
-    v1::ParameterSummary& entry = *summary.mutable_parameters(index);
-    entry.set_mean(found.mean);
-    entry.set_sd(found.sd);
-    entry.set_median(found.median);
-    entry.set_q05(found.q05);
-    entry.set_q95(found.q95);
-    entry.set_hdi_low(found.hdi_low);
-    entry.set_hdi_high(found.hdi_high);
-    entry.set_mcse_mean(found.mcse_mean);
-    entry.set_mcse_sd(found.mcse_sd);
-    entry.set_ess_bulk(found.ess_bulk);
-    entry.set_ess_tail(found.ess_tail);
-    entry.set_r_hat(found.r_hat);
-    if (shape.walkers > 1) {
-      entry.set_autocorrelation_time(shape.size() * std::pow(found.mcse_mean / found.sd, 2));
-    }
+  const size_t size = summary.parameters_size();
+  // Neighbouring columns share their cache lines, so a wide table is read several at a time.
+  const size_t together = std::clamp<size_t>(size / kLeastTasks, 1, kMostColumnsTogether);
+  execution.For(DivideUp(size, together), [&](size_t task) {
+    size_t index = task * together;
+    for (const auto& values :
+         draws.Gather(draws.statistics + index, std::min(together, size - index)))
+      Record(diagnostician.Diagnose(values), shape, *summary.mutable_parameters(index++));
   });
   return summary;
 }

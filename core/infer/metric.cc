@@ -14,8 +14,15 @@ double Metric::at(size_t row, size_t column) const {
 }
 
 void Metric::ApplyStretches(bool inverse, std::span<double> z) const {
-  for (const auto& [factor, direction] : stretches_)
-    AddScaled(((inverse ? 1 / factor : factor) - 1) * Dot(direction, z), direction, z);
+  if (stretches_.empty()) return;
+  const size_t count = stretches_.size();
+  absl::FixedArray<const double*> directions(count);
+  absl::FixedArray<double> parts(count);
+  for (size_t k = 0; k < count; ++k) directions[k] = stretches_[k].direction.data();
+  Dots(directions, z, parts.data());
+  for (size_t k = 0; k < count; ++k)
+    parts[k] *= (inverse ? 1 / stretches_[k].factor : stretches_[k].factor) - 1;
+  AddScaled(parts.data(), directions, z);
 }
 
 void Metric::Move(double scale, std::span<const double> z, std::span<double> x) const {

@@ -17,6 +17,10 @@ void SetProducts(std::span<const double> a, std::span<const double> b, std::span
 
 double Dot(std::span<const double> a, std::span<const double> b);
 
+// The same two for several vectors as long as `y`, in fewer passes over it.
+void Dots(std::span<const double* const> vectors, std::span<const double> y, double* dots);
+void AddScaled(const double* scales, std::span<const double* const> vectors, std::span<double> y);
+
 double SumOf(std::span<const double> values);
 
 bool AllFinite(std::span<const double> values);

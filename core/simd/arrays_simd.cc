@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "core/simd/arrays.h"
@@ -28,7 +29,42 @@ HWY_INLINE double SumOfTerms(size_t count, Term term) {
   return sum;
 }
 
+// Calls body(first, group) for groups of a few vectors, which are std::arrays.
+template <typename Body>
+HWY_INLINE void ForEachGroup(std::span<const double* const> vectors, Body body) {
+  const double* const* v = vectors.data();
+  size_t k = 0;
+  for (; k + 4 <= vectors.size(); k += 4) body(k, std::array{v[k], v[k + 1], v[k + 2], v[k + 3]});
+  for (; k < vectors.size(); ++k) body(k, std::array{v[k]});
+}
+
 }  // namespace
+
+void Dots(std::span<const double* const> vectors, const double* y, size_t count, double* dots) {
+  ForEachGroup(vectors, [=](size_t first, auto group) HWY_ATTR {
+    std::array<Tally, group.size()> sums = {};
+    ForEachElement(count, [&](auto at) HWY_ATTR {
+#pragma GCC unroll 4
+      for (size_t k = 0; k < group.size(); ++k) sums[k] += at(group[k]) * at(y);
+    });
+    for (size_t k = 0; k < group.size(); ++k) dots[first + k] = sums[k].total();
+  });
+}
+
+void AddEachScaled(const double* scales, std::span<const double* const> vectors, double* y,
+                   size_t count) {
+  ForEachGroup(vectors, [=](size_t first, auto group) HWY_ATTR {
+    // A copy, which a store to `y` cannot change.
+    std::array<double, group.size()> by;
+    std::copy_n(scales + first, by.size(), by.begin());
+    ForEachElement(count, [=](auto at) HWY_ATTR {
+      auto sum = at(y);
+#pragma GCC unroll 4
+      for (size_t k = 0; k < group.size(); ++k) sum += at(by[k]) * at(group[k]);
+      at.Set(y, sum);
+    });
+  });
+}
 
 void AddToEach(double addend, double* y, size_t count) {
   ForEachElement(count, [=](auto at) HWY_ATTR { at.Set(y, at(y) + at(addend)); });
@@ -70,6 +106,8 @@ HWY_EXPORT(AddScaled);
 HWY_EXPORT(AddProducts);
 HWY_EXPORT(SetProducts);
 HWY_EXPORT(Dot);
+HWY_EXPORT(Dots);
+HWY_EXPORT(AddEachScaled);
 HWY_EXPORT(SumOf);
 HWY_EXPORT(AllFinite);
 
@@ -88,6 +126,12 @@ void SetProducts(std::span<const double> a, std::span<const double> b, std::span
 }
 double Dot(std::span<const double> a, std::span<const double> b) {
   return HWY_DYNAMIC_DISPATCH(Dot)(a.data(), b.data(), a.size());
+}
+void Dots(std::span<const double* const> vectors, std::span<const double> y, double* dots) {
+  HWY_DYNAMIC_DISPATCH(Dots)(vectors, y.data(), y.size(), dots);
+}
+void AddScaled(const double* scales, std::span<const double* const> vectors, std::span<double> y) {
+  HWY_DYNAMIC_DISPATCH(AddEachScaled)(scales, vectors, y.data(), y.size());
 }
 double SumOf(std::span<const double> values) {
   return HWY_DYNAMIC_DISPATCH(SumOf)(values.data(), values.size());
