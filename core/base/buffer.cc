@@ -1,6 +1,7 @@
 #include "core/base/buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -95,13 +96,25 @@ LargeSpares large_spares;
 
 }  // namespace
 
+void AdviseHugePages(void* start, size_t bytes) {
+  // Advice for only a part of a block would split its mapping, which realloc could then not move.
+  const size_t offset = reinterpret_cast<uintptr_t>(start) % getpagesize();
+  if (bytes >= kHugePage)
+    madvise(static_cast<char*>(start) - offset, offset + bytes, MADV_HUGEPAGE);
+}
+
+void ReserveLarge(std::vector<double>& values, size_t size) {
+  values.reserve(size);
+  AdviseHugePages(values.data(), size * sizeof(double));
+}
+
 Buffer::Buffer(size_t size) : size_(size) {
   const size_t bytes = size * sizeof(double);
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
   if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes) != 0) throw std::bad_alloc();
   // Prefetching stops at the end of a page, and a bank is streamed from end to end.
-  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  AdviseHugePages(memory, bytes);
   data_.reset(static_cast<double*>(memory));
 }
 

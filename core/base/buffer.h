@@ -3,8 +3,16 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 namespace steelyard {
+
+// The first touch of small pages can take longer than computing what goes into them. So large
+// arrays ask for huge ones, which the system may not have.
+void AdviseHugePages(void* start, size_t bytes);
+
+// Reserves room in an empty vector, in that way.
+void ReserveLarge(std::vector<double>& values, size_t size);
 
 class Buffer {
  public:

@@ -1,13 +1,10 @@
 #include "server/catalog/upload.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdint>
 #include <new>
 #include <utility>
 
+#include "core/base/buffer.h"
 #include "core/base/text.h"
 #include "server/sharing/budget.h"
 #include "server/system/limits.h"
@@ -34,9 +31,7 @@ void Upload::File::Reserve(size_t wanted) {
   bytes.reset(grown == nullptr ? old : grown);
   if (grown == nullptr) throw std::bad_alloc();
   capacity = wanted;
-  // The first touch of small pages would take longer than parsing what goes into them.
-  const size_t offset = reinterpret_cast<uintptr_t>(grown) % getpagesize();
-  if (wanted >= kOwnMappingBytes) madvise(grown - offset, offset + wanted, MADV_HUGEPAGE);
+  if (wanted >= kOwnMappingBytes) AdviseHugePages(grown, wanted);
 }
 
 absl::Status Upload::Add(const v1::UploadTableRequest& part) {

@@ -6,6 +6,7 @@
 #include "core/analysis/fit/checkpoint.h"
 #include "core/analysis/fit/fit.h"
 #include "core/analysis/fit/unsaved.h"
+#include "core/base/buffer.h"
 #include "core/ids/sha256.h"
 #include "server/system/errors.h"
 #include "server/system/limits.h"
@@ -232,7 +233,7 @@ absl::StatusOr<RunStore::ChainRows> RunStore::ReadRowsFrom(const v1::Run& run, i
   for (int i = 0; i < run.chains_size(); ++i) {
     const size_t values =
         std::max<int64_t>(0, RowsAfter(run, run.chains(i).done()) - first_row) * width;
-    chains[i].reserve(values);
+    ReserveLarge(chains[i], values);
     while (chains[i].size() < values) {
       RETURN_IF_ERROR(ReadSomeRows(run, i, first_row + chains[i].size() / width, chains[i]));
     }

@@ -54,13 +54,20 @@ void SetAsideOrphanedLog(const std::filesystem::path& database) {
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& folder) {
   std::unique_ptr<Store> store(new Store(folder));
-  RETURN_IF_ERROR(store->durable() ? store->OpenFolder() : store->database_.Open(":memory:", true));
+  RETURN_IF_ERROR(store->durable() ? store->OpenFolder() : store->OpenInMemory());
   RETURN_IF_ERROR(At(folder.string(), store->database_.Script(kConnectionSettings)));
   RETURN_IF_ERROR(At(folder.string(), UpgradeSchema(store->database_)));
   if (!store->durable()) return store;
   RETURN_IF_ERROR(SyncFolder(folder));
   store->FillReserve().IgnoreError();
   return store;
+}
+
+absl::Status Store::OpenInMemory() {
+  RETURN_IF_ERROR(database_.Open(":memory:", true));
+  // Draws fill most pages, and each page has a cost to keep track of. On a disk, large ones would
+  // slow every small commit.
+  return database_.Script("PRAGMA page_size = 32768");
 }
 
 absl::Status Store::OpenFolder() {

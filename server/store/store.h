@@ -43,6 +43,7 @@ class Store {
  private:
   explicit Store(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  absl::Status OpenInMemory();
   absl::Status OpenFolder();
   std::filesystem::path reserve_path() const { return folder_ / "reserve"; }
   absl::Status FillReserve();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/base/buffer.h"
 #include "core/base/text.h"
 #include "core/io/cell_text.h"
 #include "core/io/tables/cell_rules.h"
@@ -12,6 +13,11 @@ absl::Status CheckTableBytes(std::string_view file, double bytes, const TableLim
   if (bytes <= static_cast<double>(limits.bytes)) return absl::OkStatus();
   return OverLimit(file, ": the table needs more than the ",
                    FormatBytes(static_cast<double>(limits.bytes)), " that one may hold");
+}
+
+void AllocateNumbers(std::vector<double>& numbers, size_t rows) {
+  ReserveLarge(numbers, rows);
+  numbers.resize(rows);
 }
 
 uint32_t LabelSet::CodeOf(const std::string& label) {

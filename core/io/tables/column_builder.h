@@ -18,6 +18,9 @@ namespace steelyard {
 // RESOURCE_EXHAUSTED if a table that is read from `file` may not hold so much.
 absl::Status CheckTableBytes(std::string_view file, double bytes, const TableLimits& limits);
 
+// Resizes an empty column.
+void AllocateNumbers(std::vector<double>& numbers, size_t rows);
+
 // Distinct labels, numbered in order of first appearance.
 class LabelSet {
  public:

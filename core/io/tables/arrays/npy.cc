@@ -13,7 +13,6 @@
 #include "core/base/text.h"
 #include "core/io/tables/cell_rules.h"
 #include "core/io/tables/column_builder.h"
-#include "core/io/tables/large_buffers.h"
 
 namespace steelyard {
 namespace {

@@ -10,7 +10,6 @@
 #include "core/io/cell_text.h"
 #include "core/io/tables/column_builder.h"
 #include "core/io/tables/column_names.h"
-#include "core/io/tables/large_buffers.h"
 #include "core/io/tables/text/plain_lines.h"
 #include "core/io/tables/text/records.h"
 #include "core/io/tables/text/snana.h"
