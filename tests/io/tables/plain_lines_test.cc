@@ -25,6 +25,12 @@ std::string Digits(Random& random, size_t most) {
 std::string RandomNumber(Random& random) {
   constexpr std::array kHard = {"9007199254740993",
                                 "9007199254740992.5",
+                                "9007199254740993.0",
+                                "4503599627370497.5",
+                                "0.0000000000000000000001",
+                                ".00000000000000000000001",
+                                "99999999999999999999999.",
+                                "100000000000000000000000.",
                                 "0.5",
                                 "-0",
                                 "-0.0",
@@ -87,6 +93,19 @@ TEST(PlainLines, LeaveOddLinesTheirMeaning) {
     OnEveryTarget(
         [&] { EXPECT_EQ(Shown(ReadBytes(text)), Shown(ReadBytes(text + "# \"\n"))) << odd; });
   }
+}
+
+TEST(PlainLines, ReadRowsAndCellsThatAreLongerThanAStretch) {
+  std::string header = "a", row = "0." + std::string(3000, '3');
+  for (int i = 1; i < 700; ++i) {
+    header += Cat(",c", i);
+    row += Cat(",", i, ".5");
+  }
+  OnEveryTarget([&] {
+    const Table table = Must(ReadBytes(Cat(header, "\n", row, "\n", row, "\n", row, "\n")));
+    EXPECT_THAT(table.columns[0].numbers, ::testing::Each(1.0 / 3));
+    for (size_t i = 1; i < 700; ++i) EXPECT_EQ(table.columns[i].numbers, std::vector(3, i + 0.5));
+  });
 }
 
 TEST(PlainLines, StopAtTheFirstOddLine) {
