@@ -107,6 +107,45 @@ TEST(Nuts, IsExactWithAStepFarTooLong) {
   ExpectMoments(run.Of(0), -kEulerGamma, std::numbers::pi / std::sqrt(6));
 }
 
+TEST(Nuts, FindsTheTurnOfALargeNormalAtEveryStepSize) {
+  const Target target(2000, [](const double* x, double* gradient) {
+    for (size_t i = 0; i < 2000; ++i) gradient[i] = -x[i];
+    return Dot({x, 2000}, {gradient, 2000}) / 2;
+  });
+  Random random(1, Purpose::kTest);
+  const Metric metric = Metric::Identity(target.size());
+  Point point = target.At(metric.Draw(std::vector<double>(target.size()), random));
+  Nuts nuts(target);
+  for (int hundredths = 20; hundredths < 150; ++hundredths) {
+    const double step = hundredths / 100.0;
+    // The turn comes after a time of pi, and a tree doubles.
+    EXPECT_LT(step * (1 << nuts.Move(metric, step, random, {}, point).depth), 4 * std::numbers::pi)
+        << step;
+  }
+}
+
+// Each coordinate is the log of an exponential variate. The longer step must often be halved.
+TEST(Nuts, IsExactInTwoStages) {
+  constexpr size_t kSize = 120;
+  const Target target(kSize, [](const double* x, double* gradient) {
+    double sum = 0;
+    for (size_t i = 0; i < kSize; ++i) {
+      gradient[i] = 1 - std::exp(x[i]);
+      sum += x[i] + gradient[i];
+    }
+    return sum;
+  });
+  for (const double step : {0.6, 1.3}) {
+    NutsState state = AtOrigin(target);
+    state.step_size.value = step;
+    const NutsRun run = RunNuts(target, {}, state, 1500);
+    std::vector<double> all;
+    for (const auto& values : run.trace) all.insert(all.end(), values.begin() + 100, values.end());
+    ExpectMoments(Diagnostician({kSize, 1400}).Diagnose(all), -kEulerGamma,
+                  std::numbers::pi / std::sqrt(6));
+  }
+}
+
 TEST(Nuts, ReachesTheNeckOfAFunnelWithoutDiverging) {
   const Target target = Funnel(4, 1.2);
   const NutsRun run = RunNuts(target, {.warmup = 300}, AtOrigin(target), 30'000);
