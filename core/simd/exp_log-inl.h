@@ -101,7 +101,8 @@ HWY_INLINE V ExpInRange(V x) {
   // log 2 in two parts, the first so short that its multiples are exact.
   constexpr double kLog2High = 0x1.62e42feep-1;
   constexpr double kLog2Low = 0x1.a39ef35793c76p-33;
-  static constexpr auto kSeries = ExpSeries(1);
+  static constexpr auto kSeries =
+      Economized<STEELYARD_AVX512 ? 7 : 11>(ExpSeries(1), std::numbers::ln2 / 2 / kStepsOfTwo);
   const V shifted = MulAdd(x, Splat<V>(std::numbers::log2e), Splat<V>(kRounder));
   const V power = shifted - Splat<V>(kRounder);
   const V rest = NegMulAdd(power, Splat<V>(kLog2Low), NegMulAdd(power, Splat<V>(kLog2High), x));

@@ -33,14 +33,32 @@ std::vector<size_t> LastReaders(std::span<const Instruction> pass, std::vector<s
   return last;
 }
 
+// Whether the operation sums a series, which is one long chain of dependent steps.
+bool SumsSeries(Op op) {
+  using enum Op;
+  return op == kExp || op == kWeight || op == kLog || op == kLog1p || op == kLog1pSquare ||
+         op == kLogAddExp || op == kCurve;
+}
+
+// How many of the first instructions make one loop.
+size_t LengthOfRun(std::span<const Instruction> pass) {
+  // With AVX2's few registers, a series keeps the processor busy only if the next turn of its loop
+  // can start beside it, so the loop must be short.
+  size_t series_left = TracedWidth() < kLanes ? 1 : kLongestRun;
+  size_t length = 0;
+  for (; length < std::min(pass.size(), kLongestRun) && IsTraceable(pass[length]); ++length) {
+    if (SumsSeries(pass[length].op) && series_left-- == 0) break;
+  }
+  return length;
+}
+
 // `pass`, with an Op::kLoop for each trace that is appended.
 std::vector<Instruction> WithLoops(std::span<const Instruction> pass,
                                    std::span<const size_t> last_readers, size_t& slots,
                                    std::vector<Trace>& traces) {
   std::vector<Instruction> result;
   for (size_t next = 0; next < pass.size();) {
-    size_t end = next;
-    while (end < std::min(pass.size(), next + kLongestRun) && IsTraceable(pass[end])) ++end;
+    const size_t end = next + LengthOfRun(pass.subspan(next));
     if (end == next) {
       result.push_back(pass[next++]);
       continue;

@@ -5,6 +5,8 @@
 #include <xbyak/xbyak.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <map>
 
 #include "core/base/numbers.h"
@@ -34,13 +36,13 @@ constexpr Xbyak::Reg64 kOfSlot = r10;
 constexpr Xbyak::Reg64 kData = r11;
 
 constexpr int kCacheLine = 64;
-// With more live values, a loop that is fully unrolled would spill most of them.
-constexpr int kMostAliveInFullLoop = 6;
-// Spills pay only where one chain holds this much of the work, and leaves the processor waiting.
-constexpr double kSerialShare = 0.55;
+
+// Eight copies of each step keep the multipliers busy. AVX2 has registers for only four.
+constexpr int kWideCopies = 8, kNarrowCopies = 4;
 // In bytes. Each column is fetched far enough ahead to hide the wait, and all together take a
 // fraction of the L1 cache.
 constexpr size_t kLeastAhead = 1024, kMostAhead = 4096, kPrefetched = 12288;
+constexpr uint8_t kWordBits = 32, kHighWords = 0b1010'1010;
 constexpr uint8_t kIsOrdered = 7;
 constexpr uint8_t kRoundDownQuietly = 9;
 constexpr uint8_t kAroundOneOrNaN = 11;
@@ -70,12 +72,7 @@ class LoopWriter : RegisterAllocator::Mover {
     for (const uint64_t constant : trace_.constants()) x_.dq(constant);
     Label loops;
     x_.L(loops);
-    // So many copies keep the multipliers busy.
-    const int most_copies = wide() ? 8 : 6;
-    const int alive = MostAlive(trace_.steps());
-    const bool pays = alive * most_copies < spare_.getIdx() ||
-                      (alive <= kMostAliveInFullLoop && SerialShare(trace_.steps()) > kSerialShare);
-    WriteLoop(pays ? most_copies : 4);
+    WriteLoop(wide() ? kWideCopies : kNarrowCopies);
     WriteLoop(1);
     WriteExit();
     const size_t start = x_.getSize();
@@ -92,8 +89,14 @@ class LoopWriter : RegisterAllocator::Mover {
 
   // If not, it is gathered into the frame.
   bool IsConstant(const Table& table) const {
-    return std::ranges::all_of(
-        table, [&](int entry) { return trace_.steps()[entry].kind == Kind::kConstant; });
+    return wide() && std::ranges::all_of(table, [&](int entry) {
+             return trace_.steps()[entry].kind == Kind::kConstant;
+           });
+  }
+
+  bool IsNaN(const Step& step) const {
+    return step.kind == Kind::kConstant &&
+           std::isnan(std::bit_cast<double>(trace_.constants()[step.index]));
   }
 
   Address OfUniform(const Step& step) const {
@@ -113,7 +116,8 @@ class LoopWriter : RegisterAllocator::Mover {
     const Step& step = trace_.steps()[value.step];
     if (step.kind == Kind::kTableHalf) {
       const bool constant = IsConstant(trace_.tables()[step.index / 2]);
-      x_.vmovapd(Vector(to), x_.ptr[(constant ? kData : rsp) + size_t{step.index} * kCacheLine]);
+      x_.vmovapd(Vector(to),
+                 x_.ptr[(constant ? kData : rsp) + size_t{step.index} * vector_bytes()]);
     } else if (step.is_uniform()) {
       x_.vbroadcastsd(Vector(to), OfUniform(step));
     } else {
@@ -128,6 +132,30 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.vmovapd(Vector(to), InFrame(first_spill_ + place));
   }
 
+  // AVX2 chooses among eight values of 32 bits, so there one half holds the entries' low words, and
+  // the other their high words.
+  void GatherTable(size_t number) {
+    const Xbyak::RegExp start = rsp + 2 * number * vector_bytes();
+    for (size_t i = 0; i < 2 * static_cast<size_t>(width_); ++i) {
+      x_.mov(rax, OfUniform(trace_.steps()[trace_.tables()[number][i]]));
+      if (wide()) {
+        x_.mov(x_.ptr[start + i * sizeof(double)], rax);
+        continue;
+      }
+      x_.mov(x_.ptr[start + i * sizeof(uint32_t)], eax);
+      x_.shr(rax, kWordBits);
+      x_.mov(x_.ptr[start + (vector_bytes() + i * sizeof(uint32_t))], eax);
+    }
+  }
+
+  void Pick(const Ymm& position, const Ymm& first_half, const Ymm& second_half) {
+    if (wide()) return x_.vpermi2pd(position, first_half, second_half);
+    x_.vpermd(spare_, position, second_half);
+    x_.vpermd(position, position, first_half);
+    x_.vpsllq(spare_, spare_, kWordBits);
+    x_.vpblendd(position, position, spare_, kHighWords);
+  }
+
   void WriteEntry() {
     x_.push(rbp);
     x_.mov(rbp, rsp);
@@ -138,11 +166,7 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.mov(kScalars, x_.ptr[kState + offsetof(TileState, scalars)]);
     x_.mov(kSeries, x_.ptr[kState + offsetof(TileState, series)]);
     for (size_t number = 0; number < trace_.tables().size(); ++number) {
-      const Table& table = trace_.tables()[number];
-      for (size_t i = 0; i < table.size() && !IsConstant(table); ++i) {
-        x_.mov(rax, OfUniform(trace_.steps()[table[i]]));
-        x_.mov(x_.ptr[rsp + (number * kTableSize + i) * sizeof(double)], rax);
-      }
+      if (!IsConstant(trace_.tables()[number])) GatherTable(number);
     }
     x_.vxorpd(xmm0, xmm0, xmm0);
     for (const auto& [total, place] : totals_) x_.vmovapd(InFrame(place), Vector(0));
@@ -237,6 +261,11 @@ class LoopWriter : RegisterAllocator::Mover {
       case Kind::kFloor:
         return wide() ? x_.vrndscalepd(y, a, kRoundDownQuietly) : x_.vroundpd(y, a, kRoundDownQuietly);
       case Kind::kSelect:
+        if (!wide() && IsNaN(trace_.steps()[step.inputs[3]])) {
+          // A mask of ones is itself a NaN, and a blend would hold up the multipliers.
+          Compare(a, b, step.index ^ kNegation);
+          return x_.vorpd(y, c, spare_);
+        }
         Compare(a, b, step.index);
         return wide() ? x_.vblendmpd(y | k1, d, c) : x_.vblendvpd(y, d, c, spare_);
       default:
@@ -286,7 +315,7 @@ class LoopWriter : RegisterAllocator::Mover {
         AddNumberTo(overwrite(a), b);
         return true;
       case Kind::kPick:
-        x_.vpermi2pd(overwrite(a), b, c);
+        Pick(overwrite(a), b, c);
         return true;
       default:
         return false;

@@ -1,38 +1,9 @@
 #include "core/formula/jit/register_allocator.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 namespace steelyard {
-
-int MostAlive(const std::vector<Step>& steps) {
-  std::set<int> alive;
-  size_t most = 0;
-  for (int step = static_cast<int>(steps.size()) - 1; step >= 0; --step) {
-    if (alive.erase(step) == 0 && !steps[step].is_effect()) continue;
-    for (const int input : steps[step].inputs) {
-      if (input != Step::kNone && !steps[input].is_in_memory()) alive.insert(input);
-    }
-    most = std::max(most, alive.size());
-  }
-  return static_cast<int>(most);
-}
-
-double SerialShare(const std::vector<Step>& steps) {
-  // About the length of a distance's series.
-  constexpr int kStepsOfAPolynomial = 10;
-  std::vector<int> depths(steps.size());
-  int total = 1;
-  for (size_t step = 0; step < steps.size(); ++step) {
-    if (steps[step].is_in_memory()) continue;
-    const int own = steps[step].kind == Step::Kind::kPolynomial ? kStepsOfAPolynomial : 1;
-    total += own;
-    for (const int input : steps[step].inputs)
-      depths[step] = std::max(depths[step], own + (input == Step::kNone ? 0 : depths[input]));
-  }
-  return steps.empty() ? 0 : static_cast<double>(std::ranges::max(depths)) / total;
-}
 
 RegisterAllocator::RegisterAllocator(const std::vector<Step>& steps, int copies, int registers,
                                      Mover& mover)

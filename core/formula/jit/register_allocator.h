@@ -14,12 +14,6 @@
 
 namespace steelyard {
 
-// The most computed values that one copy has to hold at a time.
-int MostAlive(const std::vector<Step>& steps);
-
-// The part of the computed steps that the longest chain of dependent ones holds.
-double SerialShare(const std::vector<Step>& steps);
-
 class RegisterAllocator {
  public:
   struct Value {

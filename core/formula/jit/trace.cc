@@ -72,7 +72,6 @@ Traced Pick(Traced position, const std::array<double, kTableSize>& table) {
 }
 
 Traced::Test Not(Traced::Test test) {
-  constexpr auto kNegation = static_cast<uint8_t>(Comparison::kNotEqual);
   test.comparison = static_cast<Comparison>(static_cast<uint8_t>(test.comparison) ^ kNegation);
   return test;
 }

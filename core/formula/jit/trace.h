@@ -13,7 +13,7 @@
 
 namespace steelyard {
 
-// The values that one AVX-512 instruction chooses among.
+// The values that one AVX-512 instruction chooses among. AVX2 reads only the first half.
 inline constexpr size_t kTableSize = 16;
 
 struct Step {
@@ -46,11 +46,11 @@ struct Step {
     kSelect,     // c where a and b compare as `index` says, else d.
     kKeep,       // The same, but else 0.
     kAddNumber,  // a + b, or a where b is NaN.
-    // These four need AVX-512.
+    kPick,       // From the table halves b and c, by the lowest bits of a.
+    // These three need AVX-512.
     kScale,     // a 2^floor(b)
     kExponent,  // floor(log2 |a|)
     kMantissa,  // a, scaled by a power of 2 into [3/4, 3/2). NaN if a < 0, and +-1 for 0 and inf.
-    kPick,      // From the table halves b and c, by the lowest bits of a.
     // The polynomial in a whose Series::Powers lie at the byte `index` of the series. If there is
     // none, the rows b.
     kPolynomial,
@@ -80,6 +80,9 @@ enum class Comparison : uint8_t {
   kNotLess = 5,
   kNotAtMost = 6,
 };
+
+// Flipping this bit of a comparison negates it.
+inline constexpr auto kNegation = static_cast<uint8_t>(Comparison::kNotEqual);
 
 class Trace;
 

@@ -59,7 +59,7 @@ class Tracer {
         return Sum(operands,
                    traced.instruction.op == Op::kAdjointSum && !traced.instruction.unmasked);
       case Op::kLookup:
-        return Lookup(Of(operands[0]), operands.subspan(1));
+        return Lookup(Of(operands[0]), operands.subspan(1), traced.instruction.index != 0);
       case Op::kSearch:
         return Search(Of(operands[0]), operands.subspan(1));
       case Op::kCurve:
@@ -102,18 +102,21 @@ class Tracer {
     return sum.value_or(Traced(0));
   }
 
-  Traced Lookup(Traced position, std::span<const Operand> choices) {
+  Traced Lookup(Traced position, std::span<const Operand> choices, bool in_range) {
+    // Each further choice would take two steps, which soon costs more than a table does.
+    constexpr size_t kMostCompared = STEELYARD_AVX512 ? 2 : 3;
     std::vector<Traced> table;
     for (const Operand& choice : choices) table.push_back(Of(choice));
-    if (STEELYARD_AVX512 && table.size() > 2) {
+    const Traced nan(kNaN);
+    if (table.size() > kMostCompared) {
       // Adding this leaves a whole number in the lowest bits.
       const Traced chosen = (position + Traced(0x1p52)).Pick(table);
-      const Traced nan(kNaN);
+      if (in_range) return chosen;
       return IfThenElse(position < Traced(table.size()),
                         IfThenElse(Traced(0) <= position, chosen, nan), nan);
     }
-    Traced chosen(kNaN);
-    for (size_t i = 0; i < table.size(); ++i)
+    Traced chosen = in_range ? table[0] : nan;
+    for (size_t i = in_range ? 1 : 0; i < table.size(); ++i)
       chosen = IfThenElse(position == Traced(i), table[i], chosen);
     return chosen;
   }
