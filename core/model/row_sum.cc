@@ -6,12 +6,17 @@
 #include <numeric>
 #include <tuple>
 
+#include "core/formula/transform/exponential.h"
 #include "core/model/blocks.h"
 
 namespace steelyard {
 
-double SumRows(const RowFunction& function, std::span<const double> point, double weight,
-               std::span<double> gradient, const Execution& execution) {
+namespace {
+
+enum class Summand : uint8_t { kOutput, kLogOfOutput };
+
+double SumTiles(Summand summand, const RowFunction& function, std::span<const double> point,
+                double weight, std::span<double> gradient, const Execution& execution) {
   const bool with_gradient = !gradient.empty();
   const RowFunction::Point at(function, point, with_gradient);
   const size_t rows = function.rows();
@@ -24,16 +29,34 @@ double SumRows(const RowFunction& function, std::span<const double> point, doubl
     if (with_gradient) std::copy_n(ones.begin(), std::min(rows, kTileRows), tiles.seed(0));
     return ForEachTileOfBlock(block, rows, totals, [&](size_t first, size_t count) {
       tiles.Forward(first, count);
-      sums.back() += SumOf({tiles.output(0), count});
+      const std::span<const double> output(tiles.output(0), count);
+      sums.back() += summand == Summand::kOutput
+                         ? SumOf(output)
+                         : SumOfLogs(output, kLeastPlainSum, kMostPlainSum,
+                                     with_gradient ? tiles.seed(0) : nullptr);
+      if (!std::isfinite(sums.back())) return false;
       if (with_gradient) tiles.Backward(sums.data());
-      return std::isfinite(sums.back());
+      return true;
     });
   };
   const BlockSums blocks(DivideUp(rows, RowsOfABlock(rows, totals)),
                          (with_gradient ? totals : 0) + 1, execution, sum_block);
   const std::span<const double> sums = blocks.Fold();
+  if (summand == Summand::kLogOfOutput && !AllFinite(sums)) return kNaN;
   if (with_gradient && std::isfinite(sums.back())) at.AddGradient(sums, weight, gradient);
   return sums.back();
+}
+
+}  // namespace
+
+double SumRows(const RowFunction& function, std::span<const double> point, double weight,
+               std::span<double> gradient, const Execution& execution) {
+  return SumTiles(Summand::kOutput, function, point, weight, gradient, execution);
+}
+
+double SumLogsOfRows(const RowFunction& function, std::span<const double> point, double weight,
+                     std::span<double> gradient, const Execution& execution) {
+  return SumTiles(Summand::kLogOfOutput, function, point, weight, gradient, execution);
 }
 
 std::vector<uint32_t> OrderByMembers(const Graph& graph, NodeId root, const Rows& rows,

@@ -14,6 +14,11 @@ namespace steelyard {
 double SumRows(const RowFunction& function, std::span<const double> point, double weight,
                std::span<double> gradient, const Execution& execution);
 
+// The same for the logarithm of the output, which is a density. NaN if some density or slope is out
+// of the range in which that is accurate.
+double SumLogsOfRows(const RowFunction& function, std::span<const double> point, double weight,
+                     std::span<double> gradient, const Execution& execution);
+
 // The places of `rows`, in an order that puts those of one member together, since gathering and
 // scattering are then several times as quick. Empty if their own order will do.
 std::vector<uint32_t> OrderByMembers(const Graph& graph, NodeId root, const Rows& rows,

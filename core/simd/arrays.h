@@ -23,6 +23,10 @@ void AddScaled(const double* scales, std::span<const double* const> vectors, std
 
 double SumOf(std::span<const double> values);
 
+// The sum of the logarithms of at most 1,000 values, as the logarithm of their product. NaN unless
+// all lie from `least` to `most`, which are normal. Writes their reciprocals, unless that is null.
+double SumOfLogs(std::span<const double> values, double least, double most, double* reciprocals);
+
 bool AllFinite(std::span<const double> values);
 
 }  // namespace steelyard

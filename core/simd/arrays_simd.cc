@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/simd/arrays.h"
 
@@ -9,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "core/simd/arrays-inl.h"
+#include "core/simd/exp_log-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace steelyard::HWY_NAMESPACE {
@@ -90,6 +92,31 @@ double SumOf(const double* values, size_t count) {
   return SumOfTerms(count, [=](auto at) HWY_ATTR { return at(values); });
 }
 
+double SumOfLogs(const double* values, size_t count, double least, double most,
+                 double* reciprocals) {
+  if (reciprocals != nullptr)
+    ForEachElement(count, [=](auto at) HWY_ATTR { at.Set(reciprocals, at(1.0) / at(values)); });
+  // Each value is a mantissa from 1 to 2, times a power of 2.
+  constexpr uint64_t kFraction = (uint64_t{1} << 52) - 1;
+  constexpr double kBias = 1023;
+  Vec mantissas = Splat(1);
+  Vec exponents = Splat(0x1p52);
+  Mask within = Splat(0) == Splat(0);
+  size_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    const Vec x = Get(values + i);
+    within = hn::And(within, hn::And(x >= Splat(least), x <= Splat(most)));
+    mantissas *= hn::Or(hn::And(x, SplatBits<Vec>(kFraction)), Splat(1));
+    exponents = AddBits(exponents, ShiftDown(x));
+  }
+  const Vec powers = exponents - Splat(0x1p52 + static_cast<double>(kBias * i) / kWidth);
+  double sum =
+      All(within) ? LaneSum(hn::MulAdd(powers, Splat(std::numbers::ln2), Log(mantissas))) : kNaN;
+  for (; i < count; ++i)
+    sum += values[i] >= least && values[i] <= most ? std::log(values[i]) : kNaN;
+  return sum;
+}
+
 // Zero times an infinity is NaN.
 bool AllFinite(const double* values, size_t count) {
   return SumOfTerms(count, [=](auto at) HWY_ATTR { return at(0.0) * at(values); }) == 0;
@@ -109,6 +136,7 @@ HWY_EXPORT(Dot);
 HWY_EXPORT(Dots);
 HWY_EXPORT(AddEachScaled);
 HWY_EXPORT(SumOf);
+HWY_EXPORT(SumOfLogs);
 HWY_EXPORT(AllFinite);
 
 void AddToEach(double addend, std::span<double> y) {
@@ -135,6 +163,9 @@ void AddScaled(const double* scales, std::span<const double* const> vectors, std
 }
 double SumOf(std::span<const double> values) {
   return HWY_DYNAMIC_DISPATCH(SumOf)(values.data(), values.size());
+}
+double SumOfLogs(std::span<const double> values, double least, double most, double* reciprocals) {
+  return HWY_DYNAMIC_DISPATCH(SumOfLogs)(values.data(), values.size(), least, most, reciprocals);
 }
 bool AllFinite(std::span<const double> values) {
   return HWY_DYNAMIC_DISPATCH(AllFinite)(values.data(), values.size());

@@ -15,7 +15,7 @@ namespace {
 // Past this size and this growth of the table, memory counts for more than the work that staging
 // saves.
 constexpr size_t kLargeStaging = size_t{16} << 20;
-constexpr double kWastefulGrowth = 1.5;
+constexpr double kWastefulGrowth = 2;
 
 // Removes each branch that no row takes, such as those that guard a distribution's support.
 NodeId WithoutDeadBranches(Graph& graph, NodeId root, const Rows& rows,
@@ -49,8 +49,12 @@ ColumnFacts FactsOf(std::span<const double> values) {
   const auto is_invertible = [](double x) {
     return x == 0 || !std::isfinite(x) || std::isnormal(1 / x);
   };
+  double largest = 0;
+  for (const double x : values)
+    largest = std::max(largest, std::isnan(x) ? kInfinity : std::abs(x));
   return {.not_negative = std::ranges::none_of(values, [](double x) { return x < 0; }),
-          .invertible = std::ranges::all_of(values, is_invertible)};
+          .invertible = std::ranges::all_of(values, is_invertible),
+          .largest = largest};
 }
 
 std::vector<Version> VersionsOf(Graph& graph, std::span<const NodeId> roots, const Rows& rows,

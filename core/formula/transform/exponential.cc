@@ -40,10 +40,10 @@ NodeId WithLogOutside(Graph& graph, NodeId id) {
   return graph.Apply(Op::kLog, {graph.Insert(std::move(node))});
 }
 
-// Removes a term that is `sign` times a mixed node of this operation, and returns that node.
-std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double sign, Op op) {
+// Removes a term that is `scale` times a mixed node of this operation, and returns that node.
+std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double scale, Op op) {
   const auto found = std::ranges::find_if(exponent.products, [&](const Product& term) {
-    return graph.AsConstant(term.scale) == sign && term.b == Graph::kOne &&
+    return graph.AsConstant(term.scale) == scale && term.b == Graph::kOne &&
            graph[term.a].op == op && graph[term.a].stage == Stage::kMixed;
   });
   if (found == exponent.products.end()) return std::nullopt;
@@ -54,66 +54,87 @@ std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double sign, Op 
 
 // Whether this is 1 / (1 + exp(x)), which lies from 0 to 1 and so needs no check.
 bool IsLogistic(const Graph& graph, NodeId id) {
-  const auto is_one_and = [&](NodeId node, Op op) {
-    return graph[node].op == op && graph[node].arguments.front() == Graph::kOne;
-  };
-  if (!is_one_and(id, Op::kDivide)) return false;
-  const NodeId sum = graph[id].arguments.back();
-  return is_one_and(sum, Op::kAdd) && graph[graph[sum].arguments.back()].op == Op::kExp;
+  const Node& ratio = graph[id];
+  if (ratio.op != Op::kDivide || ratio.arguments[0] != Graph::kOne ||
+      graph[ratio.arguments[1]].op != Op::kSum)
+    return false;
+  const auto is_positive = [&](NodeId x) { return x == Graph::kOne || graph[x].op == Op::kExp; };
+  const std::vector<NodeId>& parts = graph[ratio.arguments[1]].arguments;
+  return parts.front() == Graph::kOne && std::ranges::all_of(parts, is_positive);
 }
 
-// Appends exponentials that add up to that of `exponent`. Each split uses one of `splits_left`.
-void AppendExponentials(Graph& graph, Sum exponent, int& splits_left, std::vector<Product>& terms) {
+NodeId Within(Graph& graph, NodeId x, double most) {
+  return graph.Apply(Op::kWithin, {x, graph.Constant(most)});
+}
+
+// Removes a few logarithms from `exponent`, and returns the factors that they stand for.
+std::vector<NodeId> TakeFactors(Graph& graph, Sum& exponent) {
+  std::vector<NodeId> factors;
+  for (const double power : {1.0, -1.0, -0.5}) {
+    while (factors.size() < kMostFactors) {
+      const std::optional<Node> log = TakeTerm(graph, exponent, power, Op::kLog);
+      if (!log) break;
+      const NodeId x = log->arguments.front();
+      const auto reciprocal = [&](double most) {
+        return graph.Divide(Graph::kOne, Within(graph, x, most));
+      };
+      factors.push_back(power == 1    ? x
+                        : power == -1 ? reciprocal(kLargestExponential)
+                                      : graph.Apply(Op::kSqrt, {reciprocal(kInfinity)}));
+    }
+  }
+  return factors;
+}
+
+// exp(exponent), where each split of a mixture uses one of `splits_left`. Its factors together may
+// come to `room`.
+NodeId ExponentialOfSum(Graph& graph, Sum exponent, double room, int& splits_left) {
+  for (Product& term : exponent.products) term.a = WithLogOutside(graph, term.a);
+  const std::vector<NodeId> factors = TakeFactors(graph, exponent);
   const std::optional<Node> mixture =
       splits_left > 0 ? TakeTerm(graph, exponent, 1, Op::kLogAddExp) : std::nullopt;
-  if (!mixture) {
+  const auto checked =
+      std::ranges::count_if(factors, [&](NodeId x) { return !IsLogistic(graph, x); });
+  if (mixture && checked > 0) room = std::sqrt(room);
+
+  NodeId weight = 0;
+  if (mixture) {
+    --splits_left;
+    if (exponent.products.size() > 1)
+      exponent.products = {{.a = MakeSum(graph, Op::kSum, {.products = exponent.products})}};
+    Sum total;
+    for (const NodeId component : mixture->arguments) {
+      Sum part = LogarithmOf(graph, component);
+      part.offset = graph.Add(part.offset, exponent.offset);
+      part.products.insert(part.products.end(), exponent.products.begin(), exponent.products.end());
+      total.products.push_back({.a = ExponentialOfSum(graph, std::move(part), room, splits_left)});
+    }
+    weight = MakeSum(graph, Op::kSum, total);
+  } else {
     const NodeId to_base_two = graph.Constant(std::numbers::log2e);
     for (Product& term : exponent.products) term.scale = graph.Multiply(term.scale, to_base_two);
     exponent.offset = graph.Multiply(exponent.offset, to_base_two);
-    terms.push_back({.a = graph.Apply(Op::kWeight, {MakeSum(graph, Op::kSum, exponent)})});
-    return;
+    weight = graph.Apply(Op::kWeight, {MakeSum(graph, Op::kSum, exponent)});
   }
-  --splits_left;
-  if (exponent.products.size() > 1)
-    exponent.products = {{.a = MakeSum(graph, Op::kSum, {.products = exponent.products})}};
-  for (const NodeId component : mixture->arguments) {
-    Sum part = LogarithmOf(graph, component);
-    part.offset = graph.Add(part.offset, exponent.offset);
-    part.products.insert(part.products.end(), exponent.products.begin(), exponent.products.end());
-    AppendExponentials(graph, std::move(part), splits_left, terms);
+
+  if (factors.size() > 1) weight = Within(graph, weight, kLargestExponential);
+  for (NodeId factor : factors) {
+    if (!IsLogistic(graph, factor)) factor = Within(graph, factor, std::pow(room, 1.0 / checked));
+    weight = MakeSum(graph, Op::kSum, {.products = {{.a = weight, .b = factor}}});
   }
+  return weight;
 }
 
 }  // namespace
 
 NodeId Exponential(Graph& graph, NodeId logarithm) {
-  Sum exponent = LogarithmOf(graph, logarithm);
-  for (Product& term : exponent.products) term.a = WithLogOutside(graph, term.a);
-  const auto within = [&](NodeId x, double most) {
-    return graph.Apply(Op::kWithin, {x, graph.Constant(most)});
-  };
-  std::vector<NodeId> factors;
-  for (const double sign : {1, -1}) {
-    while (factors.size() < kMostFactors) {
-      const std::optional<Node> log = TakeTerm(graph, exponent, sign, Op::kLog);
-      if (!log) break;
-      const NodeId x = log->arguments.front();
-      factors.push_back(sign > 0 ? x : graph.Divide(Graph::kOne, within(x, kLargestExponential)));
-    }
-  }
-
-  std::vector<Product> terms;
   int splits_left = kMostExponentials - 1;
-  AppendExponentials(graph, std::move(exponent), splits_left, terms);
-  NodeId weight = terms.size() == 1 ? terms[0].a : MakeSum(graph, Op::kSum, {.products = terms});
-  if (factors.size() > 1) weight = within(weight, kLargestExponential);
-  for (const NodeId factor : factors) {
-    const NodeId checked = IsLogistic(graph, factor)
-                               ? factor
-                               : within(factor, std::pow(kLargestOfFactors, 1.0 / factors.size()));
-    weight = MakeSum(graph, Op::kSum, {.products = {{.a = weight, .b = checked}}});
-  }
-  return weight;
+  return ExponentialOfSum(graph, LogarithmOf(graph, logarithm), kLargestOfFactors, splits_left);
+}
+
+bool IsMixture(const Graph& graph, NodeId logarithm) {
+  Sum exponent = LogarithmOf(graph, logarithm);
+  return TakeTerm(graph, exponent, 1, Op::kLogAddExp).has_value();
 }
 
 }  // namespace steelyard

@@ -33,6 +33,8 @@ struct ColumnFacts {
   bool not_negative = false;
   // Its reciprocal neither overflows nor underflows.
   bool invertible = false;
+  // Of its absolute values. A NaN counts as infinite.
+  double largest = 0;
 };
 
 struct Premises {

@@ -26,7 +26,9 @@ std::optional<NodeId> WithoutRoot(Graph& graph, const Node& node) {
       ratio.op == Op::kDivide ? radicand(ratio.arguments[1]) : std::nullopt;
   if (!v) return std::nullopt;
   const NodeId unless_negative = graph.Apply(Op::kWithin, {*v, graph.Constant(kInfinity)});
-  return graph.Multiply(graph.Divide(ratio.arguments[0], unless_negative), ratio.arguments[0]);
+  // The gradient and the exponential need this reciprocal too.
+  const NodeId precision = graph.Divide(Graph::kOne, unless_negative);
+  return graph.Multiply(graph.Multiply(ratio.arguments[0], precision), ratio.arguments[0]);
 }
 
 Sum Only(const Product& product) { return {.products = {product}}; }
@@ -89,15 +91,39 @@ class Fuser {
 
   Sum AsWritten(NodeId id) {
     Node node = graph_[id];
-    for (NodeId& argument : node.arguments) argument = Fused(argument);
+    if (node.op == Op::kExp) return Only(Exp(id, SumOf(node.arguments[0])));
     if (node.op == Op::kLogistic) {
       // Written out, it leaves its exponential for the gradient.
-      const NodeId exponent = Compute(Negated(Part(graph_[id].arguments[0])));
-      const NodeId sum = graph_.Add(Graph::kOne, graph_.Apply(Op::kExp, {exponent}));
-      return Only({.a = graph_.Divide(Graph::kOne, sum)});
+      const Product odds = Exp(id, Negated(Part(node.arguments[0])));
+      return Only({.a = graph_.Divide(Graph::kOne, Compute({Graph::kOne, {odds}}))});
     }
+    for (NodeId& argument : node.arguments) argument = Fused(argument);
     if (node.op == Op::kPower || node.op == Op::kLog10) node.index = fidelity_.IsPrecise(id);
+    if (node.op == Op::kLookup && graph_[node.arguments[0]].stage == Stage::kColumn) {
+      const ColumnFacts positions = premises_.facts_of(node.arguments[0]);
+      node.index = positions.not_negative && positions.largest + 1 < node.arguments.size();
+    }
     return Only({.a = graph_.Insert(std::move(node))});
+  }
+
+  // The exponential that the node `id` needs. exp(column + scalar) is exp(scalar) exp(column), and
+  // so takes none for each row, if both are moderate.
+  Product Exp(NodeId id, const Sum& exponent) {
+    if (premises_.assumptions != nullptr && !fidelity_.IsLiteral(id) &&
+        exponent.products.size() == 1 && IsColumn(exponent.products[0])) {
+      const NodeId column = graph_.Multiply(exponent.products[0].scale, exponent.products[0].a);
+      if (premises_.facts_of(column).largest < std::log(Assumption::kLargestModerate)) {
+        const NodeId scale = graph_.Apply(Op::kExp, {exponent.offset});
+        premises_.assumptions->push_back({scale, Assumption::kModerate});
+        return {scale, graph_.Apply(Op::kExp, {column})};
+      }
+    }
+    return {.a = graph_.Apply(Op::kExp, {Compute(exponent)})};
+  }
+
+  bool IsColumn(const Product& product) const {
+    return graph_[product.a].stage == Stage::kColumn && product.b == Graph::kOne &&
+           graph_.AsConstant(product.scale);
   }
 
   // Whether this is a difference of like terms, such as a x - a y. It is exactly 0 where x is y,
@@ -223,10 +249,7 @@ class Fuser {
 
   NodeId Compute(Sum sum) {
     if (sum.products.empty()) return sum.offset;
-    const auto is_column = [&](const Product& product) {
-      return graph_[product.a].stage == Stage::kColumn && product.b == Graph::kOne &&
-             graph_.AsConstant(product.scale);
-    };
+    const auto is_column = [&](const Product& product) { return IsColumn(product); };
     if (!sum.ordered && std::ranges::count_if(sum.products, is_column) > 1) {
       NodeId columns = Graph::kZero;
       for (const Product& product : sum.products) {

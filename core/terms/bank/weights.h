@@ -17,11 +17,6 @@ struct Strands;
 
 enum class Weights : uint8_t { kPlain, kLog };
 
-// A sum of plain weights within these limits is good to the last digit: weights that underflowed
-// are far too small to matter, and its square neither underflows nor overflows.
-inline constexpr double kLeastPlainSum = 1e-90, kMostPlainSum = 1e90;
-inline bool IsWellScaled(double sum) { return sum > kLeastPlainSum && sum < kMostPlainSum; }
-
 // Stands for the largest of no weights: finite, so that differences from it are not NaN.
 inline constexpr double kLogOfNothing = -1e300;
 

@@ -1,8 +1,10 @@
 #include "core/terms/rows/rows_term.h"
 
 #include <cmath>
+#include <optional>
 
 #include "core/formula/runtime/scalar_function.h"
+#include "core/formula/transform/exponential.h"
 #include "core/model/row_sum.h"
 #include "core/terms/rows/rows_checks.h"
 
@@ -11,16 +13,21 @@ namespace {
 
 class RowsTerm final : public SinglePointTerm {
  public:
-  RowsTerm(const TermScope& scope, std::string formula, RowFunction log_density, KeptRows data,
-           std::vector<uint32_t> order)
+  RowsTerm(const TermScope& scope, std::string formula, RowFunction log_density,
+           std::optional<RowFunction> density, KeptRows data, std::vector<uint32_t> order)
       : scope_(scope),
         formula_(std::move(formula)),
         log_density_(std::move(log_density)),
+        density_(std::move(density)),
         data_(std::move(data)),
         order_(std::move(order)) {}
 
   double Evaluate(std::span<const double> point, double weight, std::span<double> gradient,
                   const Execution& execution) const override {
+    if (density_) {
+      const double sum = SumLogsOfRows(*density_, point, weight, gradient, execution);
+      if (!std::isnan(sum)) return sum;
+    }
     return SumRows(log_density_, point, weight, gradient, execution);
   }
 
@@ -53,13 +60,16 @@ class RowsTerm final : public SinglePointTerm {
   std::vector<const RowFunction*> row_functions() const override { return {&log_density_}; }
   size_t cost() const override { return log_density_.rows(); }
   size_t bytes() const override {
-    return log_density_.bytes() + (data_.indices.size() + order_.size()) * sizeof(uint32_t);
+    return log_density_.bytes() + (density_ ? density_->code_bytes() : 0) +
+           (data_.indices.size() + order_.size()) * sizeof(uint32_t);
   }
 
  private:
   TermScope scope_;
   std::string formula_;
   RowFunction log_density_;
+  // For a mixture, whose parts then add without a logarithm.
+  std::optional<RowFunction> density_;
   KeptRows data_;
   // As OrderByMembers gives it.
   std::vector<uint32_t> order_;
@@ -103,9 +113,14 @@ absl::StatusOr<std::unique_ptr<Term>> MakeSumOfRows(const std::string& log_densi
   for (uint32_t& row : ordered) row = data.indices[row];
   const Rows rows = order.empty() ? data.rows() : Rows{data.table.get(), ordered};
   ASSIGN_OR_RETURN(RowFunction function, context.Stage(std::move(graph), {{root}}, rows));
+  std::optional<RowFunction> density;
+  if (const Staging& staging = function.staging();
+      IsMixture(staging.graph, staging.versions.front().outputs.front())) {
+    ASSIGN_OR_RETURN(density, function.Exponentiated());
+  }
   context.info.set_data_rows(data.indices.size());
-  return std::make_unique<RowsTerm>(context, log_density, std::move(function), data,
-                                    std::move(order));
+  return std::make_unique<RowsTerm>(context, log_density, std::move(function), std::move(density),
+                                    data, std::move(order));
 }
 
 TermTables TablesOfRowsTerm(const v1::TermSpec& term) { return {term.rows().data()}; }

@@ -48,6 +48,24 @@ TEST(Fidelity, AWellScaledRatioDoesNotOverflow) {
                1e-15);
 }
 
+// The exponential of the column is stored where both it and that of the parameter are moderate.
+TEST(Fidelity, TheExponentialOfAShiftedColumnIsRightAtAnySize) {
+  for (const double middle : {0.0, 200.0, 240.0, -720.0, 1e4}) {
+    const Column x = Spread("x", middle - 20, middle + 20, 11);
+    Workbench bench({x});
+    for (const double a : {middle + 0.3, middle - 300, middle + 650}) {
+      const Values exps = bench.Evaluate("exp(x - a)", {a, 0, 0});
+      const Values shares = bench.Evaluate("logistic(x - a)", {a, 0, 0});
+      for (size_t i = 0; i < exps.size(); ++i) {
+        const double expected = std::exp(x.numbers[i] - static_cast<long double>(a));
+        EXPECT_NEAR(exps[i] / expected, 1, 1e-13) << middle << " " << a;
+        EXPECT_NEAR(shares[i] * (1 + 1 / expected), 1, 1e-13) << middle << " " << a;
+      }
+    }
+    bench.ExpectRightGradient("logistic(x - a) * exp(b - x / 1000)", {middle + 0.3, 1, 0}, 1e-4);
+  }
+}
+
 TEST(Fidelity, BracketsKeepTheirDigits) {
   constexpr double kClock = 429228004229873;
   const double normal = -4.5 - std::log(0.01 * std::sqrt(2 * M_PI));
