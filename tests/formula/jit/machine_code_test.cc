@@ -74,7 +74,7 @@ TEST(MachineCode, TakesTurnsWithTheInterpreter) {
 }
 
 TEST(MachineCode, LooksUpTablesOfEverySize) {
-  for (const int knots : {2, 3, 4, 9, 10, 17, 18, 19, 80}) {
+  for (const int knots : {2, 3, 4, 5, 7, 8, 9, 10, 17, 18, 19, 80}) {
     std::string at = "0.3";
     std::string values = "a";
     for (int i = 1; i < knots; ++i) {
@@ -99,6 +99,7 @@ TEST(Exponential, IsThatOfTheLogarithm) {
         "log(a * x) + log(c * y) + log(a + y) + log(c + x) + 2 * log(a * y + x)",
         "logaddexp(a * x, b) + logaddexp(c * y, logaddexp(a, b * x)) + log(logistic(a * y)) - x",
         "logaddexp(logaddexp(a * x, log(c * y)), logaddexp(b * y, -inf)) + c * x + a * y",
+        "logaddexp(normal_lpdf(x, b, sqrt(y^2 + a^2)), c * y) + log(logistic(x - a))",
         "if(x < a, -inf, b * y)", "log(max(x - a, 0)) + b"}) {
     SCOPED_TRACE(text);
     OnEveryTarget([&] {
@@ -124,8 +125,10 @@ TEST(Exponential, IsRightOrUnseenOrNotFinite) {
                                    std::exp(width * random.Normal()));
     columns[2].numbers.push_back(2 * width * random.Normal());
   }
-  for (const char* text : {"a * z", "log(a * x) + a * z", "log(a * x) + log(a * y) + a * z",
-                           "log(a * x) - log(a * y) + logaddexp(a * z, -a * z - 900)"}) {
+  for (const char* text :
+       {"a * z", "log(a * x) + a * z", "log(a * x) + log(a * y) + a * z",
+        "log(a * x) - log(a * y) + logaddexp(a * z, -a * z - 900)",
+        "log(a * x) + logaddexp(a * z - 0.5 * log(a * y), log(a * y) - a * z)"}) {
     OnEveryTarget([&] {
       Workbench bench(columns);
       const Values logs = bench.Evaluate(text, {1, 0, 0});

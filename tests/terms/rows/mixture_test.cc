@@ -37,7 +37,8 @@ void ExpectRightSum(const Values& ys, double unit, const Values& point) {
   }
   OnEveryTarget([&] {
     const auto model = Must(TryModel(kMixture, {{"t.csv", csv}}));
-    EXPECT_NEAR(model->LogLikelihood(point), expected, 1e-13 * (ys.size() + std::abs(expected)));
+    EXPECT_NEAR(model->LogLikelihood(point, {}), expected,
+                1e-13 * (ys.size() + std::abs(expected)));
     if (unit == 1 && point[2] > 0) ExpectRightGradient(*model, point);
   });
 }
