@@ -11,8 +11,8 @@ namespace {
 
 // Enough to keep a large machine busy.
 constexpr size_t kLeastTasks = 32;
-// Their copies still fit a core's own cache.
-constexpr size_t kMostColumnsTogether = 16;
+// The columns that one task copies fit a core's own cache.
+constexpr size_t kMostValuesTogether = 64 << 10;
 
 // Moves each value by whole periods to within half a period of the mean direction, and then all
 // together so that their mean lies from `low` to `high`.
@@ -94,7 +94,8 @@ v1::FitSummary SummarizeDraws(const DrawTable& draws, const Execution& execution
   const Diagnostician diagnostician(shape);
   const size_t size = summary.parameters_size();
   // Neighbouring columns share their cache lines, so a wide table is read several at a time.
-  const size_t together = std::clamp<size_t>(size / kLeastTasks, 1, kMostColumnsTogether);
+  const size_t together =
+      std::max<size_t>(1, std::min(size / kLeastTasks, kMostValuesTogether / (shape.size() + 1)));
   execution.For(DivideUp(size, together), [&](size_t task) {
     size_t index = task * together;
     for (const auto& values :

@@ -31,8 +31,8 @@ struct DrawTable {
 
   // The parameters of one row, counted chain after chain.
   std::span<const double> Parameters(size_t row) const;
-  // A column's values, chain after chain. Those of a periodic one are unwrapped about their mean
-  // direction.
+  // The values of some neighbouring columns, or of one, chain after chain. Those of a periodic one
+  // are unwrapped about their mean direction.
   std::vector<std::vector<double>> Gather(size_t first, size_t count) const;
   std::vector<double> Gather(size_t column) const { return std::move(Gather(column, 1).front()); }
   // Empty if the sampler does not report it.

@@ -13,6 +13,8 @@ namespace steelyard {
 
 namespace {
 
+static_assert(kTileRows <= kMostLogsSummed);
+
 enum class Summand : uint8_t { kOutput, kLogOfOutput };
 
 double SumTiles(Summand summand, const RowFunction& function, std::span<const double> point,

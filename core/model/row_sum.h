@@ -14,8 +14,8 @@ namespace steelyard {
 double SumRows(const RowFunction& function, std::span<const double> point, double weight,
                std::span<double> gradient, const Execution& execution);
 
-// The same for the logarithm of the output, which is a density. NaN if some density or slope is out
-// of the range in which that is accurate.
+// The same for the logarithm of the output, which is a density. NaN if some density is not well
+// scaled, or a slope is not finite.
 double SumLogsOfRows(const RowFunction& function, std::span<const double> point, double weight,
                      std::span<double> gradient, const Execution& execution);
 

@@ -1,6 +1,7 @@
 // Vector arithmetic on whole arrays. The arrays of one call are equally long.
 #pragma once
 
+#include <cstddef>
 #include <span>
 
 namespace steelyard {
@@ -23,7 +24,10 @@ void AddScaled(const double* scales, std::span<const double* const> vectors, std
 
 double SumOf(std::span<const double> values);
 
-// The sum of the logarithms of at most 1,000 values, as the logarithm of their product. NaN unless
+// The product of more mantissas might overflow.
+inline constexpr size_t kMostLogsSummed = 1000;
+
+// The sum of the logarithms of up to so many values, as the logarithm of their product. NaN unless
 // all lie from `least` to `most`, which are normal. Writes their reciprocals, unless that is null.
 double SumOfLogs(std::span<const double> values, double least, double most, double* reciprocals);
 

@@ -35,6 +35,9 @@ constexpr uintmax_t kMarginsInADisk = 4;
 constexpr uintmax_t kReservesInADisk = 16;
 // Each step needs room in the log, and holds up other users of the store.
 constexpr int kPagesShrunkAtOnce = 128;
+// Draws fill most pages, and each page costs time to keep track of. On a disk, pages this large
+// would slow every small commit.
+constexpr int kPageBytesInMemory = 32 << 10;
 
 // SQLite would delete a log whose database is gone, though it may hold all that is left of it.
 void SetAsideOrphanedLog(const std::filesystem::path& database) {
@@ -65,9 +68,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& 
 
 absl::Status Store::OpenInMemory() {
   RETURN_IF_ERROR(database_.Open(":memory:", true));
-  // Draws fill most pages, and each page has a cost to keep track of. On a disk, large ones would
-  // slow every small commit.
-  return database_.Script("PRAGMA page_size = 32768");
+  return database_.Execute(Cat("PRAGMA page_size = ", kPageBytesInMemory));
 }
 
 absl::Status Store::OpenFolder() {

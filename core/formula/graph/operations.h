@@ -83,8 +83,8 @@ enum class Op : uint8_t {
   kVariable,   // That of an integral, while its integrand is bound.
   kMember,     // (i): element `index` + i of the point, or NaN unless i is from 0 to `value` - 1.
   kGathered,   // A kMember once it is staged: the rows of gather number `index`.
-  kLookup,  // (i, values...): values[i], or NaN if there is none. An `index` of 1 rules that out.
-  kSearch,  // (x, values...): how many of the increasing values are at most x.
+  kLookup,     // (i, values...): values[i], or else NaN. `index` is 1 if i is always in range.
+  kSearch,     // (x, values...): how many of the increasing values are at most x.
   kCurve,  // (x, arguments...): a Curve if `index` is 0, else its derivative by argument index - 1.
   kRoutine,  // (arguments...): a Routine's value.
   kSum,  // (offset, s, a, b, ...): offset + sum of s a b, with offset and each s the same in all

@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/base/numbers.h"
 #include "core/formula/integral/breaks.h"
+#include "core/simd/quadrature.h"
 
 namespace steelyard {
 namespace {
@@ -34,21 +35,8 @@ constexpr double kFewestDoubles = 64;
 // times what the nearest two nodes do.
 constexpr double kSurprise = 16;
 
-// The 15-point Kronrod rule on [-1, 1], and the 7-point Gauss rule within it, from the left end to
-// the middle.
-constexpr size_t kNodes = 15;
-constexpr std::array<std::array<double, 3>, 8> kHalfRule = {{
-    {0.991455371120812639, 0.022935322010529225, 0},
-    {0.949107912342758525, 0.063092092629978553, 0.129484966168869693},
-    {0.864864423359769073, 0.104790010322250184, 0},
-    {0.741531185599394440, 0.140653259715525919, 0.279705391489276668},
-    {0.586087235467691130, 0.169004726639267903, 0},
-    {0.405845151377397167, 0.190350578064785410, 0.381830050505118945},
-    {0.207784955007898468, 0.204432940075298892, 0},
-    {0, 0.209482141084727828, 0.417959183673469388},
-}};
-
-// The same on [0, 1].
+// kKronrodNodes on [0, 1], from left to right.
+constexpr size_t kNodes = 2 * kKronrodNodes.size() - 1;
 struct Rule {
   std::array<double, kNodes> node;
   std::array<double, kNodes> kronrod;
@@ -57,7 +45,7 @@ struct Rule {
 constexpr Rule kRule = [] {
   Rule rule{};
   for (size_t i = 0; i < kNodes; ++i) {
-    const auto [node, kronrod, gauss] = kHalfRule[std::min(i, kNodes - 1 - i)];
+    const auto [node, kronrod, gauss] = kKronrodNodes[std::max(i, kNodes - 1 - i) - kNodes / 2];
     rule.node[i] = (i < kNodes / 2 ? 1 - node : 1 + node) / 2;
     rule.kronrod[i] = kronrod / 2;
     rule.gauss[i] = gauss / 2;

@@ -66,7 +66,7 @@ class LoopWriter : RegisterAllocator::Mover {
     for (const Table& table : trace_.tables()) {
       for (const int entry : table) {
         const uint32_t index = trace_.steps()[entry].index;
-        x_.dq(IsConstant(table) ? trace_.constants()[index] : 0);
+        x_.dq(IsInData(table) ? trace_.constants()[index] : 0);
       }
     }
     for (const uint64_t constant : trace_.constants()) x_.dq(constant);
@@ -88,7 +88,7 @@ class LoopWriter : RegisterAllocator::Mover {
   Address InFrame(size_t place) const { return x_.ptr[rsp + place * vector_bytes()]; }
 
   // If not, it is gathered into the frame.
-  bool IsConstant(const Table& table) const {
+  bool IsInData(const Table& table) const {
     return wide() && std::ranges::all_of(table, [&](int entry) {
              return trace_.steps()[entry].kind == Kind::kConstant;
            });
@@ -115,7 +115,7 @@ class LoopWriter : RegisterAllocator::Mover {
   void Load(int to, Value value) override {
     const Step& step = trace_.steps()[value.step];
     if (step.kind == Kind::kTableHalf) {
-      const bool constant = IsConstant(trace_.tables()[step.index / 2]);
+      const bool constant = IsInData(trace_.tables()[step.index / 2]);
       x_.vmovapd(Vector(to),
                  x_.ptr[(constant ? kData : rsp) + size_t{step.index} * vector_bytes()]);
     } else if (step.is_uniform()) {
@@ -166,7 +166,7 @@ class LoopWriter : RegisterAllocator::Mover {
     x_.mov(kScalars, x_.ptr[kState + offsetof(TileState, scalars)]);
     x_.mov(kSeries, x_.ptr[kState + offsetof(TileState, series)]);
     for (size_t number = 0; number < trace_.tables().size(); ++number) {
-      if (!IsConstant(trace_.tables()[number])) GatherTable(number);
+      if (!IsInData(trace_.tables()[number])) GatherTable(number);
     }
     x_.vxorpd(xmm0, xmm0, xmm0);
     for (const auto& [total, place] : totals_) x_.vmovapd(InFrame(place), Vector(0));

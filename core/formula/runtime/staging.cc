@@ -91,13 +91,16 @@ std::vector<double> DistinctValues(std::span<const double> column) {
 }
 
 // The column-only results that the mixed stage reads; or, if the quickest version's would take much
-// more memory than the table's own columns, the columns themselves.
+// more memory than the table's own columns, or more than there is, the columns themselves.
 std::vector<NodeId> ColumnsToStore(const Graph& graph, std::span<const NodeId> outputs,
-                                   const Version& quickest, size_t rows) {
+                                   const Version& quickest, size_t rows, size_t most_bytes) {
   std::vector<NodeId> read = ColumnsOf(graph, outputs);
   const size_t staged = StagedColumnsOf(graph, quickest.outputs).size();
-  if (staged < kWastefulGrowth * read.size() || staged * rows * sizeof(double) <= kLargeStaging)
-    return StagedColumnsOf(graph, outputs);
+  std::vector<NodeId> all_staged = StagedColumnsOf(graph, outputs);
+  const size_t column_bytes = rows * sizeof(double);
+  if (all_staged.size() * column_bytes <= most_bytes &&
+      (staged < kWastefulGrowth * read.size() || staged * column_bytes <= kLargeStaging))
+    return all_staged;
 
   // A threshold must still see what the standard library gives, as in floor(log10(x)).
   std::vector<NodeId> thresholds = graph.Needs(outputs);
@@ -197,7 +200,8 @@ absl::StatusOr<Staging> Staging::Build(Graph graph, std::span<const NodeId> outp
   std::vector<NodeId> fused;
   for (const Version& version : staging.versions)
     std::ranges::copy(version.outputs, std::back_inserter(fused));
-  staging.stored = ColumnsToStore(staging.graph, fused, staging.versions.front(), rows.size());
+  staging.stored =
+      ColumnsToStore(staging.graph, fused, staging.versions.front(), rows.size(), most_bytes);
   const size_t count = rows.size();
   const size_t bytes = staging.stored.size() * count * sizeof(double) + staging.index_bytes;
   if (bytes > most_bytes) {

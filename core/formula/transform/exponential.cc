@@ -17,6 +17,8 @@ constexpr int kMostExponentials = 8;
 // underflows is below kUnseenWeight.
 constexpr double kLargestOfFactors = 1e30;
 constexpr double kLargestExponential = 1e150;
+// From here up, a slope that rounding loses is under 1e-10 in any sum that is well scaled.
+constexpr double kLeastShare = 1e-50;
 
 Sum LogarithmOf(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
@@ -52,7 +54,7 @@ std::optional<Node> TakeTerm(const Graph& graph, Sum& exponent, double scale, Op
   return graph[taken];
 }
 
-// Whether this is 1 / (1 + exp(x)), which lies from 0 to 1 and so needs no check.
+// Whether this is 1 / (1 + exponentials), which lies from 0 to 1 and so needs no check.
 bool IsLogistic(const Graph& graph, NodeId id) {
   const Node& ratio = graph[id];
   if (ratio.op != Op::kDivide || ratio.arguments[0] != Graph::kOne ||
@@ -65,6 +67,14 @@ bool IsLogistic(const Graph& graph, NodeId id) {
 
 NodeId Within(Graph& graph, NodeId x, double most) {
   return graph.Apply(Op::kWithin, {x, graph.Constant(most)});
+}
+
+// The logarithm of a mixture's share, or NaN if the share is fitted and tiny. Its part would then
+// round to 0, and take the slope by that share with it.
+NodeId UnlessFaint(Graph& graph, NodeId log_share) {
+  if (!graph[log_share].varies_by_point()) return log_share;
+  const NodeId faint = graph.Apply(Op::kLess, {log_share, graph.Constant(std::log(kLeastShare))});
+  return graph.Apply(Op::kIf, {faint, graph.Constant(kNaN), log_share});
 }
 
 // Removes a few logarithms from `exponent`, and returns the factors that they stand for.
@@ -93,9 +103,10 @@ NodeId ExponentialOfSum(Graph& graph, Sum exponent, double room, int& splits_lef
   const std::vector<NodeId> factors = TakeFactors(graph, exponent);
   const std::optional<Node> mixture =
       splits_left > 0 ? TakeTerm(graph, exponent, 1, Op::kLogAddExp) : std::nullopt;
-  const auto checked =
+  const auto bounded =
       std::ranges::count_if(factors, [&](NodeId x) { return !IsLogistic(graph, x); });
-  if (mixture && checked > 0) room = std::sqrt(room);
+  // These factors multiply those of the mixture's parts, so each set gets half of the digits.
+  if (mixture && bounded > 0) room = std::sqrt(room);
 
   NodeId weight = 0;
   if (mixture) {
@@ -105,7 +116,7 @@ NodeId ExponentialOfSum(Graph& graph, Sum exponent, double room, int& splits_lef
     Sum total;
     for (const NodeId component : mixture->arguments) {
       Sum part = LogarithmOf(graph, component);
-      part.offset = graph.Add(part.offset, exponent.offset);
+      part.offset = graph.Add(UnlessFaint(graph, part.offset), exponent.offset);
       part.products.insert(part.products.end(), exponent.products.begin(), exponent.products.end());
       total.products.push_back({.a = ExponentialOfSum(graph, std::move(part), room, splits_left)});
     }
@@ -119,7 +130,7 @@ NodeId ExponentialOfSum(Graph& graph, Sum exponent, double room, int& splits_lef
 
   if (factors.size() > 1) weight = Within(graph, weight, kLargestExponential);
   for (NodeId factor : factors) {
-    if (!IsLogistic(graph, factor)) factor = Within(graph, factor, std::pow(room, 1.0 / checked));
+    if (!IsLogistic(graph, factor)) factor = Within(graph, factor, std::pow(room, 1.0 / bounded));
     weight = MakeSum(graph, Op::kSum, {.products = {{.a = weight, .b = factor}}});
   }
   return weight;

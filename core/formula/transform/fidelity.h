@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/numbers.h"
 #include "core/formula/graph/graph.h"
 
 namespace steelyard {
@@ -34,7 +35,7 @@ struct ColumnFacts {
   // Its reciprocal neither overflows nor underflows.
   bool invertible = false;
   // Of its absolute values. A NaN counts as infinite.
-  double largest = 0;
+  double largest = kInfinity;
 };
 
 struct Premises {

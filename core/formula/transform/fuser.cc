@@ -91,24 +91,26 @@ class Fuser {
 
   Sum AsWritten(NodeId id) {
     Node node = graph_[id];
-    if (node.op == Op::kExp) return Only(Exp(id, SumOf(node.arguments[0])));
+
     if (node.op == Op::kLogistic) {
       // Written out, it leaves its exponential for the gradient.
-      const Product odds = Exp(id, Negated(Part(node.arguments[0])));
+      const Product odds = Odds(id, Negated(Part(node.arguments[0])));
       return Only({.a = graph_.Divide(Graph::kOne, Compute({Graph::kOne, {odds}}))});
     }
     for (NodeId& argument : node.arguments) argument = Fused(argument);
     if (node.op == Op::kPower || node.op == Op::kLog10) node.index = fidelity_.IsPrecise(id);
     if (node.op == Op::kLookup && graph_[node.arguments[0]].stage == Stage::kColumn) {
+      // Positions are whole numbers.
       const ColumnFacts positions = premises_.facts_of(node.arguments[0]);
       node.index = positions.not_negative && positions.largest + 1 < node.arguments.size();
     }
     return Only({.a = graph_.Insert(std::move(node))});
   }
 
-  // The exponential that the node `id` needs. exp(column + scalar) is exp(scalar) exp(column), and
-  // so takes none for each row, if both are moderate.
-  Product Exp(NodeId id, const Sum& exponent) {
+  // The exponential within the logistic `id`. exp(column + scalar) is exp(scalar) exp(column),
+  // which takes none for each row. Other exponentials are not split, since 1 - exp(x - a) must be 0
+  // at a.
+  Product Odds(NodeId id, const Sum& exponent) {
     if (premises_.assumptions != nullptr && !fidelity_.IsLiteral(id) &&
         exponent.products.size() == 1 && IsColumn(exponent.products[0])) {
       const NodeId column = graph_.Multiply(exponent.products[0].scale, exponent.products[0].a);

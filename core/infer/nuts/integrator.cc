@@ -14,8 +14,8 @@ constexpr int kMaxHalvings = 5;
 constexpr double kDivergence = 500;
 
 constexpr std::array<SymplecticIntegrator::Stage, 1> kLeapfrog = {{{0.5, 1, 0.5}}};
-// The errors of many parameters add up, and limit the step long before stability does. This one of
-// Blanes, Casas and Sanz-Serna's family (2014) has almost none at a step of 1.
+// For many parameters: the member of Blanes, Casas and Sanz-Serna's family (2014) that has almost
+// no error at a step of 1.
 constexpr double kOuterKick = 0.2;
 constexpr std::array<SymplecticIntegrator::Stage, 2> kTwoStages = {
     {{kOuterKick, 0.5, 0.5 - kOuterKick}, {0.5 - kOuterKick, 0.5, kOuterKick}}};
@@ -24,7 +24,7 @@ constexpr std::array<SymplecticIntegrator::Stage, 2> kTwoStages = {
 
 SymplecticIntegrator::SymplecticIntegrator(const LogDensity& density)
     : density_(density), stages_(kLeapfrog) {
-  if (density.size() > kMaxDenseMetric) stages_ = kTwoStages;
+  if (density.size() > kManyParameters) stages_ = kTwoStages;
   const std::vector<double> zeros(density.size());
   trial_ = reverse_ = {{zeros, zeros}, zeros, zeros};
 }

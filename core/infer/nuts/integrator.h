@@ -18,6 +18,10 @@
 
 namespace steelyard {
 
+// Beyond this many parameters, their errors add up to limit the step long before stability does,
+// and their trajectories all turn at about one time.
+inline constexpr size_t kManyParameters = 100;
+
 // The statistics of Stan's CSV format.
 struct Transition {
   double acceptance = 0;

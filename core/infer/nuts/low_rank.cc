@@ -12,7 +12,7 @@ namespace {
 
 using Vectors = std::vector<std::vector<double>>;
 
-// Each direction that is kept adds four passes over the parameters to every leapfrog step.
+// Each direction that is kept is read four times for every gradient.
 constexpr size_t kMostStretches = 12;
 constexpr int kSubspaceIterations = 3;
 // A smaller change of scale saves fewer steps than it costs, and may be noise.

@@ -69,9 +69,9 @@ bool Nuts::AddLeaf(bool forward, Subtree& leaf) {
 bool Nuts::Join(Subtree& subtree, Subtree& next) {
   const size_t size = subtree.first.size();
   subtree.sum.resize(size);
-  // Many parameters turn in step, and at some step sizes a plain sum then misses every turn. With
-  // few, its slightly longer trajectories mix better.
-  const bool trapezoid = size > kMaxDenseMetric;
+  // With many parameters, a plain sum misses every turn at some step sizes. With few, its slightly
+  // longer trajectories mix better.
+  const bool trapezoid = size > kManyParameters;
   const bool turns =
       MakesUTurn(subtree.momenta(), next.momenta(), trapezoid, size, subtree.sum.data());
   subtree.last.swap(next.is_leaf ? next.first : next.last);

@@ -24,7 +24,7 @@ constexpr int64_t kNutsPeriodBesideJumps = 4;
 }  // namespace
 
 NutsState InitialNutsState(Point point, Metric metric) {
-  // A little under the best step size for a unit normal.
+  // A little under the leapfrog's best step size for a unit normal.
   const double step_size = 1.2 * std::pow(metric.size(), -0.25);
   return {.point = std::move(point), .metric = std::move(metric), .step_size = {step_size}};
 }

@@ -48,7 +48,8 @@ TEST(Fidelity, AWellScaledRatioDoesNotOverflow) {
                1e-15);
 }
 
-// The exponential of the column is stored where both it and that of the parameter are moderate.
+// A logistic stores the exponential of its column where both it and that of the parameter are
+// moderate.
 TEST(Fidelity, TheExponentialOfAShiftedColumnIsRightAtAnySize) {
   for (const double middle : {0.0, 200.0, 240.0, -720.0, 1e4}) {
     const Column x = Spread("x", middle - 20, middle + 20, 11);
@@ -62,6 +63,8 @@ TEST(Fidelity, TheExponentialOfAShiftedColumnIsRightAtAnySize) {
         EXPECT_NEAR(shares[i] * (1 + 1 / expected), 1, 1e-13) << middle << " " << a;
       }
     }
+    for (size_t i = 0; i < x.numbers.size(); ++i)
+      EXPECT_EQ(bench.Evaluate("1 - exp(a - x)", {x.numbers[i], 0, 0})[i], 0);
     bench.ExpectRightGradient("logistic(x - a) * exp(b - x / 1000)", {middle + 0.3, 1, 0}, 1e-4);
   }
 }

@@ -65,6 +65,16 @@ TEST(Mixture, IsRightWithARowFarFromEveryPart) {
   }
 }
 
+TEST(Mixture, KeepsTheSlopeByATinyShare) {
+  const auto model = Must(TryModel(kMixture, {{"t.csv", "y,error\n5,1\n"}}));
+  const double expected = std::exp(LogNormal(5, 3) - LogNormal(5, 1)) - 1;
+  for (const double share : {1e-20, 1e-49, 1e-51, 1e-160, 1e-300}) {
+    Values gradient(4);
+    model->LogLikelihood(Values{0, 0, share, 3}, gradient);
+    EXPECT_NEAR(gradient[2], expected, 1e-11 * expected) << share;
+  }
+}
+
 TEST(Mixture, IsRightInAnyUnitsAndWithAnEmptyPart) {
   for (const double unit : {1e-120, 1e-40, 1e-20, 1e20, 1e60, 1e120})
     ExpectRightSum(Normals(100), unit, {0.1 * unit, 0.5 * unit, 0.2, 3 * unit});

@@ -36,8 +36,8 @@ struct CellBatch {
 // This many bytes must be readable on either side of the cells.
 inline constexpr size_t kDecimalMargin = 24;
 
-// Sets the cells' numbers. It gives NaN for anything else, for a possible identifier, and for the
-// rare number that is too long or too near a tie, all of which a general parser must read.
+// Sets the cells' numbers. It gives NaN for a cell that is no plain decimal, may be an identifier,
+// or is too long or too near a tie. A general parser must read those.
 void ReadDecimals(char decimal_mark, CellBatch& cells);
 
 }  // namespace steelyard
