@@ -102,10 +102,7 @@ class ImportanceChecker {
  private:
   void AddThinTails(ThinTails thin) {
     if (thin.tails.empty()) return;
-    std::vector<Component> components = check_.proposal.components();
-    for (Component& component : thin.components)
-      components.emplace_back(std::move(component)).weight = kRidgeComponentWeight;
-    check_.proposal = Mixture(std::move(components));
+    check_.proposal = check_.proposal.With(thin.components, kRidgeComponentWeight);
     thin_tails_ = std::move(thin.tails);
   }
 

@@ -263,11 +263,7 @@ absl::StatusOr<v1::FitPlan> PlanFit(const Model& model, uint64_t seed, const Exe
 }
 
 Mixture WithMinorPeaks(const Mixture& proposal, std::span<const Component> minor_peaks) {
-  std::vector<Component> components = proposal.components();
-  for (const Component& peak : minor_peaks) {
-    components.emplace_back(peak).weight = kMinorPeaksWeight / minor_peaks.size();
-  }
-  return Mixture(std::move(components));
+  return proposal.With(minor_peaks, kMinorPeaksWeight / std::max<size_t>(minor_peaks.size(), 1));
 }
 
 }  // namespace steelyard

@@ -39,6 +39,10 @@ int64_t DrawsWanted(int64_t draws, double growth, int64_t most) {
   return std::min<int64_t>(most, RoundUp(wanted, 100));
 }
 
+int64_t DiscardedBy(const v1::ChainCheckpoint& chain, const v1::FitOptions& options) {
+  return std::max<int64_t>(0, chain.adapted_until() - options.warmup());
+}
+
 std::string DescribeUnmixedModes(std::string_view count) {
   return Cat("The posterior has ", count,
              " modes, and the chains moved between them too seldom to establish their shares. Draw "
@@ -96,7 +100,7 @@ class Reviewer {
     if (chains.empty()) return absl::FailedPreconditionError("there are no chains to review");
     for (const ChainRecord& chain : chains) {
       ASSIGN_OR_RETURN(checkpoints_.emplace_back(), ParseCheckpoint(chain.checkpoint));
-      discarded_ = std::max(discarded_, checkpoints_.back().adapted_until() - options_.warmup());
+      discarded_ = std::max(discarded_, DiscardedBy(checkpoints_.back(), options_));
     }
     if (std::ranges::all_of(checkpoints_, &v1::ChainCheckpoint::has_plan)) {
       stored_ = checkpoints_.front().plan();
@@ -167,11 +171,12 @@ class Reviewer {
       return std::nullopt;
     }
 
+    const EvaluationCounts spent = ChainCounts();
     const ImportanceCheck check = CheckByImportance(
         posterior, plan_, draws_, summary_, comparer,
         {.seed = options_.seed(),
          .stream = static_cast<uint64_t>(held_),
-         .chain_evaluations = ChainCounts().gradients + ChainCounts().values,
+         .chain_evaluations = spent.gradients + spent.values,
          .thorough = slow,
          .wanted_error =
              options_.has_evidence() && !slow ? std::optional(options_.evidence()) : std::nullopt},
@@ -409,7 +414,7 @@ class Reviewer {
 
 absl::StatusOr<int64_t> DiscardedDraws(const v1::FitOptions& options, std::string_view checkpoint) {
   ASSIGN_OR_RETURN(const v1::ChainCheckpoint stored, ParseCheckpoint(checkpoint));
-  return std::max<int64_t>(0, stored.adapted_until() - options.warmup());
+  return DiscardedBy(stored, options);
 }
 
 absl::StatusOr<Review> ReviewFit(const Model& model, const v1::FitOptions& options,

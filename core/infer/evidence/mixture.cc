@@ -50,6 +50,12 @@ Mixture::Mixture(std::vector<Component> components) : components_(std::move(comp
   halo_ = Radial(size, kHaloFreedom, kHaloShare);
 }
 
+Mixture Mixture::With(std::span<const Component> more, double weight) const {
+  std::vector<Component> components = components_;
+  for (const Component& component : more) components.emplace_back(component).weight = weight;
+  return Mixture(std::move(components));
+}
+
 double Mixture::LogDensity(std::span<const double> position, std::span<double> shares) const {
   absl::FixedArray<double, 128> terms(2 * count());
   for (size_t k = 0; k < count(); ++k) {

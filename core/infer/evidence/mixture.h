@@ -36,6 +36,9 @@ class Mixture {
 
   std::vector<double> Draw(Random& random) const;
 
+  // With more components, each of this weight beside a total of 1 for the present ones.
+  Mixture With(std::span<const Component> more, double weight) const;
+
   // One step of expectation-maximisation towards weighted points. A component that gets few
   // points keeps much of its shape, and one that gets no weight is dropped.
   Mixture Refitted(std::span<const Point> points, std::span<const double> weights) const;
