@@ -48,6 +48,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e9:.3g} ns"
 
 
+def resident_bytes(pid: int | None, field: str) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+
+
 def time_together(
     calls: Mapping[str, Callable[[], object]], rounds: int = 9, round_seconds: float = 0.04
 ) -> dict[str, Timing]:

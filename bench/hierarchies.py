@@ -23,7 +23,8 @@ from numpy.typing import NDArray
 import steelyard as sy
 from bench import hierarchy_models
 from bench.effective_draws import Yield, cpu_seconds, least_ess
-from bench.harness import SHARED, Table, cores, duration
+from bench.harness import SHARED, Table, cores, duration, resident_bytes
+from bench.sampling_peers import CHAINS, finish_compiling, run_nutpie
 
 MODELS = Path(__file__).parent / "hierarchy_files"
 PANTHEON = "pantheon_latent"
@@ -31,7 +32,7 @@ CASES = ["slopes", "latent", "crossed", PANTHEON]
 CASES += ["answers", "cases", "volatility", "kinetics", "frailty"]
 SEEDS = (1, 2, 3, 4, 5)
 WARMUPS = (150, 300)
-CHAINS, DRAWS = 4, 1000
+
 # Seconds. A form that fails to adapt takes minutes, and scores nothing.
 LONGEST_TRIAL = 25
 # ArviZ takes longer over thousands of parameters than the fits do, so it scores only the worst.
@@ -105,35 +106,16 @@ def theirs(server: sy.Server, name: str, seeds: Sequence[int] = SEEDS) -> tuple[
     unsaved = ("true_x", "true_c") if name == PANTHEON else ()
     names = [variable.name for variable in model.free_RVs if variable.name not in unsaved]
     compiled = nutpie.compile_pymc_model(model)
-    # Numba finishes compiling at the first call.
-    nutpie.sample(compiled, chains=1, tune=20, draws=2, progress_bar=False)
+    finish_compiling(compiled)
 
-    def sample(form: tuple[bool, int], chains: int, seed: int) -> Draws:
-        low_rank, warmup = form
-        running = nutpie.sample(
-            compiled,
-            chains=chains,
-            tune=warmup,
-            draws=DRAWS,
-            cores=1,
-            seed=seed,
-            save_warmup=False,
-            progress_bar=False,
-            low_rank_modified_mass_matrix=low_rank,
-            blocking=False,
-        )
-        try:
-            posterior = running.wait(timeout=LONGEST_TRIAL if chains == 1 else None).posterior
-        except TimeoutError:
-            running.cancel()
-            return lambda: np.zeros((chains, DRAWS, 1))
-        parts = [posterior[name].to_numpy().reshape(chains, DRAWS, -1) for name in names]
-        return lambda: np.concatenate(parts, axis=-1)
+    def trial(form: tuple[str, int]) -> float:
+        run = partial(run_nutpie, compiled, names, 1, *form, timeout=LONGEST_TRIAL)
+        return score(server, run, [101]).rate
 
-    forms = [(low_rank, warmup) for low_rank in (False, True) for warmup in WARMUPS]
-    best = max(forms, key=lambda form: score(server, partial(sample, form, 1), [101]).rate)
-    found = score(server, partial(sample, best, CHAINS), seeds)
-    return f"{'low rank' if best[0] else 'diagonal'}, warm-up {best[1]}", found
+    forms = [(metric, warmup) for metric in ("diagonal", "low rank") for warmup in WARMUPS]
+    best = max(forms, key=trial)
+    found = score(server, partial(run_nutpie, compiled, names, CHAINS, *best), seeds)
+    return f"{best[0]}, warm-up {best[1]}", found
 
 
 def whole_fits(names: Sequence[str]) -> bool:
@@ -150,20 +132,15 @@ def whole_fits(names: Sequence[str]) -> bool:
     return table.met
 
 
-def resident_bytes(server: sy.Server) -> int:
-    lines = Path(f"/proc/{server.pid}/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
-
-
 def cost_of_a_gradient(name: str, simulate: Callable[..., pd.DataFrame]) -> tuple[float, int]:
     """The server's seconds for each gradient of a chain, and its peak memory for the model and one
     gradient, beyond that of an idle server."""
     with sy.connect("", threads=1) as server:
-        idle = resident_bytes(server)
+        idle = resident_bytes(server.pid, "VmHWM")
         model = model_of(server, name, hierarchy_models.table_of(simulate))
         point = np.full(len(model.parameter_names), 0.5)
         model.log_posterior_and_gradient(point)
-        memory = resident_bytes(server) - idle
+        memory = resident_bytes(server.pid, "VmHWM") - idle
         before = cpu_seconds(server) - time.process_time()
         summary = model.fit(chains=1, warmup=40, draws=6, progress=False).summary
         seconds = cpu_seconds(server) - time.process_time() - before

@@ -135,29 +135,52 @@ def numpyro_feature(data: pd.DataFrame) -> dict[str, Sampler]:
     return numpyro_samplers(model, FEATURE_START)
 
 
+def run_nutpie(
+    compiled: Any,
+    names: Sequence[str],
+    chains: int,
+    metric: str,
+    warmup: int,
+    seed: int,
+    timeout: float | None = None,
+) -> Callable[[], NDArray[np.float64]]:
+    """Samples, and returns what stacks the draws. A run that times out gives constant ones."""
+    import nutpie
+
+    running = nutpie.sample(
+        compiled,
+        chains=chains,
+        tune=warmup,
+        draws=DRAWS,
+        cores=1,
+        seed=seed,
+        save_warmup=False,
+        progress_bar=False,
+        low_rank_modified_mass_matrix=metric == "low rank",
+        blocking=False,
+    )
+    try:
+        posterior = running.wait(timeout=timeout).posterior
+    except TimeoutError:
+        running.cancel()
+        return lambda: np.zeros((chains, DRAWS, 1))
+    parts = [posterior[name].to_numpy().reshape(chains, DRAWS, -1) for name in names]
+    return lambda: np.concatenate(parts, axis=-1)
+
+
+def finish_compiling(compiled: Any) -> None:
+    """Numba does so at the first call."""
+    import nutpie
+
+    nutpie.sample(compiled, chains=1, tune=20, draws=2, progress_bar=False)
+
+
 def _nutpie_forms(
     compiled: Any, names: Sequence[str], chains: int, metrics: Sequence[str]
 ) -> dict[str, Sampler]:
-    import nutpie
-
-    def sample(metric: str, warmup: int, seed: int) -> NDArray[np.float64]:
-        trace = nutpie.sample(
-            compiled,
-            chains=chains,
-            tune=warmup,
-            draws=DRAWS,
-            cores=1,
-            seed=seed,
-            save_warmup=False,
-            progress_bar=False,
-            low_rank_modified_mass_matrix=metric == "low rank",
-        )
-        parts = [trace.posterior[name].to_numpy().reshape(chains, DRAWS, -1) for name in names]
-        return np.concatenate(parts, axis=-1)
-
-    # Numba finishes compiling at the first call.
-    nutpie.sample(compiled, chains=1, tune=20, draws=2, progress_bar=False)
-    return _forms(sample, metrics, NUTPIE_WARMUPS)
+    finish_compiling(compiled)
+    run = partial(run_nutpie, compiled, names, chains)
+    return _forms(lambda metric, warmup, seed: run(metric, warmup, seed)(), metrics, NUTPIE_WARMUPS)
 
 
 def nutpie_on_function(

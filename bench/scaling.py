@@ -9,7 +9,7 @@ import steelyard as sy
 from bench import bank_models, toy_peers
 from bench.contenders import Problem, method_of
 from bench.gaussian_peers import oscillators
-from bench.harness import Table, cores, duration, time_together
+from bench.harness import Table, cores, duration, resident_bytes, time_together
 
 SIZES = (1_000_000, 10_000_000)
 MOST_GROWTH = 12
@@ -32,16 +32,17 @@ TERMS: dict[str, Callable[[int], Problem]] = {
 }
 
 
-def resident_bytes(pid: int | None, field: str) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+def bytes_with_tables(server: sy.Server, problem: Problem) -> int:
+    """Without what the upload freed, in which a small model could hide. Deleting returns that."""
+    server.model({"tables": problem.model["tables"]})
+    server.delete_table(server.upload({"x": [0.0]}).id)
+    return resident_bytes(server.pid, "VmRSS")
 
 
 def costs(problem: Problem) -> list[float]:
     """Seconds for the value and with the gradient, and the server's bytes beyond the tables."""
     with sy.connect("", threads=1) as server:
-        server.model({"tables": problem.model["tables"]})
-        before = resident_bytes(server.pid, "VmRSS")
+        before = bytes_with_tables(server, problem)
         model = server.model(problem.model)
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Resets the peak.
         calls = {str(g): partial(method_of(model, g), [problem.at] * 4) for g in (False, True)}
@@ -70,8 +71,7 @@ def bank_memory() -> bool:
     for rows in SIZES:
         problem = toy_peers.problem(rows)
         with sy.connect("") as server:
-            server.model({"tables": problem.model["tables"]})
-            before, start = resident_bytes(server.pid, "VmRSS"), time.perf_counter()
+            before, start = bytes_with_tables(server, problem), time.perf_counter()
             model = server.model(problem.model)
             load, loaded = time.perf_counter() - start, resident_bytes(server.pid, "VmRSS")
             Path(f"/proc/{server.pid}/clear_refs").write_text("5")
