@@ -84,7 +84,7 @@ class PriorMaker {
 
   std::optional<std::string> FindNonsense() {
     const NodeId median = distribution_.Quantile(graph_, graph_.Constant(0.5));
-    const auto is_nan = [](double x) { return std::isnan(x); };
+    const auto is_nan = [](double x) -> bool { return std::isnan(x); };
     auto whose = FindBad(distribution_.Valid(graph_), [](double x) { return x == 0; });
     if (!whose) whose = FindBad(median, [](double x) { return !std::isfinite(x); });
     if (!whose) whose = FindBad(distribution_.LogDensity(graph_, median), is_nan);
