@@ -2,7 +2,7 @@
 
 The score is the lesser of bulk and tail ESS of the worst parameter, for each CPU second on one
 core. Steelyard runs with its defaults, and its search, summary and checks are counted. nutpie gets
-the best of its metrics and warm-ups, and neither its compiling nor a summary is counted.
+the best of its backends, metrics and warm-ups. Its compiling is not counted, nor is a summary.
 `python -m bench.hierarchies CASE...` runs some of the cases alone.
 """
 
@@ -13,7 +13,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -105,17 +105,23 @@ def theirs(server: sy.Server, name: str, seeds: Sequence[int] = SEEDS) -> tuple[
         getattr(hierarchy_pymc, name)(data_of(server, name))
     unsaved = ("true_x", "true_c") if name == PANTHEON else ()
     names = [variable.name for variable in model.free_RVs if variable.name not in unsaved]
-    compiled = nutpie.compile_pymc_model(model)
-    finish_compiling(compiled)
+    # JAX has vector exponentials, and Numba the cheaper calls.
+    compiled = {name: nutpie.compile_pymc_model(model, backend=name) for name in ("numba", "jax")}
+    for one in compiled.values():
+        finish_compiling(one)
 
-    def trial(form: tuple[str, int]) -> float:
-        run = partial(run_nutpie, compiled, names, 1, *form, timeout=LONGEST_TRIAL)
+    @cache
+    def trial(backend: str, metric: str, warmup: int) -> float:
+        run = partial(
+            run_nutpie, compiled[backend], names, 1, metric, warmup, timeout=LONGEST_TRIAL
+        )
         return score(server, run, [101]).rate
 
     forms = [(metric, warmup) for metric in ("diagonal", "low rank") for warmup in WARMUPS]
-    best = max(forms, key=trial)
-    found = score(server, partial(run_nutpie, compiled, names, CHAINS, *best), seeds)
-    return f"{best[0]}, warm-up {best[1]}", found
+    backend = max(compiled, key=lambda backend: trial(backend, *forms[0]))
+    metric, warmup = max(forms, key=lambda form: trial(backend, *form))
+    run = partial(run_nutpie, compiled[backend], names, CHAINS, metric, warmup)
+    return f"{backend}, {metric}, warm-up {warmup}", score(server, run, seeds)
 
 
 def whole_fits(names: Sequence[str]) -> bool:

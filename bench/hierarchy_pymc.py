@@ -84,13 +84,14 @@ def pantheon_latent(data: pd.DataFrame) -> None:
 
 
 def answers(data: pd.DataFrame) -> None:
-    person, item, right = (data[name].to_numpy() for name in ("person", "item", "right"))
-    ability = pm.Normal("ability", 0, 1, shape=len(set(person)))
+    """Everyone answers every item, so the answers are a matrix, and need no gather."""
+    right = data.pivot(index="person", columns="item", values="right").to_numpy()
+    people, items = right.shape
+    ability = pm.Normal("ability", 0, 1, shape=people)
     centre, spread = pm.Normal("centre", 0, 2), pm.HalfNormal("spread", 2)
-    difficulty = pm.Normal("difficulty", centre, spread, shape=len(set(item)))
-    sharpness = pm.LogNormal("sharpness", 0, 0.5, shape=len(set(item)))
-    log_odds = sharpness[item] * (ability[person] - difficulty[item])
-    pm.Bernoulli("right", logit_p=log_odds, observed=right)
+    difficulty = pm.Normal("difficulty", centre, spread, shape=items)
+    log_odds = pm.LogNormal("sharpness", 0, 0.5, shape=items) * (ability[:, None] - difficulty)
+    pm.Potential("right", -pt.log(1 + pt.exp((1.0 - 2 * right) * log_odds)).sum())
 
 
 def cases(data: pd.DataFrame) -> None:
