@@ -125,6 +125,7 @@ v1::ChainCheckpoint ToCheckpoint(const NutsState& state) {
   nuts.set_step_size(state.step_size.value);
   nuts.set_tuned_steps(state.step_size.tuned_steps);
   nuts.set_log_step_sum(state.step_size.log_sum);
+  nuts.set_kinetic_energy(state.kinetic_energy);
   Store(state.draws, nuts.mutable_draws());
   Store(state.visited, nuts.mutable_visited());
   if (state.stand_in) {
@@ -216,7 +217,8 @@ absl::StatusOr<NutsState> ReadNutsState(const v1::ChainCheckpoint& checkpoint, s
                   .draws = reader.ReadPoints(nuts.draws(), true),
                   .visited = reader.ReadPoints(nuts.visited(), true),
                   .trial = {nuts.stand_in().trial_moves(), nuts.stand_in().trial_refusals()},
-                  .adapted_until = checkpoint.adapted_until()};
+                  .adapted_until = checkpoint.adapted_until(),
+                  .kinetic_energy = nuts.kinetic_energy()};
   state.windows = reader.ReadWindows(nuts, state.draws);
   if (nuts.has_stand_in()) state.stand_in = reader.ReadStandIn(nuts.stand_in());
   RETURN_IF_ERROR(reader.status());

@@ -20,6 +20,19 @@ constexpr double kOuterKick = 0.2;
 constexpr std::array<SymplecticIntegrator::Stage, 2> kTwoStages = {
     {{kOuterKick, 0.5, 0.5 - kOuterKick}, {0.5 - kOuterKick, 0.5, kOuterKick}}};
 
+// Gives a momentum the mirror image of the last one's length about the mode of their chi
+// distribution, if a Metropolis test accepts that, and else the same length. The energy then moves
+// further than it would by chance, and with it the scales of a hierarchy.
+void OverrelaxLength(double last, Random& random, std::span<double> momentum) {
+  const double power = momentum.size() - 1.0;
+  const double mirrored = 2 * std::sqrt(power) - last;
+  const bool accepted =
+      mirrored > 0 && std::log(random.Uniform()) < power * std::log(mirrored / last) +
+                                                       (last * last - mirrored * mirrored) / 2;
+  const double scale = (accepted ? mirrored : last) / std::sqrt(SquaredNorm(momentum));
+  for (double& value : momentum) value *= scale;
+}
+
 }  // namespace
 
 SymplecticIntegrator::SymplecticIntegrator(const LogDensity& density)
@@ -30,13 +43,16 @@ SymplecticIntegrator::SymplecticIntegrator(const LogDensity& density)
 }
 
 void SymplecticIntegrator::Begin(const Metric& metric, double step_size, const Point& point,
-                                 Random& random, const Execution& execution, Phase& start) {
+                                 double last_kinetic_energy, Random& random,
+                                 const Execution& execution, Phase& start) {
   metric_ = &metric;
   execution_ = &execution;
   start.point = point;
   start.momentum.resize(density_.size());
   start.force.resize(density_.size());
   DrawNormals(random, start.momentum);
+  if (last_kinetic_energy > 0)
+    OverrelaxLength(std::sqrt(2 * last_kinetic_energy), random, start.momentum);
   metric.WhitenGradient(point.gradient, start.force);
   initial_energy_ = start.energy = SquaredNorm(start.momentum) / 2 - point.log_density;
   transition_ = {.step_size = step_size, .energy = initial_energy_};

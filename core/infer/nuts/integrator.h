@@ -55,9 +55,10 @@ class SymplecticIntegrator {
 
   explicit SymplecticIntegrator(const LogDensity& density);
 
-  // Sets `start` to `point`, which has its gradient, with a new momentum.
-  void Begin(const Metric& metric, double step_size, const Point& point, Random& random,
-             const Execution& execution, Phase& start);
+  // Sets `start` to `point`, which has its gradient, with a new momentum. That is independent of
+  // the last if `last_kinetic_energy` is 0.
+  void Begin(const Metric& metric, double step_size, const Point& point, double last_kinetic_energy,
+             Random& random, const Execution& execution, Phase& start);
 
   // Moves `end` one step on, or back if not `forward`. False if the trajectory must end instead.
   bool Advance(bool forward, Phase& end);

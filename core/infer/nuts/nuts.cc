@@ -7,10 +7,11 @@ namespace steelyard {
 Nuts::Nuts(const LogDensity& density) : integrator_(density), subtrees_(kMaxTreeDepth) {}
 
 Transition Nuts::Move(const Metric& metric, double step_size, Random& random,
-                      const Execution& execution, Point& point, std::vector<Point>* visited) {
+                      const Execution& execution, Point& point, std::vector<Point>* visited,
+                      double last_kinetic_energy) {
   random_ = &random;
   visited_ = visited;
-  integrator_.Begin(metric, step_size, point, random, execution, forward_);
+  integrator_.Begin(metric, step_size, point, last_kinetic_energy, random, execution, forward_);
   backward_ = forward_;
   whole_.first = forward_.momentum;
   whole_.is_leaf = true;

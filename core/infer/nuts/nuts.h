@@ -16,7 +16,8 @@ class Nuts {
 
   // Moves `point`, which has its gradient. Appends the trajectory to `visited` unless it is null.
   Transition Move(const Metric& metric, double step_size, Random& random,
-                  const Execution& execution, Point& point, std::vector<Point>* visited = nullptr);
+                  const Execution& execution, Point& point, std::vector<Point>* visited = nullptr,
+                  double last_kinetic_energy = 0);
 
  private:
   // Holds Momenta. A single leaf has only its first, which serves for all three.

@@ -20,6 +20,8 @@ constexpr int64_t kNutsPeriod = 40;
 constexpr int64_t kWarmupNutsPeriod = 10;
 // Within one mode a chain jumps only because NUTS was slow there, so NUTS then runs less often.
 constexpr int64_t kNutsPeriodBesideJumps = 4;
+// Overrelaxation leaves an extreme kinetic energy as it is, so one momentum in so many is fresh.
+constexpr int64_t kFreshMomentumPeriod = 8;
 
 }  // namespace
 
@@ -67,13 +69,16 @@ std::optional<Transition> NutsChain::Advance(const Execution& execution) {
     if (stale) next_.Evaluate(density_, execution);
     transition = modal ? options_.modal.Move(nuts_, random, execution, next_)
                        : nuts_.Move(state_.metric, state_.step_size.value, random, execution, next_,
-                                    collecting ? &trajectory_ : nullptr);
+                                    collecting ? &trajectory_ : nullptr, state_.kinetic_energy);
     transition.gradients += stale ? 1 : 0;
   }
   if (execution.stopped()) return std::nullopt;
 
   std::swap(state_.point, next_);
   ++state_.iteration;
+  const bool overrelaxes = density_.size() > kManyParameters && options_.jumps.count == 0 &&
+                           !warming_up && state_.iteration % kFreshMomentumPeriod != 0;
+  state_.kinetic_energy = overrelaxes ? transition.energy + state_.point.log_density : 0;
   if (standing_in && (warming_up ? state_.trial.FailsEarly(transition.acceptance)
                                  : state_.trial.MeetsBurst(transition.acceptance))) {
     state_.stand_in.reset();

@@ -44,6 +44,8 @@ struct NutsState {
   StandInTrial trial = {};
   // If the chain changed its moves after warm-up: when. Its draws until then count as warm-up.
   int64_t adapted_until = 0;
+  // At the end of the last transition, if the next is to overrelax it, and otherwise 0.
+  double kinetic_energy = 0;
 };
 
 // `point` has its gradient.

@@ -146,6 +146,22 @@ TEST(Nuts, IsExactInTwoStages) {
   }
 }
 
+// A wrong law of the momentum's length would show first in the spread of the squared radius.
+TEST(Nuts, OverrelaxesTheEnergyExactly) {
+  constexpr size_t kSize = 101;
+  const Target target(kSize, [](const double* x, double* gradient) {
+    for (size_t i = 0; i < kSize; ++i) gradient[i] = -x[i];
+    return Dot({x, kSize}, {gradient, kSize}) / 2;
+  });
+  NutsChain chain(target, {.warmup = 100}, AtOrigin(target));
+  std::vector<double> squares;
+  for (int i = 0; i < 40'100; ++i) {
+    ASSERT_TRUE(chain.Advance({}));
+    if (i >= 100) squares.push_back(-2 * chain.state().point.log_density);
+  }
+  ExpectMoments(Diagnostician({1, squares.size()}).Diagnose(squares), kSize, std::sqrt(2 * kSize));
+}
+
 TEST(Nuts, ReachesTheNeckOfAFunnelWithoutDiverging) {
   const Target target = Funnel(4, 1.2);
   const NutsRun run = RunNuts(target, {.warmup = 300}, AtOrigin(target), 30'000);
