@@ -120,8 +120,7 @@ def kinetics(data: pd.DataFrame) -> None:
 
     def log_of(name: str, centre: float) -> pt.TensorVariable:
         mean, sd = pm.Normal(f"mean_{name}", centre, 0.5), pm.HalfNormal(f"sd_{name}", 0.5)
-        start = np.full(len(set(patient)), centre)
-        return pm.Normal(f"log_{name}", mean, sd, shape=start.size, initval=start)
+        return pm.Normal(f"log_{name}", mean, sd, shape=len(set(patient)))
 
     ka, ke = (pt.exp(log_of(name, centre))[patient] for name, centre in (("ka", 0.0), ("ke", -2.5)))
     level = pt.log(300 * ka / (ka - ke) * (pt.exp(-ke * t) - pt.exp(-ka * t)))
