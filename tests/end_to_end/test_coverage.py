@@ -78,3 +78,13 @@ def test_draws_from_before_a_change_of_moves_are_left_out_everywhere(server, tmp
     request = WatchRunRequest(id=run.id, draws=True, drops_discarded=True)
     *_, last = server._connection.stream("WatchRun", request, WatchRunResponse)
     assert last.run.summary.discarded_draws == fit.summary.discarded_draws
+
+
+def test_a_peak_past_a_pole_is_not_taken_for_one_beyond_the_bound(server):
+    """The data allow any large cut-off, and so a large negative one, but none near the bound."""
+    term = {"kind": "rows", "log_density": "normal_lpdf(1 / cutoff, 0.03, 0.02)"}
+    model = {"parameters": {"cutoff": "log_uniform(3, 300)"}, "terms": {"t": term}}
+    fit = server.model(model).fit()
+    cutoff = fit.parameters["cutoff"]
+    assert cutoff.mean - 3 < 1.3 * cutoff.sd
+    assert fit.ok and not any("pressed" in caution for caution in fit.cautions)

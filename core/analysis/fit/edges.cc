@@ -49,10 +49,12 @@ double GainBeyond(const Model& model, const DrawTable& draws, const v1::FitSumma
     return log_prior + model.LogLikelihood(point, {}, execution);
   };
   const double at_bound = height(bound);
+  // If it falls towards the bound, whatever lies beyond is another peak, as past a pole at 0.
+  if (!(at_bound > height(own.mean()))) return 0;
   double gain = 0;
   // The likelihood may peak anywhere from just beyond the bound to far beyond it.
   constexpr int kNearestSds = 4, kFurthestSds = 64;
-  for (int sds = kNearestSds; sds <= kFurthestSds && std::isfinite(at_bound); sds *= 2) {
+  for (int sds = kNearestSds; sds <= kFurthestSds; sds *= 2) {
     gain = std::max(gain,
                     height(bound + std::copysign(sds * own.sd(), bound - own.mean())) - at_bound);
   }
