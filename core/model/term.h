@@ -71,6 +71,13 @@ class Term {
   // The formulas that it runs over its rows.
   virtual std::vector<const RowFunction*> row_functions() const { return {}; }
 
+  // The columns of its data whose density it gives, as against those that explain them. None if it
+  // cannot tell. The likelihood must not vanish at `point`.
+  virtual absl::StatusOr<std::vector<size_t>> MeasuredColumns(
+      std::span<const double> /*point*/) const {
+    return std::vector<size_t>();
+  }
+
   // What it can predict. The first is the default.
   virtual std::vector<Quantity> quantities() const { return {}; }
   // The quantity is one of those. `inputs` are the rows to predict at, or null for the term's own.

@@ -80,6 +80,23 @@ def test_what_cannot_be_trusted_is_said(server, line):
         server.compare([fit])
 
 
+@pytest.mark.parametrize(
+    ("term", "cautioned"),
+    [
+        ({"kind": "gaussian", "y": "v", "mean": "m", "variance": 1}, True),
+        ({"kind": "rows", "log_density": "normal_lpdf(v, m * u, 1)"}, True),
+        ({"kind": "rows", "log_density": "normal_lpdf(u - m * v, 0, 1)"}, False),
+        ({"kind": "gaussian", "y": "u", "mean": "m * v", "variance": 1}, False),
+    ],
+)
+def test_fits_of_different_columns_get_a_caution(server, term, cautioned):
+    u, v = np.random.default_rng(1).normal(size=(2, 60))
+    common = {"tables": {"d": {"u": u, "v": v}}, "parameters": {"m": "normal(0, 1)"}}
+    first = {"kind": "rows", "log_density": "normal_lpdf(u, m, 1)"}
+    fits = [server.model(common | {"terms": {"t": t | {"data": "d"}}}).fit() for t in (first, term)]
+    assert ("density of 'u', and" in "".join(server.compare(fits).cautions)) == cautioned
+
+
 @pytest.mark.slow
 def test_arviz_agrees(server, line):
     import arviz

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "core/analysis/compare/pointwise.h"
 #include "core/analysis/compare/psis.h"
 #include "core/analysis/profile/bounded_fit.h"
@@ -122,6 +123,19 @@ class Scorer {
       for (size_t i = 0; i < own.count; ++i) places.push_back(first + i);
     }
     return places;
+  }
+
+  // The names of the columns whose density its terms give. None unless every term can tell.
+  absl::StatusOr<std::set<std::string>> MeasuredNames() const {
+    std::set<std::string> names;
+    for (const Observations::OfTerm& of : observations_.terms()) {
+      ASSIGN_OR_RETURN(const auto columns,
+                       model_.term(of.term).MeasuredColumns(fit_.draws.front()));
+      if (columns.empty()) return std::set<std::string>();
+      const KeptRows data = DataOf(of);
+      for (const size_t column : columns) names.insert(Quoted(data.table->columns[column].name));
+    }
+    return names;
   }
 
  private:
@@ -309,6 +323,16 @@ absl::StatusOr<ComparisonResult> Compare(std::span<const FitToCompare> fits,
           Cat("The fits ", Quoted(fits[0].name), " and ", Quoted(fit.name),
               " are of different data, so only their parameters are compared."));
       continue;
+    }
+    ASSIGN_OR_RETURN(const std::set<std::string> first, scorers.front().MeasuredNames());
+    ASSIGN_OR_RETURN(const std::set<std::string> own, scorer.MeasuredNames());
+    // A residual may hold explaining columns too, so one set may lie within the other.
+    if (!std::ranges::includes(first, own) && !std::ranges::includes(own, first)) {
+      comparison.add_cautions(Cat("The fit ", Quoted(fits[0].name), " gives the density of ",
+                                  absl::StrJoin(first, ", "), ", and ", Quoted(fit.name),
+                                  " that of ", absl::StrJoin(own, ", "),
+                                  ". Their differences mean nothing unless those are the same "
+                                  "measurements, in the same units."));
     }
     AddDifferences(comparison.results(0), result);
     if (!result.has_loo() || !comparison.results(0).has_loo()) continue;

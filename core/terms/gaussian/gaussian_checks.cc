@@ -8,10 +8,14 @@
 
 namespace steelyard {
 
-absl::StatusOr<std::vector<Finding>> GaussianTerm::Check(const CheckContext& context) const {
+absl::StatusOr<std::vector<size_t>> GaussianTerm::MeasuredColumns(std::span<const double>) const {
   Graph graph;
   ASSIGN_OR_RETURN(const NodeId y, scope_.Bind(graph, "y", spec_.y(), &data_));
-  const std::vector<size_t> observed = ColumnsUnder(graph, {{y}});
+  return ColumnsUnder(graph, {{y}});
+}
+
+absl::StatusOr<std::vector<Finding>> GaussianTerm::Check(const CheckContext& context) const {
+  ASSIGN_OR_RETURN(const std::vector<size_t> observed, MeasuredColumns(context.best));
   ASSIGN_OR_RETURN(std::vector<size_t> covariates, ColumnsRead(data_, /*with_mean=*/true));
   std::erase_if(covariates,
                 [&](size_t column) { return std::ranges::count(observed, column) > 0; });

@@ -39,6 +39,7 @@ class GaussianTerm final : public SinglePointTerm {
   absl::StatusOr<Predictor> MakePredictor(const v1::PredictOptions& options, const KeptRows* inputs,
                                           const Execution& execution) const override;
   // In gaussian_checks.cc.
+  absl::StatusOr<std::vector<size_t>> MeasuredColumns(std::span<const double>) const override;
   absl::StatusOr<std::vector<Finding>> Check(const CheckContext& context) const override;
   // In gaussian_figure.cc.
   absl::StatusOr<Figure> Draw(Draws draws, const Execution& execution) const override;

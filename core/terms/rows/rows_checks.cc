@@ -73,6 +73,18 @@ absl::StatusOr<std::vector<Finding>> CheckRows(const TermScope& scope,
   return std::vector{Gravest(std::move(sizes)), Gravest(std::move(patterns))};
 }
 
+absl::StatusOr<std::vector<size_t>> MeasuredColumnsOfRows(const TermScope& scope,
+                                                          const std::string& log_density,
+                                                          const KeptRows& data,
+                                                          std::span<const double> point) {
+  ASSIGN_OR_RETURN(const DensityFactors read,
+                   DensityFactors::Read(scope, "log_density", log_density, data, point));
+  std::vector<NodeId> measured;
+  measured.reserve(read.factors.size());
+  for (const DensityFactors::Factor& factor : read.factors) measured.push_back(factor.x);
+  return IsOfKnownFactors(read) ? ColumnsUnder(read.graph, measured) : std::vector<size_t>();
+}
+
 absl::StatusOr<Figure> DrawRows(const TermScope& scope, const std::string& log_density,
                                 const KeptRows& data, std::span<const double> point) {
   constexpr size_t kMostDrawn = 3;

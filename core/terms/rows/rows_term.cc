@@ -53,6 +53,11 @@ class RowsTerm final : public SinglePointTerm {
     return CheckRows(scope_, formula_, data_, context);
   }
 
+  absl::StatusOr<std::vector<size_t>> MeasuredColumns(
+      std::span<const double> point) const override {
+    return MeasuredColumnsOfRows(scope_, formula_, data_, point);
+  }
+
   absl::StatusOr<Figure> Draw(Draws draws, const Execution&) const override {
     return DrawRows(scope_, formula_, data_, draws.front());
   }
