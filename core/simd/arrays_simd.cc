@@ -101,7 +101,7 @@ double SumOfLogs(const double* values, size_t count, double least, double most,
   constexpr double kBias = 1023;
   Vec mantissas = Splat(1);
   Vec exponents = Splat(0x1p52);
-  Mask within = Splat(0) == Splat(0);
+  Mask within = hn::FirstN(kDoubles, kWidth);
   size_t i = 0;
   for (; i + kWidth <= count; i += kWidth) {
     const Vec x = Get(values + i);
