@@ -53,6 +53,15 @@ def resident_bytes(pid: int | None, field: str) -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
 
 
+def _await_idle(nap: float = 0.002, most_naps: int = 500) -> None:
+    """JAX frees memory in the background for up to 0.1 s, which would slow the next contender."""
+    for _ in range(most_naps):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
+
+
 def time_together(
     calls: Mapping[str, Callable[[], object]], rounds: int = 9, round_seconds: float = 0.04
 ) -> dict[str, Timing]:
@@ -65,6 +74,7 @@ def time_together(
         call()
     for _ in range(rounds):
         for name, call in calls.items():
+            _await_idle()
             start, count = time.perf_counter(), 0
             while (elapsed := time.perf_counter() - start) < round_seconds:
                 call()
