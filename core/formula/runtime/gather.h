@@ -13,7 +13,7 @@ class MemberIndex {
   explicit MemberIndex(std::vector<uint32_t> positions);
 
   size_t bytes() const {
-    return (positions_.size() + run_ends_.size() + first_runs_.size()) * sizeof(uint32_t);
+    return (positions_.size() + first_runs_.size()) * sizeof(uint32_t) + runs_.size() * sizeof(Run);
   }
 
   // The members of `count` rows from `first` on, readable up to a multiple of kLanes. They are
@@ -23,13 +23,18 @@ class MemberIndex {
   // Adds each of those rows' adjoints to its member's total. `adjoints` can be read kLanes further.
   void Scatter(const double* adjoints, size_t first, size_t count, double* totals) const;
 
+  // Rows that have one member, or whose members follow one another.
+  struct Run {
+    // The row after its last, and that last row's member.
+    uint32_t end;
+    uint32_t last_member;
+  };
+
   // What the kernels see of a tile.
   struct Tile {
+    // One of these is null: the members of its rows, or its runs.
     const uint32_t* positions;
-    // Null if the rows are taken one by one. Otherwise, the row after each run, from the tile's
-    // first.
-    const uint32_t* run_ends;
-    // In a run the members follow one another. If not, a run has one member.
+    const Run* runs;
     bool ascending;
     size_t first;
     size_t count;
@@ -38,9 +43,10 @@ class MemberIndex {
  private:
   Tile TileAt(size_t first, size_t count) const;
 
+  // Empty if there are runs.
   std::vector<uint32_t> positions_;
-  std::vector<uint32_t> run_ends_;
-  // The run of every kLanes-th row.
+  std::vector<Run> runs_;
+  // The runs of evenly spaced rows.
   std::vector<uint32_t> first_runs_;
   bool ascending_ = false;
 };

@@ -21,18 +21,17 @@ namespace {
 template <typename Body>
 HWY_INLINE void ForEachRun(const MemberIndex::Tile& tile, Body body) {
   const size_t end = tile.first + tile.count;
-  const uint32_t* next = tile.run_ends;
-  for (size_t row = tile.first; row < end; ++next) {
-    const size_t run_end = std::min<size_t>(*next, end);
-    body(row - tile.first, run_end - row, tile.positions[row - tile.first]);
-    row = run_end;
+  const MemberIndex::Run* run = tile.runs;
+  for (size_t row = tile.first; row < end; row = run++->end) {
+    body(row - tile.first, std::min<size_t>(run->end, end) - row,
+         run->last_member - (tile.ascending ? run->end - 1 - row : 0));
   }
 }
 
 }  // namespace
 
 void GatherMembers(MemberIndex::Tile tile, const double* members, double* rows) {
-  if (tile.run_ends == nullptr) {
+  if (tile.runs == nullptr) {
     // Single loads are as quick as the gather instructions, which some processors slow tenfold.
 #pragma GCC unroll 8
     for (size_t row = 0; row < tile.count; ++row) rows[row] = members[tile.positions[row]];
@@ -53,7 +52,7 @@ void GatherMembers(MemberIndex::Tile tile, const double* members, double* rows) 
 }
 
 void ScatterAdjoints(MemberIndex::Tile tile, const double* adjoints, double* totals) {
-  if (tile.run_ends == nullptr) {
+  if (tile.runs == nullptr) {
 #pragma GCC unroll 8
     for (size_t row = 0; row < tile.count; ++row) totals[tile.positions[row]] += adjoints[row];
   } else if (tile.ascending) {
@@ -80,6 +79,9 @@ namespace steelyard {
 HWY_EXPORT(GatherMembers);
 HWY_EXPORT(ScatterAdjoints);
 
+// A tile's first run is sought from that of a multiple of this many rows.
+constexpr size_t kRowsOfAFirstRun = 128;
+
 MemberIndex::MemberIndex(std::vector<uint32_t> positions) : positions_(std::move(positions)) {
   // A run costs about as much as this many rows that are taken one by one.
   constexpr size_t kRowsOfARun = 6;
@@ -93,23 +95,25 @@ MemberIndex::MemberIndex(std::vector<uint32_t> positions) : positions_(std::move
   if ((rows - std::max(repeats, ascents)) * kRowsOfARun > rows) return;
   ascending_ = ascents > repeats;
   for (size_t row = 0; row < rows; ++row) {
-    if (row % kLanes == 0) first_runs_.push_back(run_ends_.size());
+    if (row % kRowsOfAFirstRun == 0) first_runs_.push_back(runs_.size());
     if (row + 1 == rows || positions_[row + 1] != positions_[row] + (ascending_ ? 1 : 0))
-      run_ends_.push_back(row + 1);
+      runs_.push_back({static_cast<uint32_t>(row + 1), positions_[row]});
   }
+  positions_ = std::vector<uint32_t>();
 }
 
 MemberIndex::Tile MemberIndex::TileAt(size_t first, size_t count) const {
-  const uint32_t* run = run_ends_.empty() ? nullptr : &run_ends_[first_runs_[first / kLanes]];
-  while (run != nullptr && *run <= first) ++run;
-  return {&positions_[first], run, ascending_, first, count};
+  if (runs_.empty()) return {&positions_[first], nullptr, false, first, count};
+  const Run* run = &runs_[first_runs_[first / kRowsOfAFirstRun]];
+  while (run->end <= first) ++run;
+  return {nullptr, run, ascending_, first, count};
 }
 
 const double* MemberIndex::Gather(const double* members, size_t first, size_t count,
                                   double* tile) const {
   const Tile rows = TileAt(first, count);
-  if (ascending_ && *rows.run_ends >= first + RoundUp(count, kLanes))
-    return members + positions_[first];
+  if (ascending_ && rows.runs->end >= first + RoundUp(count, kLanes))
+    return members + (rows.runs->last_member - (rows.runs->end - 1 - first));
   HWY_DYNAMIC_DISPATCH(GatherMembers)(rows, members, tile);
   return tile;
 }
