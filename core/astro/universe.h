@@ -55,8 +55,8 @@ struct Universe {
   double radiation;
   bool derivatives;
 
-  // 1 / E = H0 / H. NaN where H^2 <= 0.
-  Slopes InverseRate(double z) const {
+  // 1 / E = H0 / H. NaN where H^2 <= 0. A call would cost the integral a third of its time.
+  [[gnu::always_inline]] Slopes InverseRate(double z) const {
     constexpr double kToday = kPhotonDensity + kMasslessNeutrinoDensity;
     const double x = 1 + z;
     const bool constant_energy = w0 == -1 && wa == 0;
