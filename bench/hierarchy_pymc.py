@@ -77,10 +77,12 @@ def pantheon_latent(data: pd.DataFrame) -> None:
     pm.Normal("mB", mean, pt.sqrt(var_m - explained), observed=d["mB"])
 
     width = np.array([0.7, 0.35, 0.35, 0.35]) ** 2 + (alpha * sd_x) ** 2 + (beta * sd_c) ** 2
-    seen = pm.Normal.dist(
-        mu + (beta * mean_c - alpha * mean_x)[survey], pt.sqrt(width[survey] + var_m)
+    seen = mu + (beta * mean_c - alpha * mean_x)[survey]
+    excess = (seen - np.array([18.5, 22.1, 24.5, 22.4])[survey]) / pt.sqrt(
+        2 * (width[survey] + var_m)
     )
-    pm.Potential("selection", -pm.logcdf(seen, np.array([18.5, 22.1, 24.5, 22.4])[survey]).sum())
+    # PyMC's own logcdf takes erfcx, which JAX lacks.
+    pm.Potential("selection", -pt.log(pt.erfc(excess) / 2).sum())
 
 
 def answers(data: pd.DataFrame) -> None:
