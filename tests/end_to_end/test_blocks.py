@@ -393,3 +393,12 @@ def test_the_posterior_of_pantheon_with_latent_values(server, shared):
     for name, mean, sd in [("om", 0.316, 0.018), ("alpha", 0.1457, 0.0055), ("beta", 3.1, 0.07)]:
         assert fit.parameters[name].mean == pytest.approx(mean, abs=0.15 * sd)
         assert fit.parameters[name].sd == pytest.approx(sd, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.CautionWarning")
+def test_the_optimum_of_a_large_model_lists_its_peak_once(server):
+    data = {"g": np.arange(1200), "y": np.random.default_rng(1).normal(size=1200)}
+    term = {"kind": "rows", "data": "d", "log_density": "normal_lpdf(y, level + z[g], 1)"}
+    parameters = {"level": "normal(0, 1)", "z": {"prior": "normal(0, 1)", "by": "g"}}
+    model = server.model({"tables": {"d": data}, "parameters": parameters, "terms": {"t": term}})
+    assert [mode.share for mode in model.optimize().summary.modes] == [1]

@@ -195,10 +195,10 @@ absl::StatusOr<v1::Optimum> Optimize(const Model& model, const v1::OptimizeOptio
   if (remarks == LaplaceRemarks::kIncluded) {
     for (const std::string& problem : laplace.problems) optimum.add_problems(problem);
     for (const std::string& caution : laplace.cautions) optimum.add_cautions(caution);
-    if (large) {
-      *optimum.add_modes() = ModeAt(model, laplace.point, 1, execution);
-    } else {
-    }
+  }
+  if (large) {
+    *optimum.add_modes() = ModeAt(model, laplace.point, 1, execution);
+  } else {
     ReportPeaks(posterior, search.peaks, laplace, execution, optimum);
   }
   for (const std::string& caution :
